@@ -1,0 +1,208 @@
+//! Label sets, encoded as one string so that they hash and compare without being decoded.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub const METRIC_NAME: &str = "__name__";
+
+/// The largest length that one character spells; it also means "and add the next one".
+const LONG: usize = 0xD7FF;
+
+/// The identity of a series or a group: names in order, none twice, no empty value.
+///
+/// Each name and value follows its length in bytes, written as a character.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Labels(Arc<str>);
+
+/// Borrowed [`Labels`], for looking one up without allocating.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct LabelsRef<'a>(&'a str);
+
+impl Labels {
+    /// Sorts the pairs and drops those with empty values. Of a repeated name, the last wins.
+    pub fn from_pairs<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let mut pairs: Vec<_> = pairs.into_iter().collect();
+        pairs.reverse();
+        pairs.sort_by_key(|(name, _)| *name);
+        pairs.dedup_by_key(|(name, _)| *name);
+        pairs.retain(|(_, value)| !value.is_empty());
+        LabelsRef::encode(pairs, &mut String::new()).to_labels()
+    }
+
+    /// Appends one name or value in the encoded form.
+    #[inline]
+    pub fn encode_part(part: &[u8], into: &mut Vec<u8>) {
+        if part.len() < 0x80 {
+            into.push(part.len() as u8);
+        } else {
+            into.extend(length_prefix(part.len()).collect::<String>().bytes());
+        }
+        into.extend_from_slice(part);
+    }
+
+    #[inline]
+    pub fn borrowed(&self) -> LabelsRef<'_> {
+        LabelsRef(&self.0)
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.borrowed().iter()
+    }
+
+    /// The label's value; an absent label is empty.
+    #[inline]
+    pub fn get(&self, name: &str) -> &str {
+        self.borrowed().get(name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The labels whose names pass `keep`.
+    pub fn retain(&self, mut keep: impl FnMut(&str) -> bool) -> Self {
+        let kept = self.iter().filter(|(name, _)| keep(name));
+        LabelsRef::encode(kept, &mut String::with_capacity(self.0.len())).to_labels()
+    }
+
+    /// With one label set, or removed if `value` is empty.
+    pub fn with(&self, name: &str, value: &str) -> Self {
+        Self::from_pairs(self.iter().chain([(name, value)]))
+    }
+}
+
+fn length_prefix(length: usize) -> impl Iterator<Item = char> {
+    let units = std::iter::repeat_n(LONG, length / LONG).chain([length % LONG]);
+    units.filter_map(|unit| char::from_u32(unit as u32))
+}
+
+#[inline]
+fn take_part<'a>(rest: &mut &'a str) -> Option<&'a str> {
+    let mut chars = rest.chars();
+    let mut unit = chars.next()? as usize;
+    let mut length = unit;
+    while unit == LONG {
+        unit = chars.next()? as usize;
+        length += unit;
+    }
+    let (part, tail) = chars.as_str().split_at_checked(length)?;
+    *rest = tail;
+    Some(part)
+}
+
+impl<'a> LabelsRef<'a> {
+    /// Encodes pairs that are already canonical into `buffer`, replacing its contents.
+    pub fn encode<'p>(
+        pairs: impl IntoIterator<Item = (&'p str, &'p str)>,
+        buffer: &'a mut String,
+    ) -> Self {
+        buffer.clear();
+        for (name, value) in pairs {
+            for part in [name, value] {
+                if part.len() < 0x80 {
+                    buffer.push(char::from(part.len() as u8));
+                } else {
+                    buffer.extend(length_prefix(part.len()));
+                }
+                buffer.push_str(part);
+            }
+        }
+        Self(buffer)
+    }
+
+    /// Wraps canonical pairs that [`Labels::encode_part`] wrote.
+    #[inline]
+    pub fn from_encoded(encoded: &'a str) -> Self {
+        Self(encoded)
+    }
+
+    #[inline]
+    pub fn encoded(self) -> &'a str {
+        self.0
+    }
+
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let mut rest = self.0;
+        std::iter::from_fn(move || Some((take_part(&mut rest)?, take_part(&mut rest)?)))
+    }
+
+    /// The label's value; an absent label is empty.
+    #[inline]
+    pub fn get(self, name: &str) -> &'a str {
+        self.iter().find(|(label, _)| *label == name).map_or("", |(_, value)| value)
+    }
+
+    pub fn to_labels(self) -> Labels {
+        Labels(self.0.into())
+    }
+}
+
+impl indexmap::Equivalent<Labels> for LabelsRef<'_> {
+    #[inline]
+    fn equivalent(&self, labels: &Labels) -> bool {
+        *self == labels.borrowed()
+    }
+}
+
+/// Pair by pair, which is the order of series in Prometheus's replies.
+impl Ord for Labels {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.iter().cmp(other.iter())
+    }
+}
+
+impl PartialOrd for Labels {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl fmt::Display for LabelsRef<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pairs: Vec<_> = self.iter().map(|(name, value)| format!("{name}={value:?}")).collect();
+        write!(f, "{{{}}}", pairs.join(", "))
+    }
+}
+
+impl fmt::Display for Labels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.borrowed().fmt(f)
+    }
+}
+
+impl fmt::Debug for Labels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pairs_are_made_canonical() {
+        let labels = Labels::from_pairs([("b", "1"), ("c", ""), ("a", "é"), ("b", "2")]);
+        assert_eq!(labels.to_string(), r#"{a="é", b="2"}"#);
+        assert_eq!(labels.with("b", ""), labels.retain(|name| name == "a"));
+    }
+
+    #[test]
+    fn values_of_any_length_come_back_from_both_encoders() {
+        for length in [1, 127, 128, LONG - 1, LONG, LONG + 1, 3 * LONG] {
+            let value = "x".repeat(length);
+            let labels = Labels::from_pairs([("a", value.as_str()), ("b", "1")]);
+            assert_eq!((labels.get("a"), labels.get("b")), (value.as_str(), "1"));
+            let mut bytes = Vec::new();
+            for part in ["a", &value, "b", "1"] {
+                Labels::encode_part(part.as_bytes(), &mut bytes);
+            }
+            assert_eq!(bytes, labels.borrowed().encoded().as_bytes());
+        }
+    }
+}

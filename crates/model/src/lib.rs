@@ -1,0 +1,30 @@
+//! The vocabulary of Panewise: one form for every query, two kinds of view, and the one rule,
+//! [`serves`], that joins them. Nothing here does I/O or knows which language asked.
+
+mod aggregation;
+mod bucket;
+mod coverage;
+mod filter;
+mod grid;
+mod keys;
+mod labels;
+mod measure;
+mod pattern;
+mod serves;
+mod time;
+mod view;
+mod window;
+
+pub use aggregation::{Aggregation, Source};
+pub use bucket::{Bucket, CalendarUnit};
+pub use coverage::{Coverage, Spans};
+pub use filter::{Filter, Predicate, Test};
+pub use grid::{Grid, Schedule, Steps};
+pub use keys::{Key, Keys};
+pub use labels::{Labels, LabelsRef, METRIC_NAME};
+pub use measure::{Accuracy, Measure, Real, SeriesFunction, State, StateKind, Statistic};
+pub use pattern::{InvalidPattern, Pattern};
+pub use serves::{Edges, Read, Reason, serves};
+pub use time::{Duration, InvalidDuration, Span, Timestamp};
+pub use view::{Closed, Layout, View};
+pub use window::{Bound, Window};

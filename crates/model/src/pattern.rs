@@ -1,0 +1,191 @@
+//! Whole-value regular expressions in RE2's syntax.
+
+use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use regex::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+
+/// Matches a whole value; `.` also matches a newline. Compared by its text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Pattern {
+    text: Arc<str>,
+    // Shared, because a cloned `Regex` starts with cold caches.
+    regex: Arc<Regex>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("invalid regular expression {text:?}: {cause}")]
+pub struct InvalidPattern {
+    text: String,
+    cause: String,
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Result<Self, InvalidPattern> {
+        let invalid = |cause: String| InvalidPattern { text: text.to_owned(), cause };
+        let translated = translate(text);
+        // Parsed alone first, so that `a)|(b` cannot escape the anchors.
+        let mut parser = regex_syntax::ast::parse::ParserBuilder::new().octal(true).build();
+        parser.parse(&translated).map_err(|error| invalid(error.kind().to_string()))?;
+        let regex = RegexBuilder::new(&format!("^(?s:{translated})$")).octal(true).build();
+        let regex = regex.map_err(|error| invalid(error.to_string()))?;
+        Ok(Self { text: text.into(), regex: Arc::new(regex) })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn regex(&self) -> &Regex {
+        &self.regex
+    }
+}
+
+/// Rewrites the places where RE2 and the `regex` crate read the same text differently.
+fn translate(pattern: &str) -> String {
+    let mut out = String::with_capacity(pattern.len());
+    let mut rest = pattern;
+    let mut in_class = false;
+    // The length of what follows `{` or `[` when it is copied as it stands.
+    let through = |rest: &str, close: &str| rest.find(close).map(|at| at + close.len());
+    while let Some(c) = take_char(&mut rest) {
+        let mut verbatim = 0;
+        match c {
+            '\\' => match take_char(&mut rest) {
+                Some('d') => out.push_str("[0-9]"),
+                Some('D') => out.push_str("[^0-9]"),
+                Some('w') => out.push_str("[0-9A-Za-z_]"),
+                Some('W') => out.push_str("[^0-9A-Za-z_]"),
+                Some('s') => out.push_str(r"[\t\n\f\r ]"),
+                Some('S') => out.push_str(r"[^\t\n\f\r ]"),
+                Some(boundary @ ('b' | 'B')) => out.push_str(&format!(r"(?-u:\{boundary})")),
+                Some('Q') => {
+                    let (literal, tail) = rest.split_once(r"\E").unwrap_or((rest, ""));
+                    out.push_str(&regex::escape(literal));
+                    rest = tail;
+                }
+                Some(literal @ ('<' | '>')) => out.push(literal),
+                Some(braced @ ('p' | 'P' | 'x')) if rest.starts_with('{') => {
+                    out.extend(['\\', braced]);
+                    verbatim = through(rest, "}").unwrap_or(0);
+                }
+                escaped => out.extend(['\\'].into_iter().chain(escaped)),
+            },
+            '[' if !in_class => {
+                in_class = true;
+                out.push(c);
+                let negated = usize::from(rest.starts_with('^'));
+                verbatim = negated + usize::from(rest[negated..].starts_with(']'));
+            }
+            '[' if rest.starts_with(':') && rest.contains(":]") => {
+                out.push(c);
+                verbatim = through(rest, ":]").unwrap_or(0);
+            }
+            ']' if in_class => {
+                in_class = false;
+                out.push(c);
+            }
+            // RE2 has no nested classes and no set operators.
+            '[' | '&' | '~' if in_class => out.extend(['\\', c]),
+            '-' if in_class && out.ends_with('-') => out.extend(['\\', c]),
+            '{' if !in_class && !starts_repetition(rest) => out.extend(['\\', c]),
+            _ => out.push(c),
+        }
+        out.push_str(&rest[..verbatim]);
+        rest = &rest[verbatim..];
+    }
+    out
+}
+
+fn take_char(rest: &mut &str) -> Option<char> {
+    let mut chars = rest.chars();
+    let first = chars.next();
+    *rest = chars.as_str();
+    first
+}
+
+/// Whether the text after a `{` reads `n}`, `n,}` or `n,m}`. Any other brace is a literal.
+fn starts_repetition(rest: &str) -> bool {
+    let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    rest.split_once('}').is_some_and(|(inside, _)| {
+        let (least, most) = inside.split_once(',').unwrap_or((inside, ""));
+        !least.is_empty() && digits(least) && digits(most)
+    })
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = InvalidPattern;
+
+    fn try_from(text: String) -> Result<Self, InvalidPattern> {
+        Self::new(&text)
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.text().to_owned()
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for Pattern {}
+
+impl Ord for Pattern {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.text.cmp(&other.text)
+    }
+}
+
+impl PartialOrd for Pattern {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Pattern {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_mean_what_they_mean_in_re2() {
+        for (pattern, value, matches) in [
+            ("a|b", "ab", false),
+            (".*", "two\nlines", true),
+            (r"\d+", "٣", false),
+            (r"[\w-]+", "é", false),
+            (r"[\w-]+", "a-1", true),
+            ("/users/{id}", "/users/{id}", true),
+            ("a{2}", "aa", true),
+            ("a{,2}", "a{,2}", true),
+            (r"\Qa.b\E.", "a.bc", true),
+            (r"\Qa.b\E.", "axbc", false),
+            ("[a&&b]", "&", true),
+            ("[[a]", "[", true),
+            ("[]a]", "]", true),
+            ("[[:alpha:]]", "x", true),
+            (r"\<\p{Greek}\>", "<α>", true),
+        ] {
+            let regex = Pattern::new(pattern).unwrap();
+            assert_eq!(regex.regex().is_match(value), matches, "{pattern} on {value}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_cannot_close_its_anchors() {
+        assert!(Pattern::new("a)|(b").is_err());
+    }
+}

@@ -1,0 +1,105 @@
+//! What every state can do, and the states that are a single number.
+
+use bytemuck::{Pod, Zeroable};
+use panewise_model::Statistic;
+
+use crate::{ABSENT, Samples, is_absent};
+
+/// The state of one group in one slot. The default has seen nothing.
+pub trait Cell: Clone + Default {
+    fn add(&mut self, value: f64);
+
+    /// Takes samples that are later than all it has seen.
+    #[inline]
+    fn add_samples(&mut self, samples: Samples<'_>) {
+        samples.values.iter().for_each(|value| self.add(*value));
+    }
+
+    fn merge(&mut self, later: &Self);
+
+    /// [`ABSENT`] if it has seen nothing. It may reorder what it holds.
+    fn finish(&mut self, statistic: Statistic) -> f64;
+
+    fn encode(cells: &[Self], into: &mut Vec<u8>);
+
+    fn decode(bytes: &[u8]) -> Option<Vec<Self>>;
+}
+
+/// Stores cells of a fixed size as they lie in memory.
+macro_rules! plain_encoding {
+    () => {
+        fn encode(cells: &[Self], into: &mut Vec<u8>) {
+            into.extend_from_slice(bytemuck::cast_slice(cells));
+        }
+
+        fn decode(bytes: &[u8]) -> Option<Vec<Self>> {
+            let whole = bytes.len().is_multiple_of(size_of::<Self>());
+            whole.then(|| bytemuck::allocation::pod_collect_to_vec(bytes))
+        }
+    };
+}
+pub(crate) use plain_encoding;
+
+/// A state that keeps one of its values: the new one if `$replaces`.
+macro_rules! keeps_one {
+    ($name:ident, |$kept:ident, $new:ident| $replaces:expr) => {
+        #[derive(Clone, Copy, Debug, Pod, Zeroable)]
+        #[repr(transparent)]
+        pub struct $name(pub f64);
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self(ABSENT)
+            }
+        }
+
+        impl Cell for $name {
+            #[inline]
+            fn add(&mut self, $new: f64) {
+                let $kept = self.0;
+                self.0 = if $replaces { $new } else { $kept };
+            }
+
+            #[inline]
+            fn merge(&mut self, later: &Self) {
+                if !is_absent(later.0) {
+                    self.add(later.0);
+                }
+            }
+
+            #[inline]
+            fn finish(&mut self, _: Statistic) -> f64 {
+                self.0
+            }
+
+            plain_encoding!();
+        }
+    };
+}
+
+keeps_one!(Value, |kept, new| is_absent(kept));
+keeps_one!(Min, |kept, new| new < kept || kept.is_nan());
+keeps_one!(Max, |kept, new| new > kept || kept.is_nan());
+
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Count(u64);
+
+impl Cell for Count {
+    #[inline]
+    fn add(&mut self, _: f64) {
+        self.0 += 1;
+    }
+
+    #[inline]
+    fn merge(&mut self, later: &Self) {
+        self.0 += later.0;
+    }
+
+    #[inline]
+    fn finish(&mut self, _: Statistic) -> f64 {
+        if self.0 == 0 { ABSENT } else { self.0 as f64 }
+    }
+
+    plain_encoding!();
+}

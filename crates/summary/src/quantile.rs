@@ -1,0 +1,95 @@
+//! Exact quantiles.
+
+use panewise_model::Statistic;
+
+use crate::cell::Cell;
+use crate::{ABSENT, Samples};
+
+/// The `q`-quantile, interpolated between ranks, with NaN below every number. Reorders `values`.
+///
+/// `q` below 0 gives −∞ and above 1 gives +∞.
+pub fn quantile(values: &mut [f64], q: f64) -> f64 {
+    if values.is_empty() {
+        return ABSENT;
+    }
+    if !(0.0..=1.0).contains(&q) {
+        return if q.is_nan() { f64::NAN } else { f64::INFINITY.copysign(q) };
+    }
+    let rank = q * (values.len() - 1) as f64;
+    let lower = rank as usize;
+    let (below, above) = if lower + 2 >= values.len() {
+        // High quantiles of few values are the usual case, and need only the two largest.
+        let (second, largest) = two_largest(values);
+        (if lower + 1 == values.len() { largest } else { second }, largest)
+    } else {
+        let (_, below, rest) = values.select_nth_unstable_by_key(lower, |value| order_key(*value));
+        let above = rest.iter().copied().min_by_key(|value| order_key(*value));
+        (*below, above.unwrap_or(*below))
+    };
+    let weight = rank - lower as f64;
+    below * (1.0 - weight) + above * weight
+}
+
+#[inline]
+fn order_key(value: f64) -> i64 {
+    if value.is_nan() { i64::MIN } else { flip_negative(value.to_bits() as i64) }
+}
+
+/// Makes a float's bits order as the float does. It is its own inverse, and maps `i64::MIN` to a NaN.
+#[inline]
+fn flip_negative(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) & i64::MAX)
+}
+
+fn two_largest(values: &[f64]) -> (f64, f64) {
+    let keys = values.iter().map(|value| order_key(*value));
+    let (second, largest) = keys.fold((i64::MIN, i64::MIN), |(second, largest), key| {
+        (second.max(key.min(largest)), largest.max(key))
+    });
+    let float = |key| f64::from_bits(flip_negative(key) as u64);
+    (float(second), float(largest))
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Values(pub Vec<f64>);
+
+impl Cell for Values {
+    #[inline]
+    fn add(&mut self, value: f64) {
+        self.0.push(value);
+    }
+
+    fn add_samples(&mut self, samples: Samples<'_>) {
+        self.0.extend_from_slice(samples.values);
+    }
+
+    fn merge(&mut self, later: &Self) {
+        self.0.extend_from_slice(&later.0);
+    }
+
+    fn finish(&mut self, statistic: Statistic) -> f64 {
+        match statistic {
+            Statistic::Quantile(q) => quantile(&mut self.0, q.get()),
+            _ if self.0.is_empty() => ABSENT,
+            _ => self.0.len() as f64,
+        }
+    }
+
+    fn encode(cells: &[Self], into: &mut Vec<u8>) {
+        for Self(values) in cells {
+            into.extend_from_slice(&(values.len() as u64).to_le_bytes());
+            into.extend_from_slice(bytemuck::cast_slice(values));
+        }
+    }
+
+    fn decode(mut bytes: &[u8]) -> Option<Vec<Self>> {
+        let mut cells = Vec::new();
+        while let Some((count, rest)) = bytes.split_first_chunk() {
+            let length = usize::try_from(u64::from_le_bytes(*count)).ok()?.checked_mul(8)?;
+            let (values, rest) = rest.split_at_checked(length)?;
+            cells.push(Self(bytemuck::allocation::pod_collect_to_vec(values)));
+            bytes = rest;
+        }
+        bytes.is_empty().then_some(cells)
+    }
+}
