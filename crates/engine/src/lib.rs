@@ -1,1 +1,37 @@
+//! Stores raw data durably, keeps views current as it arrives, and answers aggregations from both.
+//!
+//! A view is a cache of one operation, the scan of raw data into states, and its coverage says
+//! where the cache holds. Upkeep, repair, backfill and raw reads all run that scan, so an answer
+//! never depends on how far upkeep has come.
+//!
+//! Every call blocks. The engine does no background work: its owner calls [`Engine::maintain`].
 
+mod apply;
+mod checkpoint;
+mod clock;
+mod commit;
+mod disk;
+mod engine;
+mod error;
+mod index;
+mod maintain;
+mod metadata;
+mod parallel;
+mod raw;
+mod read;
+mod refusals;
+mod remote_write;
+mod scan;
+mod settings;
+mod state;
+mod timeline;
+mod views;
+
+pub use clock::{Clock, ManualClock, SystemClock};
+pub use engine::Engine;
+pub use error::{ReadError, StorageError, WriteError};
+pub use maintain::Usage;
+pub use read::{Answer, Leaf, Reading, Route, Selection};
+pub use refusals::{Cause, Refusals};
+pub use remote_write::{Batch, BatchError, MAX_BODY_BYTES, WriteRequest};
+pub use settings::Settings;

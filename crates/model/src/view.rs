@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Duration, Filter, Grid, Keys, SeriesFunction, Source, Span, State};
+use crate::{Duration, Filter, Grid, Keys, SeriesFunction, Source, Span, State, StateKind};
 
 /// Which end of a pane holds the instant on its boundary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -97,6 +97,12 @@ pub struct View {
     pub keys: Keys,
     pub layout: Layout,
     pub states: Vec<State>,
+}
+
+impl View {
+    pub fn kinds(&self) -> Vec<StateKind> {
+        self.states.iter().map(|state| state.kind).collect()
+    }
 }
 
 impl fmt::Display for View {

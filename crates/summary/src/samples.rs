@@ -21,6 +21,8 @@ pub struct Samples<'a> {
 }
 
 impl<'a> Samples<'a> {
+    pub const NONE: Self = Self { times: &[], values: &[] };
+
     #[inline]
     pub fn len(self) -> usize {
         self.times.len()

@@ -1,0 +1,152 @@
+//! Applies a commit: samples go to their shards, and the views learn what is out of date.
+
+use indexmap::IndexSet;
+use panewise_model::{Duration, Span, Timestamp};
+
+use crate::parallel::{self, Lane};
+use crate::raw::shard::{Admission, Changes, Share, shard_of};
+use crate::state::{MetricId, RawData, State};
+use crate::{Batch, Refusals};
+
+const MOST_AHEAD: Duration = Duration::from_mins(10);
+
+pub struct Applied {
+    /// For each batch.
+    pub refusals: Vec<Refusals>,
+    pub metrics: Vec<MetricId>,
+}
+
+impl State {
+    /// Deterministic, since replay must accept and refuse the same samples.
+    pub fn apply(&mut self, batches: &[Batch], wall_clock: Timestamp) -> Applied {
+        let mut metrics = IndexSet::<_, foldhash::fast::RandomState>::default();
+        let positions: Vec<Vec<usize>> = batches
+            .iter()
+            .map(|batch| {
+                batch
+                    .metrics
+                    .iter()
+                    .map(|name| metrics.insert_full(self.metric_id(name)).0)
+                    .collect()
+            })
+            .collect();
+        let admissions: Vec<_> =
+            metrics.iter().map(|metric| self.admission(*metric, wall_clock)).collect();
+
+        let shares = share_out(batches, &positions, self.shards.len());
+        let samples = batches.iter().map(Batch::sample_count).sum();
+        let tasks = self.shards.iter_mut().zip(shares).collect();
+        let outcomes = parallel::map(Lane::Prompt, samples, tasks, |(shard, shares)| {
+            shard.apply(&admissions, &shares)
+        });
+
+        for (position, metric) in metrics.iter().enumerate() {
+            let changes: Vec<_> = outcomes.iter().map(|(changes, _)| &changes[position]).collect();
+            self.absorb(*metric, &changes, wall_clock);
+        }
+        let mut refusals = vec![Refusals::default(); batches.len()];
+        for (_, of_shard) in outcomes {
+            refusals.iter_mut().zip(of_shard).for_each(|(all, some)| all.merge(some));
+        }
+        Applied { refusals, metrics: metrics.into_iter().collect() }
+    }
+
+    fn admission(&self, id: MetricId, wall_clock: Timestamp) -> Admission {
+        let metric = &self.metrics[id];
+        let timeline = &metric.timeline;
+        let tardy_before = if self.settings.raw_data_retained {
+            Timestamp::MIN
+        } else {
+            timeline.clock - self.settings.lateness
+        };
+        // Half the range of timestamps, so that no window around a sample leaves it.
+        let earliest = Timestamp::from_micros(Timestamp::MIN.micros() / 2);
+        Admission {
+            metric: id,
+            allowed: Span::inclusive(
+                timeline.expired_before.max(earliest),
+                wall_clock + MOST_AHEAD,
+            ),
+            open_from: tardy_before.max(timeline.dropped_before),
+            raw_from: timeline.dropped_before,
+            late_before: metric
+                .views
+                .iter()
+                .map(|view| view.due_data_end(timeline.clock))
+                .max()
+                .unwrap_or(Timestamp::MIN),
+            cold_before: metric.tail_start(),
+        }
+    }
+
+    /// Takes one metric's changes, one for each shard.
+    fn absorb(&mut self, id: MetricId, changes: &[&Changes], wall_clock: Timestamp) {
+        let metric = &mut self.metrics[id];
+        for time in changes.iter().flat_map(|changes| &changes.too_late) {
+            metric.timeline.mark_incomplete(*time);
+        }
+        let written = changes.iter().fold(Span::EMPTY, |span, changes| span.hull(changes.written));
+        if written.is_empty() {
+            return;
+        }
+        for view in &mut metric.views {
+            view.note(RawData::new(&self.shards, id, &metric.timeline), written, changes);
+        }
+        metric.timeline.advance(written, wall_clock, self.settings.retention);
+        if !self.settings.raw_data_retained {
+            self.drop_behind_head(id);
+        }
+    }
+
+    /// Lets go of the samples that have left the head, once every view has consumed them.
+    fn drop_behind_head(&mut self, id: MetricId) {
+        let metric = &self.metrics[id];
+        let head_start = metric.head_start(&self.settings);
+        match metric
+            .views
+            .iter()
+            .try_for_each(|view| view.consume_before(self.raw_data(id), head_start))
+        {
+            Ok(()) => {
+                let timeline = &mut self.metrics[id].timeline;
+                timeline.dropped_before = timeline.dropped_before.max(head_start);
+            }
+            Err(error) => tracing::error!("keeping samples that a view could not consume: {error}"),
+        }
+    }
+
+    /// Computes the slots that have become due. If it fails or stops short, reads make up for it.
+    pub fn keep_up(&self, metrics: &[MetricId]) {
+        for id in metrics {
+            let metric = &self.metrics[*id];
+            for view in &metric.views {
+                if let Err(error) =
+                    view.keep_up(self.raw_data(*id), metric.head_start(&self.settings))
+                {
+                    tracing::error!("could not keep up {}: {error}", view.definition);
+                }
+            }
+        }
+    }
+}
+
+/// For each shard, its share of each batch.
+fn share_out<'a>(
+    batches: &'a [Batch],
+    positions: &'a [Vec<usize>],
+    shards: usize,
+) -> Vec<Vec<Share<'a>>> {
+    let empty = |(batch, admissions): (&'a Batch, &'a Vec<usize>)| Share {
+        batch,
+        admissions,
+        entries: Vec::new(),
+    };
+    let mut shares: Vec<Vec<_>> =
+        (0..shards).map(|_| batches.iter().zip(positions).map(empty).collect()).collect();
+    for (position, batch) in batches.iter().enumerate() {
+        for (index, entry) in (0..).zip(&batch.entries) {
+            shares[shard_of(entry.hash, shards)][position].entries.push(index);
+        }
+    }
+    shares
+}

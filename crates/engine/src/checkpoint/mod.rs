@@ -1,0 +1,86 @@
+//! Saves the state together with the log's position, so that replay neither loses nor doubles.
+
+mod compact;
+mod image;
+
+use panewise_model::{Duration, Timestamp};
+
+use self::image::{Image, Writers};
+use crate::disk::directory::Directory;
+use crate::disk::log::{Log, Position};
+use crate::disk::pack::Packs;
+use crate::state::State;
+use crate::{Engine, Settings, StorageError};
+
+/// With this much log, a restart replays for a few seconds.
+const LOG_BYTES: u64 = 128 << 20;
+const INTERVAL: Duration = Duration::from_mins(30);
+
+pub struct Checkpoints {
+    packs: Packs,
+    taken_at: Timestamp,
+    manifest_bytes: u64,
+}
+
+impl Checkpoints {
+    /// The state at the last checkpoint. A new directory gets its first, with `settings`.
+    pub fn restore(
+        directory: &Directory,
+        settings: Settings,
+        now: Timestamp,
+    ) -> Result<(Self, State, Position), StorageError> {
+        let mut packs = Packs::open(directory)?;
+        let mut image: Image = match directory.read_manifest()? {
+            Some(image) => image,
+            None => {
+                let image = Image::of(&State::new(settings), Log::create(directory)?);
+                directory.write_manifest(&image)?;
+                directory.sync()?;
+                image
+            }
+        };
+        image.blobs().try_for_each(|blob| packs.attach(directory, blob))?;
+        let position = image.position;
+        Ok((Self { packs, taken_at: now, manifest_bytes: 0 }, image.restore()?, position))
+    }
+
+    /// With many series a checkpoint costs more, so more log may gather first.
+    pub fn is_due(&self, engine: &Engine) -> bool {
+        let backlog = engine.log.lock().backlog_bytes();
+        backlog >= LOG_BYTES.max(self.manifest_bytes * 32)
+            || backlog > 0 && engine.now() - self.taken_at >= INTERVAL
+    }
+
+    /// Writes wait only while the image is taken, not while it is saved.
+    pub fn take(&mut self, engine: &Engine) -> Result<(), StorageError> {
+        let directory = &engine.directory;
+        engine.state.write().collect_garbage();
+        let mut image = {
+            let mut log = engine.log.lock();
+            let position = log.rotate(directory)?;
+            Image::of(&engine.state.read(), position)
+        };
+
+        let mut writers = Writers {
+            raw: self.packs.writer(directory),
+            sealed: self.packs.writer(directory),
+            open: self.packs.writer(directory),
+        };
+        image.save(&mut writers)?;
+        self.packs.evacuate(image.blobs().collect(), &mut writers.sealed)?;
+        let Writers { raw, sealed, open } = &mut writers;
+        let mut writers = [raw, sealed, open];
+        writers.iter_mut().try_for_each(|writer| writer.sync())?;
+        directory.sync()?;
+        image.blobs().try_for_each(|blob| self.packs.attach(directory, blob))?;
+        self.manifest_bytes = directory.write_manifest(&image)?;
+        // From here on the manifest names the packs, even if a power cut could still undo that.
+        writers.iter_mut().for_each(|writer| writer.keep());
+        directory.sync()?;
+        self.taken_at = engine.now();
+
+        image.hand_back(&mut engine.state.write());
+        engine.log.lock().release(directory, image.position)?;
+        self.packs.keep_only(directory, image.blobs().map(|blob| &*blob))
+    }
+}

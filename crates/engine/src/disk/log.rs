@@ -1,0 +1,191 @@
+//! The write-ahead log. One record holds one group commit, so only the last can be torn.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::directory::Directory;
+use crate::StorageError;
+
+const EXTENSION: &str = "log";
+const MAGIC: [u8; 4] = *b"PWL1";
+/// Magic, checksum of what follows it, length of the payload, sequence number.
+const HEADER_BYTES: usize = 4 + 4 + 8 + 8;
+
+pub struct Log {
+    file: File,
+    path: PathBuf,
+    length: u64,
+    next_sequence: u64,
+    /// The records that a restart would replay.
+    backlog_bytes: u64,
+    /// Whether a failed append may have left bytes after `length`.
+    torn: bool,
+    buffer: Vec<u8>,
+}
+
+/// Where the log stood at a checkpoint.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Position {
+    next_sequence: u64,
+}
+
+impl Log {
+    /// Hands each record from `from` on to `replay`, then opens the log for appending.
+    pub fn open(
+        directory: &Directory,
+        from: Position,
+        mut replay: impl FnMut(&[u8]) -> Result<(), StorageError>,
+    ) -> Result<Self, StorageError> {
+        let mut files = directory.numbers(EXTENSION)?;
+        files.retain(|first| *first >= from.next_sequence);
+        let (mut next_sequence, mut backlog_bytes, mut length) = (from.next_sequence, 0, 0);
+        let missing = |sequence| {
+            StorageError::Damaged(format!(
+                "{} is missing or cut short",
+                directory.numbered(sequence, EXTENSION).display()
+            ))
+        };
+        let (mut previous, last) =
+            (next_sequence, *files.last().ok_or_else(|| missing(next_sequence))?);
+        for first in files {
+            if first != next_sequence {
+                return Err(missing(previous));
+            }
+            previous = first;
+            let path = directory.numbered(first, EXTENSION);
+            let bytes = fs::read(&path).map_err(StorageError::io(&path))?;
+            let mut rest = bytes.as_slice();
+            while let Some((_, payload)) =
+                parse(rest).filter(|(sequence, _)| *sequence == next_sequence)
+            {
+                replay(payload)?;
+                rest = &rest[HEADER_BYTES + payload.len()..];
+                next_sequence += 1;
+            }
+            length = (bytes.len() - rest.len()) as u64;
+            backlog_bytes += length;
+            // A record after a bad one means that the bad one was acknowledged.
+            if (0..rest.len())
+                .any(|at| parse(&rest[at..]).is_some_and(|(sequence, _)| sequence > next_sequence))
+            {
+                return Err(StorageError::Damaged(format!(
+                    "{} has a bad record at byte {length}",
+                    path.display()
+                )));
+            }
+        }
+        let path = directory.numbered(last, EXTENSION);
+        let file = File::options().write(true).open(&path).map_err(StorageError::io(&path))?;
+        let mut log = Self {
+            file,
+            path,
+            length,
+            next_sequence,
+            backlog_bytes,
+            torn: true,
+            buffer: Vec::new(),
+        };
+        log.mend().map_err(StorageError::io(&log.path))?;
+        Ok(log)
+    }
+
+    /// Starts the log of a new directory.
+    pub fn create(directory: &Directory) -> Result<Position, StorageError> {
+        let written = |first: &u64| {
+            fs::metadata(directory.numbered(*first, EXTENSION)).is_ok_and(|file| file.len() > 0)
+        };
+        if directory.numbers(EXTENSION)?.iter().any(|first| *first > 0 || written(first)) {
+            return Err(StorageError::Damaged(
+                "the data directory has a log but no manifest".into(),
+            ));
+        }
+        create_file(directory, 0)?;
+        Ok(Position::default())
+    }
+
+    pub fn backlog_bytes(&self) -> u64 {
+        self.backlog_bytes
+    }
+
+    /// Returns once the record is on disk. After a failure the log is as before.
+    pub fn append(&mut self, contents: &impl Serialize) -> Result<(), StorageError> {
+        let mut record = std::mem::take(&mut self.buffer);
+        record.clear();
+        record.resize(HEADER_BYTES, 0);
+        postcard::to_io(contents, &mut record)
+            .map_err(io::Error::other)
+            .map_err(StorageError::io(&self.path))?;
+        let payload_bytes = (record.len() - HEADER_BYTES) as u64;
+        record[..4].copy_from_slice(&MAGIC);
+        record[8..16].copy_from_slice(&payload_bytes.to_le_bytes());
+        record[16..24].copy_from_slice(&self.next_sequence.to_le_bytes());
+        let checksum = crc32fast::hash(&record[8..]);
+        record[4..8].copy_from_slice(&checksum.to_le_bytes());
+
+        let written = self.mend().and_then(|()| self.file.write_all_at(&record, self.length));
+        if let Err(cause) = written.and_then(|()| self.file.sync_data()) {
+            self.torn = true;
+            // Tried again before the next append.
+            drop(self.mend());
+            return Err(StorageError::io(&self.path)(cause));
+        }
+        self.length += record.len() as u64;
+        self.backlog_bytes += record.len() as u64;
+        self.next_sequence += 1;
+        if record.capacity() <= 4 << 20 {
+            self.buffer = record;
+        }
+        Ok(())
+    }
+
+    fn mend(&mut self) -> io::Result<()> {
+        if self.torn {
+            self.file.set_len(self.length)?;
+            self.file.sync_all()?;
+            self.torn = false;
+        }
+        Ok(())
+    }
+
+    /// Starts a new file, so that the earlier ones can go once a checkpoint holds their contents.
+    pub fn rotate(&mut self, directory: &Directory) -> Result<Position, StorageError> {
+        self.mend().map_err(StorageError::io(&self.path))?;
+        if self.length > 0 {
+            (self.file, self.path) = create_file(directory, self.next_sequence)?;
+            self.length = 0;
+        }
+        Ok(Position { next_sequence: self.next_sequence })
+    }
+
+    /// Removes what the checkpoint at `position`, the latest rotation, has made needless.
+    pub fn release(
+        &mut self,
+        directory: &Directory,
+        position: Position,
+    ) -> Result<(), StorageError> {
+        self.backlog_bytes = self.length;
+        directory.remove_numbered(EXTENSION, |first| first < position.next_sequence)
+    }
+}
+
+fn create_file(directory: &Directory, first: u64) -> Result<(File, PathBuf), StorageError> {
+    let path = directory.numbered(first, EXTENSION);
+    let file = File::create(&path).map_err(StorageError::io(&path))?;
+    // Left behind, it would claim a sequence number that the current file goes on to use.
+    directory.sync().inspect_err(|_| drop(fs::remove_file(&path)))?;
+    Ok((file, path))
+}
+
+/// The sequence number and payload of the record that `bytes` starts with, if it is whole.
+fn parse(bytes: &[u8]) -> Option<(u64, &[u8])> {
+    let (checksum, checked) = bytes.strip_prefix(&MAGIC)?.split_first_chunk()?;
+    let (length, rest) = checked.split_first_chunk()?;
+    let (sequence, rest) = rest.split_first_chunk()?;
+    let payload = rest.get(..usize::try_from(u64::from_le_bytes(*length)).ok()?)?;
+    let whole = crc32fast::hash(&checked[..16 + payload.len()]) == u32::from_le_bytes(*checksum);
+    whole.then_some((u64::from_le_bytes(*sequence), payload))
+}

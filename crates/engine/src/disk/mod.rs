@@ -1,0 +1,5 @@
+//! The files of a data directory.
+
+pub mod directory;
+pub mod log;
+pub mod pack;

@@ -1,0 +1,70 @@
+//! Why a call failed.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use panewise_model::{Span, Timestamp};
+
+use crate::Refusals;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StorageError {
+    #[error("{} is in use by another Panewise", .0.display())]
+    Locked(PathBuf),
+    #[error("{}: {cause}", path.display())]
+    Io { path: PathBuf, cause: Arc<io::Error> },
+    #[error("stored data is damaged: {0}")]
+    Damaged(String),
+    #[error("{} has format {found}, which this version of Panewise cannot read", path.display())]
+    UnknownFormat { path: PathBuf, found: u32 },
+    #[error("the write was interrupted, and may or may not be stored")]
+    Interrupted,
+}
+
+impl StorageError {
+    pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        |cause| Self::Io { path: path.to_owned(), cause: Arc::new(cause) }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WriteError {
+    /// Sending these samples again will not help. The rest of the batch is stored.
+    #[error("{0}")]
+    Refused(Refusals),
+    /// Sending the batch again is safe, and may help.
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error(
+        "no view holds {what} at {time}, and the raw samples that it needs are not retained{}",
+        list_nearest(nearest)
+    )]
+    Unanswerable { what: String, time: Timestamp, nearest: Vec<Timestamp> },
+    #[error(
+        "{metric} is incomplete at {}: a sample for that time came too late and was refused{}",
+        gap.last(),
+        list_nearest(nearest)
+    )]
+    Incomplete { metric: String, gap: Span, nearest: Vec<Timestamp> },
+    #[error(
+        "the query would hold more than {limit} values in memory; narrow it, or use a longer step"
+    )]
+    TooLarge { limit: usize },
+    #[error("{0}")]
+    Unsupported(&'static str),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+}
+
+fn list_nearest(times: &[Timestamp]) -> String {
+    if times.is_empty() {
+        return String::new();
+    }
+    let times: Vec<_> = times.iter().map(Timestamp::to_string).collect();
+    format!("; the nearest times that can be answered: {}", times.join(", "))
+}

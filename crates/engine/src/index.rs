@@ -1,0 +1,150 @@
+//! Numbers label sets, and finds those that pass a filter. Series and groups both use it.
+
+use foldhash::HashMap;
+use hashbrown::HashTable;
+use panewise_model::{Filter, Labels, LabelsRef, Test};
+
+/// The position of a label set in its index. It is reused once that set is removed.
+pub type Id = u32;
+
+/// Decides a series' shard, so it must never change.
+#[inline]
+pub fn hash(labels: LabelsRef<'_>) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(labels.encoded().as_bytes())
+}
+
+#[derive(Default)]
+pub struct LabelIndex {
+    labels: Vec<Option<Labels>>,
+    ids: HashTable<Id>,
+    free: Vec<Id>,
+    /// By name, then value.
+    postings: HashMap<Box<str>, HashMap<Box<str>, Vec<Id>>>,
+    heap_bytes: usize,
+}
+
+impl LabelIndex {
+    /// The inverse of [`Self::slots`].
+    pub fn from_slots(slots: Vec<Option<Labels>>) -> Self {
+        let mut index = Self { labels: vec![None; slots.len()], ..Self::default() };
+        for (id, slot) in (0..).zip(slots) {
+            match slot {
+                Some(labels) => index.place(id, hash(labels.borrowed()), labels),
+                None => index.free.push(id),
+            }
+        }
+        index
+    }
+
+    /// The label set of each id.
+    pub fn slots(&self) -> &[Option<Labels>] {
+        &self.labels
+    }
+
+    pub fn len(&self) -> usize {
+        self.ids.len()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.heap_bytes
+    }
+
+    #[inline]
+    pub fn get(&self, id: Id) -> Option<&Labels> {
+        self.labels.get(id as usize)?.as_ref()
+    }
+
+    #[inline]
+    pub fn find(&self, hash: u64, labels: LabelsRef<'_>) -> Option<Id> {
+        self.ids
+            .find(hash, |id| self.get(*id).is_some_and(|known| known.borrowed() == labels))
+            .copied()
+    }
+
+    /// Adds a label set that [`Self::find`] did not find.
+    pub fn insert(&mut self, hash: u64, labels: Labels) -> Id {
+        let id = self.free.pop().unwrap_or_else(|| {
+            self.labels.push(None);
+            (self.labels.len() - 1) as Id
+        });
+        self.place(id, hash, labels);
+        id
+    }
+
+    fn place(&mut self, id: Id, labels_hash: u64, labels: Labels) {
+        self.heap_bytes += labels.borrowed().encoded().len() + 48;
+        for (name, value) in labels.iter() {
+            self.heap_bytes += size_of::<Id>();
+            match self.postings.get_mut(name).and_then(|values| values.get_mut(value)) {
+                Some(ids) => ids.push(id),
+                None => {
+                    self.heap_bytes += value.len() + 64;
+                    self.postings.entry(name.into()).or_default().insert(value.into(), vec![id]);
+                }
+            }
+        }
+        self.labels[id as usize] = Some(labels);
+        let rehash = |id: &Id| {
+            self.labels[*id as usize].as_ref().map_or(0, |labels| hash(labels.borrowed()))
+        };
+        self.ids.insert_unique(labels_hash, id, rehash);
+    }
+
+    /// Removes the label sets that fail `keep`; the others keep their ids.
+    pub fn retain(&mut self, keep: impl Fn(Id) -> bool) {
+        if self.iter().any(|(id, _)| !keep(id)) {
+            let slots = (0..).zip(std::mem::take(&mut self.labels));
+            *self = Self::from_slots(slots.map(|(id, slot)| slot.filter(|_| keep(id))).collect());
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Id, &Labels)> {
+        (0..).zip(&self.labels).filter_map(|(id, slot)| Some((id, slot.as_ref()?)))
+    }
+
+    /// The label sets that pass, in the order of their ids.
+    pub fn select(&self, filter: &Filter) -> Vec<(Id, &Labels)> {
+        let mut tests: Vec<_> = filter.tests().collect();
+        tests.sort_by_key(|(_, test)| !matches!(test, Test::Equals(_)));
+        let mut selected: Option<Vec<Id>> = None;
+        for (key, test) in tests {
+            let values = self.postings.get(key.as_str());
+            // Few candidates are quicker to test one by one than every value of the label is.
+            if let Some(few) =
+                selected.as_mut().filter(|ids| ids.len() < values.map_or(0, |values| values.len()))
+            {
+                few.retain(|id| {
+                    self.get(*id).is_some_and(|labels| test.accepts(labels.get(key.as_str())))
+                });
+                continue;
+            }
+            // Sets without the label have no posting, so list those that are judged differently.
+            let absent_passes = test.accepts("");
+            let mut others: Vec<Id> = match (test, values) {
+                (_, None) => Vec::new(),
+                (Test::Equals(value) | Test::Differs(value), Some(values)) if !value.is_empty() => {
+                    values.get(value.as_str()).cloned().unwrap_or_default()
+                }
+                (_, Some(values)) => {
+                    let differing =
+                        values.iter().filter(|(value, _)| test.accepts(value) != absent_passes);
+                    differing.flat_map(|(_, ids)| ids).copied().collect()
+                }
+            };
+            others.sort();
+            selected = Some(match selected {
+                None if !absent_passes => others,
+                candidates => {
+                    let mut ids =
+                        candidates.unwrap_or_else(|| self.iter().map(|(id, _)| id).collect());
+                    ids.retain(|id| others.binary_search(id).is_ok() != absent_passes);
+                    ids
+                }
+            });
+        }
+        match selected {
+            Some(ids) => ids.into_iter().filter_map(|id| Some((id, self.get(id)?))).collect(),
+            None => self.iter().collect(),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Runs one task for each shard.
+
+use std::sync::LazyLock;
+
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+/// Below this many samples or cells, waking other threads costs more than it saves.
+const WORTH_SHARING: usize = 8_192;
+
+static PROMPT: LazyLock<Option<ThreadPool>> =
+    LazyLock::new(|| ThreadPoolBuilder::new().thread_name(|n| format!("shard-{n}")).build().ok());
+
+/// Two sets of threads, so that work which holds the engine's lock never queues behind a long scan.
+#[derive(Clone, Copy)]
+pub enum Lane {
+    Prompt,
+    Bulk,
+}
+
+/// Tasks must take no lock: their caller may hold it.
+pub fn map<T: Send, R: Send>(
+    lane: Lane,
+    work: usize,
+    items: Vec<T>,
+    task: impl Fn(T) -> R + Sync + Send,
+) -> Vec<R> {
+    if work < WORTH_SHARING || items.len() < 2 {
+        return items.into_iter().map(task).collect();
+    }
+    let run = || items.into_par_iter().map(task).collect();
+    match (lane, &*PROMPT) {
+        (Lane::Prompt, Some(pool)) => pool.install(run),
+        _ => run(),
+    }
+}

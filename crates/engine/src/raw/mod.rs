@@ -1,0 +1,6 @@
+//! Raw samples: an uncompressed tail for each series, and compressed blocks behind it.
+
+pub mod block;
+mod codec;
+pub mod partition;
+pub mod shard;

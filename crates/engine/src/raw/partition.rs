@@ -1,0 +1,176 @@
+//! The series of one metric that hash to one shard.
+
+use panewise_model::{Filter, Labels, Span, Timestamp};
+use panewise_summary::{Samples, SamplesBuf};
+
+use super::block::{self, Block, BlockWriter};
+use crate::StorageError;
+use crate::index::{Id, LabelIndex};
+
+/// Tails are compressed once they have grown by this many samples each. Shorter runs compress
+/// worse; longer tails cost 16 bytes a sample.
+const SAMPLES_BETWEEN_CUTS: usize = 16;
+
+pub struct Series {
+    /// From its oldest sample to its newest.
+    pub span: Span,
+    /// Its recent samples, and late ones until the next cut.
+    pub tail: SamplesBuf,
+}
+
+impl Series {
+    pub fn new(span: Span) -> Self {
+        Self { span, tail: SamplesBuf::default() }
+    }
+}
+
+#[derive(Default)]
+pub struct Partition {
+    pub index: LabelIndex,
+    /// By id.
+    pub series: Vec<Series>,
+    /// In the order of their creation, so the saved ones come first.
+    pub blocks: Vec<Block>,
+    tail_samples: usize,
+    nonempty_tails: usize,
+    tail_samples_after_cut: usize,
+}
+
+impl Partition {
+    pub fn add_series(&mut self, hash: u64, labels: Labels) -> Id {
+        let id = self.index.insert(hash, labels);
+        if id as usize == self.series.len() {
+            self.series.push(Series::new(Span::EMPTY));
+        }
+        id
+    }
+
+    /// The series that pass `filter` and may have samples in `span`, in the order of their ids.
+    pub fn select(&self, filter: &Filter, span: Span) -> Vec<(Id, &Labels)> {
+        let mut selected = self.index.select(filter);
+        selected.retain(|(id, _)| self.series[*id as usize].span.overlaps(span));
+        selected
+    }
+
+    /// The value that is stored for a series at a time.
+    #[inline]
+    pub fn stored(&self, id: Id, time: Timestamp) -> Result<Option<f64>, StorageError> {
+        let series = &self.series[id as usize];
+        if !series.span.contains(time) {
+            return Ok(None);
+        }
+        let blocks = block::readers(self.blocks.iter().filter(|block| block.span.contains(time)))?;
+        let mut buffer = SamplesBuf::default();
+        let found = block::gather(
+            &blocks,
+            id,
+            series.tail.borrowed(),
+            Span::inclusive(time, time),
+            &mut buffer,
+        )?;
+        Ok(found.values.first().copied())
+    }
+
+    /// Adds a sample at a time for which the series has none.
+    #[inline]
+    pub fn insert(&mut self, id: Id, time: Timestamp, value: f64) {
+        let Series { span, tail } = &mut self.series[id as usize];
+        let length = tail.times.len();
+        if length == tail.times.capacity() {
+            // Doubling would leave a third of all tails' memory unused.
+            let room = (length / 4).max(8);
+            tail.times.reserve_exact(room);
+            tail.values.reserve_exact(room);
+        }
+        if time >= span.end {
+            tail.push(time, value);
+        } else {
+            let position = tail.times.partition_point(|earlier| *earlier < time);
+            tail.times.insert(position, time);
+            tail.values.insert(position, value);
+        }
+        *span = span.hull(Span::inclusive(time, time));
+        self.tail_samples += 1;
+        self.nonempty_tails += usize::from(length == 0);
+    }
+
+    /// Compresses the samples before `time`, if enough have gathered.
+    #[inline]
+    pub fn cut_if_due(&mut self, time: Timestamp) {
+        if self.tail_samples
+            > self.tail_samples_after_cut + SAMPLES_BETWEEN_CUTS * self.nonempty_tails.max(8)
+        {
+            self.cut(time);
+        }
+    }
+
+    pub fn cut(&mut self, time: Timestamp) {
+        let mut writer = BlockWriter::default();
+        for (id, Series { tail, .. }) in (0..).zip(&mut self.series) {
+            let was_idle = tail.times.is_empty();
+            let count = tail.times.partition_point(|earlier| *earlier < time);
+            writer.push(id, tail.borrowed().slice(0..count));
+            tail.times.drain(..count);
+            tail.values.drain(..count);
+            let needed = if was_idle { 0 } else { tail.times.len() + SAMPLES_BETWEEN_CUTS };
+            if tail.times.capacity() > 2 * needed {
+                tail.times.shrink_to(needed);
+                tail.values.shrink_to(needed);
+            }
+        }
+        self.blocks.extend(writer.finish());
+        self.recount();
+    }
+
+    fn recount(&mut self) {
+        let lengths = self.series.iter().map(|series| series.tail.times.len());
+        self.tail_samples = lengths.clone().sum();
+        self.nonempty_tails = lengths.filter(|length| *length > 0).count();
+        self.tail_samples_after_cut = self.tail_samples;
+    }
+
+    /// A compressed copy of the tails.
+    pub fn copy_tails(&self) -> Vec<Block> {
+        let mut writer = BlockWriter::default();
+        (0..).zip(&self.series).for_each(|(id, series)| writer.push(id, series.tail.borrowed()));
+        writer.finish()
+    }
+
+    pub fn restore_tails(&mut self, copies: &[Block]) -> Result<(), StorageError> {
+        let (readers, mut buffer) = (block::readers(copies)?, SamplesBuf::default());
+        for (id, series) in (0..).zip(&mut self.series) {
+            series.tail.append(block::gather(&readers, id, Samples::NONE, Span::ALL, &mut buffer)?);
+        }
+        self.recount();
+        Ok(())
+    }
+
+    /// Forgets the series that ended before `time`, and says whether there were any.
+    ///
+    /// Blocks may still hold their samples under ids that get reused, so nothing before `time`
+    /// may be read again.
+    pub fn forget_series_before(&mut self, time: Timestamp) -> bool {
+        let before = self.index.len();
+        self.index.retain(|id| self.series[id as usize].span.end > time);
+        for series in self.series.iter_mut().filter(|series| series.span.end <= time) {
+            *series = Series::new(Span::EMPTY);
+        }
+        self.recount();
+        self.index.len() < before
+    }
+
+    pub fn unsaved_block_bytes(&self) -> usize {
+        let unsaved = self.blocks.iter().rev().take_while(|block| !block.blob.is_saved());
+        unsaved.map(|block| block.blob.len()).sum()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let tail_capacity = self
+            .tail_samples
+            .max(self.tail_samples_after_cut + SAMPLES_BETWEEN_CUTS * self.nonempty_tails);
+        self.index.heap_bytes()
+            + size_of_val(self.series.as_slice())
+            + tail_capacity * 16
+            + self.unsaved_block_bytes()
+    }
+}

@@ -1,0 +1,160 @@
+//! A single-threaded state machine over a hash partition of the series.
+//!
+//! It knows nothing of views: it reports what changed, and scans of it give partial states.
+
+use panewise_model::{Span, Timestamp};
+
+use super::partition::Partition;
+use crate::index::Id;
+use crate::remote_write::Batch;
+use crate::state::MetricId;
+use crate::{Cause, Refusals};
+
+#[derive(Default)]
+pub struct Shard {
+    /// By metric.
+    pub partitions: Vec<Partition>,
+}
+
+/// The shard of a series. Hash tables use the lowest and highest bits, so this takes the middle.
+#[inline]
+pub fn shard_of(hash: u64, shards: usize) -> usize {
+    (((hash >> 24) as u32 as u64 * shards as u64) >> 32) as usize
+}
+
+/// What one metric admits during one commit.
+#[derive(Clone, Copy)]
+pub struct Admission {
+    pub metric: MetricId,
+    /// From the retention's horizon to the limit on samples from the future.
+    pub allowed: Span,
+    /// New samples are stored from here on.
+    pub open_from: Timestamp,
+    /// Repeats are recognised from here on.
+    pub raw_from: Timestamp,
+    /// Samples before this change slots that are already computed.
+    pub late_before: Timestamp,
+    /// Samples before this need not stay uncompressed.
+    pub cold_before: Timestamp,
+}
+
+/// What a commit changed in one partition.
+#[derive(Clone)]
+pub struct Changes {
+    pub written: Span,
+    pub created: Vec<Id>,
+    pub late: Vec<(Id, Span)>,
+    pub too_late: Vec<Timestamp>,
+}
+
+/// A batch's series for one shard.
+pub struct Share<'a> {
+    pub batch: &'a Batch,
+    /// For each of the batch's metrics, the position of its admission.
+    pub admissions: &'a [usize],
+    pub entries: Vec<u32>,
+}
+
+impl Shard {
+    /// Returns the changes under each admission, and the refusals of each share.
+    pub fn apply(
+        &mut self,
+        admissions: &[Admission],
+        shares: &[Share<'_>],
+    ) -> (Vec<Changes>, Vec<Refusals>) {
+        for admission in admissions {
+            self.partitions[admission.metric].cut_if_due(admission.cold_before);
+        }
+        let none = Changes {
+            written: Span::EMPTY,
+            created: Vec::new(),
+            late: Vec::new(),
+            too_late: Vec::new(),
+        };
+        let mut changes = vec![none; admissions.len()];
+        let refusals =
+            shares.iter().map(|share| self.apply_share(admissions, share, &mut changes)).collect();
+        (changes, refusals)
+    }
+
+    fn apply_share(
+        &mut self,
+        admissions: &[Admission],
+        share: &Share<'_>,
+        changes: &mut [Changes],
+    ) -> Refusals {
+        let mut refusals = Refusals::default();
+        for entry in share.entries.iter().map(|entry| &share.batch.entries[*entry as usize]) {
+            let position = share.admissions[entry.metric];
+            let (admission, changes) = (&admissions[position], &mut changes[position]);
+            let partition = &mut self.partitions[admission.metric];
+            let labels = share.batch.labels(entry);
+            let mut series = partition.index.find(entry.hash, labels);
+            for (time, value) in share.batch.samples(entry).iter() {
+                match admission.judge(partition, series, time, value) {
+                    Ok(Verdict::Repeat) => {}
+                    Ok(Verdict::New) => {
+                        let id = *series.get_or_insert_with(|| {
+                            let id = partition.add_series(entry.hash, labels.to_labels());
+                            changes.created.push(id);
+                            id
+                        });
+                        partition.insert(id, time, value);
+                        changes.record(id, time, admission.late_before);
+                    }
+                    Err(cause) => {
+                        changes.too_late.extend((cause == Cause::TooLate).then_some(time));
+                        refusals.add(1, cause, || format!("{labels} at {time}"));
+                    }
+                }
+            }
+        }
+        refusals
+    }
+}
+
+enum Verdict {
+    New,
+    Repeat,
+}
+
+impl Admission {
+    #[inline]
+    fn judge(
+        &self,
+        partition: &Partition,
+        series: Option<Id>,
+        time: Timestamp,
+        value: f64,
+    ) -> Result<Verdict, Cause> {
+        if !self.allowed.contains(time) {
+            return Err(if time < self.allowed.start { Cause::Expired } else { Cause::Ahead });
+        }
+        let stored = match series {
+            Some(id) if time >= self.raw_from => {
+                partition.stored(id, time).map_err(|_| Cause::Unverifiable)?
+            }
+            _ => None,
+        };
+        match stored {
+            Some(stored) if stored.to_bits() == value.to_bits() => Ok(Verdict::Repeat),
+            Some(_) => Err(Cause::Conflict),
+            None if time < self.open_from => Err(Cause::TooLate),
+            None => Ok(Verdict::New),
+        }
+    }
+}
+
+impl Changes {
+    #[inline]
+    fn record(&mut self, series: Id, time: Timestamp, late_before: Timestamp) {
+        let instant = Span::inclusive(time, time);
+        self.written = self.written.hull(instant);
+        if time < late_before {
+            match self.late.last_mut() {
+                Some((last, span)) if *last == series => *span = span.hull(instant),
+                _ => self.late.push((series, instant)),
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Answers aggregations from views, and from raw data where the views cannot.
+//!
+//! A read has two halves. Under the lock it pins all that its leaves need, so that they see the
+//! same commits. Then, while writes go on, it does the long work.
+
+mod assemble;
+mod choose;
+mod pieces;
+mod samples;
+
+use panewise_model::{Aggregation, Filter, Keys, Labels, Source, Span, Steps, Timestamp};
+use panewise_summary::SamplesBuf;
+
+use self::samples::PinnedSamples;
+use crate::{Engine, ReadError};
+
+/// The most cells or samples that one answer may hold.
+const MOST_VALUES: usize = 50_000_000;
+const TOO_LARGE: ReadError = ReadError::TooLarge { limit: MOST_VALUES };
+
+/// An aggregation, and the times to evaluate it at.
+#[derive(Clone, Copy)]
+pub struct Leaf<'a> {
+    pub aggregation: &'a Aggregation,
+    pub steps: Steps,
+}
+
+impl Leaf<'_> {
+    fn windows(&self) -> impl Iterator<Item = Span> + Clone {
+        self.steps.times().map(|time| self.aggregation.window.at(time))
+    }
+
+    /// From the start of its first window to the end of its last.
+    fn span(&self) -> Span {
+        let window = self.aggregation.window;
+        window.at(self.steps.first).hull(window.at(self.steps.last()))
+    }
+}
+
+/// Some series, over some time.
+#[derive(Clone, Copy)]
+pub struct Selection<'a> {
+    pub source: &'a Source,
+    pub filter: &'a Filter,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    /// In order, and only those with some value.
+    pub groups: Vec<Labels>,
+    /// For each measure, each group's value at each step, group by group; `ABSENT` for none.
+    pub measures: Vec<Vec<f64>>,
+}
+
+#[derive(Debug)]
+pub struct Reading {
+    /// For each leaf.
+    pub answers: Vec<Answer>,
+    /// For each selection, its series in order, with stale markers.
+    pub samples: Vec<Vec<(Labels, SamplesBuf)>>,
+    pub route: Route,
+}
+
+/// What an answer was computed from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// Views and the head.
+    Summary,
+    /// Views and older raw data.
+    Mixed,
+    Raw,
+}
+
+impl Route {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Summary => "summary",
+            Self::Mixed => "mixed",
+            Self::Raw => "raw",
+        }
+    }
+
+    /// The route of an answer with a part from each.
+    pub fn and(self, other: Self) -> Self {
+        if self == other { self } else { Self::Mixed }
+    }
+}
+
+impl Engine {
+    /// Evaluates the leaves and copies the selections, all as of the same commit.
+    pub fn read(
+        &self,
+        leaves: &[Leaf<'_>],
+        selections: &[Selection<'_>],
+    ) -> Result<Reading, ReadError> {
+        leaves.iter().try_for_each(check_supported)?;
+        let (plans, pinned, unserved) = {
+            let state = self.state.read();
+            let plans =
+                leaves.iter().map(|leaf| state.plan(leaf)).collect::<Result<Vec<_>, _>>()?;
+            let pinned = selections.iter().map(|selection| state.pin_samples(selection));
+            (plans, pinned.collect::<Result<Vec<_>, _>>()?, state.unserved_route())
+        };
+        let leaf_routes =
+            plans.iter().map(|plans| plans.iter().map(|plan| plan.route).reduce(Route::and));
+        let routes = leaf_routes.chain(selections.iter().map(|_| Some(unserved)));
+        let route = routes.flatten().reduce(Route::and).unwrap_or(unserved);
+
+        let answers = leaves.iter().zip(plans).map(|(leaf, plans)| assemble::answer(leaf, plans));
+        let answers = answers.collect::<Result<_, _>>()?;
+        let samples = pinned.into_iter().map(PinnedSamples::decode).collect::<Result<_, _>>()?;
+        Ok(Reading { answers, samples, route })
+    }
+}
+
+fn check_supported(leaf: &Leaf<'_>) -> Result<(), ReadError> {
+    let Aggregation { source, window, bucket, keys, .. } = leaf.aggregation;
+    let span = leaf.span();
+    let cause = match source {
+        _ if leaf.steps.count > MOST_VALUES / 8 => return Err(TOO_LARGE),
+        Source::Table(_) => "tables are not supported",
+        _ if bucket.is_some() || window.length_and_offset().is_none() => {
+            "a metric is read by a window that slides"
+        }
+        Source::AnyMetric if *keys != Keys::Series => "series of several metrics cannot be grouped",
+        _ if span.start < Timestamp::MIN || span.end > Timestamp::MAX => {
+            "the query reaches beyond the range of time"
+        }
+        _ => return Ok(()),
+    };
+    Err(ReadError::Unsupported(cause))
+}

@@ -1,0 +1,150 @@
+//! Cuts each window of a read into stored cells and spans of raw data.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use panewise_model::{Layout, Span};
+
+use super::Leaf;
+use crate::timeline::Timeline;
+use crate::views::level::{Page, locate};
+use crate::views::store::Store;
+
+/// Cells of one tile that go into the answer.
+pub struct Run {
+    /// A position in [`Pieces::pages`], or `None` for the scan of [`Pieces::raw`].
+    pub page: Option<usize>,
+    pub slots: Range<usize>,
+    /// Steps go each to their own step from this one on; panes all go to this one.
+    pub step: usize,
+}
+
+#[derive(Default)]
+pub struct Pieces {
+    /// By level and tile number.
+    pub pages: IndexMap<(usize, i64), Arc<Page>, foldhash::fast::RandomState>,
+    pub raw: Vec<Span>,
+    /// Those of one step are in time order.
+    pub runs: Vec<Run>,
+}
+
+impl Pieces {
+    /// Every window from raw data.
+    pub fn unserved(leaf: &Leaf<'_>, timeline: &Timeline) -> Self {
+        let mut pieces = Self::default();
+        for (step, window) in
+            leaf.windows().enumerate().filter(|(_, window)| window.overlaps(timeline.retained()))
+        {
+            pieces.push_step(None, pieces.raw.len(), step);
+            pieces.raw.push(window);
+        }
+        pieces
+    }
+
+    /// For a view that serves the leaf.
+    pub fn served(leaf: &Leaf<'_>, layout: Layout, store: &Store, timeline: &Timeline) -> Self {
+        let mut pieces = Self::default();
+        // A cell that straddles the retention's horizon holds expired samples. Raw data can leave
+        // them out; without it they stay until the whole cell has expired.
+        let cuts_exactly = timeline.dropped().is_empty();
+        let (base, retained) = (store.base(), timeline.retained());
+        let windows = leaf.windows().enumerate().filter(|(_, window)| window.overlaps(retained));
+        if let Layout::Panes { .. } = layout {
+            let horizon = if cuts_exactly {
+                timeline.expired_before
+            } else {
+                base.grid.floor(timeline.expired_before)
+            };
+            for (step, window) in windows {
+                pieces.cover(
+                    store,
+                    store.levels.len(),
+                    window.intersect(Span::since(horizon)),
+                    step,
+                    retained,
+                );
+            }
+            return pieces;
+        }
+        let expired = timeline.data.intersect(Span::before(timeline.expired_before));
+        let holes = base.coverage.holes(Span::since(leaf.span().start));
+        for (step, window) in windows {
+            let slot = base.grid.slot(window.last());
+            let (number, position) = locate(slot);
+            if holes.overlaps(base.grid.span(slot..slot + 1))
+                || cuts_exactly && window.overlaps(expired)
+            {
+                pieces.push_step(None, pieces.raw.len(), step);
+                pieces.raw.push(window);
+            } else if let Some(page) = base.pages.get(&number) {
+                let page = pieces.page((0, number), page);
+                pieces.push_step(Some(page), position, step);
+            }
+        }
+        pieces
+    }
+
+    fn page(&mut self, key: (usize, i64), page: &Arc<Page>) -> usize {
+        let entry = self.pages.entry(key);
+        let position = entry.index();
+        entry.or_insert_with(|| Arc::clone(page));
+        position
+    }
+
+    fn push_step(&mut self, page: Option<usize>, slot: usize, step: usize) {
+        match self.runs.last_mut() {
+            Some(run)
+                if run.page == page
+                    && run.slots.end == slot
+                    && run.step + run.slots.len() == step =>
+            {
+                run.slots.end += 1
+            }
+            _ => self.runs.push(Run { page, slots: slot..slot + 1, step }),
+        }
+    }
+
+    /// Takes the complete panes of the widest of the first `levels`, and covers the rest likewise.
+    fn cover(&mut self, store: &Store, levels: usize, span: Span, step: usize, retained: Span) {
+        if !span.overlaps(retained) {
+            return;
+        }
+        let Some(depth) = levels.checked_sub(1) else { return self.push_edge(span, step) };
+        let level = &store.levels[depth];
+        let whole = level.grid.span(level.grid.slots_within(span));
+        let mut start = span.start;
+        for complete in level.coverage.holes(whole).gaps(whole) {
+            self.cover(store, depth, Span::new(start, complete.start), step, retained);
+            for (number, page, slots) in level.pages_of(level.grid.slots_within(complete)) {
+                let page = Some(self.page((depth, number), page));
+                self.runs.push(Run { page, slots, step });
+            }
+            start = complete.end;
+        }
+        self.cover(store, depth, Span::new(start, span.end), step, retained);
+    }
+
+    fn push_edge(&mut self, span: Span, step: usize) {
+        // Later steps often end in the same open pane.
+        if self.raw.last() != Some(&span) {
+            self.raw.push(span);
+        }
+        self.runs.push(Run { page: None, slots: self.raw.len() - 1..self.raw.len(), step });
+    }
+
+    /// The first step that needs raw data from `span`.
+    pub fn first_step_reading(&self, span: Span) -> Option<usize> {
+        self.runs.iter().filter(|run| run.page.is_none()).find_map(|run| {
+            let position = self.raw[run.slots.clone()].iter().position(|raw| raw.overlaps(span))?;
+            Some(run.step + position)
+        })
+    }
+
+    /// Orders ways to read the same leaf: least raw data first, then fewest cells.
+    pub fn cost(&self, groups: usize) -> (i64, usize) {
+        let raw =
+            self.raw.iter().fold(0i64, |sum, span| sum.saturating_add(span.length().micros()));
+        (raw, self.runs.iter().map(|run| run.slots.len()).sum::<usize>() * groups)
+    }
+}

@@ -1,0 +1,8 @@
+//! Prometheus's remote write 1.0. Its compressed body is also what the log stores.
+
+mod batch;
+pub(crate) mod fields;
+mod request;
+
+pub use batch::{Batch, BatchError, MAX_BODY_BYTES};
+pub use request::WriteRequest;

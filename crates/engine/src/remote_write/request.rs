@@ -1,0 +1,68 @@
+//! The sending side, for the demo, benchmarks and tests.
+
+use bytes::Bytes;
+use panewise_model::{Labels, Timestamp};
+use prost::Message;
+
+#[derive(Message)]
+struct Request {
+    #[prost(message, repeated, tag = "1")]
+    series: Vec<Series>,
+}
+
+#[derive(Message)]
+struct Series {
+    #[prost(message, repeated, tag = "1")]
+    labels: Vec<Label>,
+    #[prost(message, repeated, tag = "2")]
+    samples: Vec<Sample>,
+}
+
+#[derive(Message)]
+struct Label {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(string, tag = "2")]
+    value: String,
+}
+
+#[derive(Message)]
+struct Sample {
+    // Optional, since a plain field would leave out -0.0 as equal to its default.
+    #[prost(double, optional, tag = "1")]
+    value: Option<f64>,
+    #[prost(int64, tag = "2")]
+    millis: i64,
+}
+
+/// Builds the body of a remote write 1.0 request.
+#[derive(Default)]
+pub struct WriteRequest(Vec<u8>);
+
+impl WriteRequest {
+    pub fn push(&mut self, labels: &Labels, samples: &[(Timestamp, f64)]) {
+        let label = |(name, value): (&str, &str)| Label { name: name.into(), value: value.into() };
+        let sample = |(time, value): &(Timestamp, f64)| Sample {
+            value: Some(*value),
+            millis: time.millis(),
+        };
+        let series = Series {
+            labels: labels.iter().map(label).collect(),
+            samples: samples.iter().map(sample).collect(),
+        };
+        // Protobuf messages concatenate.
+        self.0.extend(Request { series: vec![series] }.encode_to_vec());
+    }
+
+    /// The compressed body. The builder is empty afterwards.
+    ///
+    /// # Panics
+    /// If the request has grown past snappy's limit of 4 GiB.
+    pub fn finish(&mut self) -> Bytes {
+        let mut body =
+            snap::raw::Encoder::new().compress_vec(&self.0).expect("a request below 4 GiB");
+        self.0.clear();
+        body.shrink_to_fit();
+        body.into()
+    }
+}

@@ -1,0 +1,174 @@
+//! Folds raw samples into states: the one operation behind upkeep, repair, backfill and raw reads.
+
+use panewise_model::{SeriesFunction, Span, Spans, StateKind, Statistic};
+use panewise_summary::{ABSENT, Cells, Evaluator, Samples, SamplesBuf};
+
+use crate::StorageError;
+use crate::index::Id;
+use crate::parallel::{self, Lane};
+use crate::raw::block::{self, Block};
+use crate::raw::partition::Series;
+use crate::state::RawData;
+use crate::views::tile::Tile;
+
+/// A series, and the group that it falls into.
+#[derive(Clone, Copy)]
+pub struct Member {
+    pub series: Id,
+    pub group: Id,
+}
+
+/// Some series of one partition, over some time.
+pub struct Extract<'a> {
+    members: Vec<Member>,
+    span: Span,
+    blocks: Vec<Block>,
+    tails: Tails<'a>,
+}
+
+enum Tails<'a> {
+    Borrowed(&'a [Series]),
+    /// The members' tails end to end, and where each starts and the last ends.
+    Copied(SamplesBuf, Vec<usize>),
+}
+
+impl<'a> Extract<'a> {
+    /// One for each shard, given its members.
+    pub fn all(raw: RawData<'a>, members: Vec<Vec<Member>>, windows: &[Span]) -> Vec<Self> {
+        let span =
+            windows.iter().copied().fold(Span::EMPTY, Span::hull).intersect(raw.timeline.raw());
+        let wanted: Spans = windows.iter().map(|window| window.intersect(span)).collect();
+        let extracts = raw.partitions().zip(members).map(|(partition, members)| Self {
+            members,
+            span,
+            blocks: partition
+                .blocks
+                .iter()
+                .filter(|block| wanted.overlaps(block.span))
+                .cloned()
+                .collect(),
+            tails: Tails::Borrowed(&partition.series),
+        });
+        extracts.collect()
+    }
+
+    /// A copy that later writes do not change, and that needs no lock.
+    pub fn detach(self) -> Extract<'static> {
+        let (mut samples, mut bounds) = (SamplesBuf::default(), vec![0]);
+        for position in 0..self.members.len() {
+            samples.append(self.tail(position).within(self.span));
+            bounds.push(samples.times.len());
+        }
+        Extract {
+            members: self.members,
+            span: self.span,
+            blocks: self.blocks,
+            tails: Tails::Copied(samples, bounds),
+        }
+    }
+
+    #[inline]
+    fn tail(&self, position: usize) -> Samples<'_> {
+        match &self.tails {
+            Tails::Borrowed(series) => {
+                series[self.members[position].series as usize].tail.borrowed()
+            }
+            Tails::Copied(samples, bounds) => {
+                samples.borrowed().slice(bounds[position]..bounds[position + 1])
+            }
+        }
+    }
+
+    /// Visits each member that has samples.
+    #[inline]
+    pub fn visit<E: From<StorageError>>(
+        &self,
+        mut visit: impl FnMut(Id, Samples<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (blocks, mut buffer) = (block::readers(&self.blocks)?, SamplesBuf::default());
+        for (position, member) in self.members.iter().enumerate() {
+            let samples =
+                block::gather(&blocks, member.series, self.tail(position), self.span, &mut buffer)?;
+            if !samples.is_empty() {
+                visit(member.group, samples)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Produces a tile with a column for each window and a row for each group that has samples.
+pub struct Scan<'a> {
+    pub extracts: Vec<Extract<'a>>,
+    pub windows: Vec<Span>,
+    pub per_series: Option<SeriesFunction>,
+    pub kinds: Vec<StateKind>,
+}
+
+impl Scan<'_> {
+    pub fn detach(self) -> Scan<'static> {
+        let extracts = self.extracts.into_iter().map(Extract::detach).collect();
+        Scan { extracts, windows: self.windows, per_series: self.per_series, kinds: self.kinds }
+    }
+
+    pub fn series_windows(&self) -> usize {
+        self.extracts
+            .iter()
+            .map(|extract| extract.members.len())
+            .sum::<usize>()
+            .saturating_mul(self.windows.len())
+    }
+
+    pub fn reads_blocks(&self) -> bool {
+        self.extracts
+            .iter()
+            .any(|extract| !extract.blocks.is_empty() && !extract.members.is_empty())
+    }
+
+    pub fn run(&self, lane: Lane) -> Result<Tile, StorageError> {
+        // A finished quantile cannot merge, so the shards gather its values.
+        let mergeable = |kind: &StateKind| {
+            if matches!(kind, StateKind::Quantile(_)) { StateKind::Values } else { *kind }
+        };
+        let partial_kinds: Vec<_> = self.kinds.iter().map(mergeable).collect();
+        let extracts = self.extracts.iter().collect();
+        let partials = parallel::map(lane, self.series_windows(), extracts, |extract| {
+            self.fold(extract, &partial_kinds)
+        });
+
+        let mut partials = partials.into_iter();
+        let mut tile =
+            partials.next().unwrap_or_else(|| Ok(Tile::new(&partial_kinds, self.windows.len())))?;
+        for partial in partials {
+            tile.absorb(0, &partial?);
+        }
+        for (cells, kind) in tile.columns.iter_mut().zip(&self.kinds) {
+            if let StateKind::Quantile(q) = kind {
+                let mut finished = Vec::with_capacity(cells.len());
+                cells.finish(Statistic::Quantile(*q), &mut finished);
+                *cells = Cells::from_values(finished);
+            }
+        }
+        Ok(tile)
+    }
+
+    fn fold(&self, extract: &Extract<'_>, kinds: &[StateKind]) -> Result<Tile, StorageError> {
+        let mut tile = Tile::new(kinds, self.windows.len());
+        let (mut evaluator, mut live) = (Evaluator::default(), SamplesBuf::default());
+        let mut values = vec![ABSENT; self.windows.len()];
+        extract.visit(|group, samples| {
+            let row = tile.row_or_new(group);
+            if let Some(function) = self.per_series {
+                evaluator.evaluate(function, samples, &self.windows, &mut values);
+                tile.columns.iter_mut().for_each(|cells| cells.add_values(row, &values));
+            } else {
+                let samples = samples.live(&mut live);
+                tile.columns
+                    .iter_mut()
+                    .for_each(|cells| cells.add_samples(row, samples, &self.windows));
+            }
+            Ok::<_, StorageError>(())
+        })?;
+        Ok(tile)
+    }
+}

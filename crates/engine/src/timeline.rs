@@ -1,0 +1,61 @@
+//! A metric's own clock, and the horizons that trail it.
+
+use panewise_model::{Duration, Grid, Span, Spans, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// The horizons move only forward and only when a commit is applied, so replay moves them alike.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Timeline {
+    /// From the oldest sample ever stored to the newest.
+    pub data: Span,
+    /// The newest timestamp, but never past the wall clock.
+    pub clock: Timestamp,
+    /// What lies before this has outlived the retention, and counts as deleted.
+    pub expired_before: Timestamp,
+    /// Samples before this were dropped in favour of views. They still count.
+    pub dropped_before: Timestamp,
+    /// Where samples were refused for being too late.
+    pub incomplete: Spans,
+}
+
+impl Default for Timeline {
+    fn default() -> Self {
+        Self {
+            data: Span::EMPTY,
+            clock: Timestamp::MIN,
+            expired_before: Timestamp::MIN,
+            dropped_before: Timestamp::MIN,
+            incomplete: Spans::default(),
+        }
+    }
+}
+
+impl Timeline {
+    pub fn advance(&mut self, written: Span, wall_clock: Timestamp, retention: Duration) {
+        self.data = self.data.hull(written);
+        self.clock = self.clock.max(self.data.last().min(wall_clock));
+        self.expired_before = self.expired_before.max(self.clock - retention);
+        self.incomplete.remove(Span::before(self.expired_before));
+    }
+
+    /// Marks the whole second, which bounds how many spans a stream of refusals can make.
+    pub fn mark_incomplete(&mut self, time: Timestamp) {
+        let seconds = Grid::new(Duration::from_secs(1), Duration::TICK);
+        self.incomplete.insert(seconds.span(seconds.slots_touching(Span::inclusive(time, time))));
+    }
+
+    /// Where samples that count may lie.
+    pub fn retained(&self) -> Span {
+        self.data.intersect(Span::since(self.expired_before))
+    }
+
+    /// The part of [`Self::retained`] whose samples can still be read.
+    pub fn raw(&self) -> Span {
+        self.retained().intersect(Span::since(self.dropped_before))
+    }
+
+    /// The part of [`Self::retained`] that only views know.
+    pub fn dropped(&self) -> Span {
+        self.retained().intersect(Span::before(self.dropped_before))
+    }
+}

@@ -1,0 +1,92 @@
+//! A view with its groups and cells, and how a commit outdates them.
+
+use panewise_model::{Duration, Layout, Span, Spans, Timestamp, View};
+use parking_lot::RwLock;
+
+use super::groups::Groups;
+use super::store::Store;
+use crate::index::LabelIndex;
+use crate::raw::shard::Changes;
+use crate::state::RawData;
+use crate::timeline::Timeline;
+
+pub struct KeptView {
+    pub definition: View,
+    /// Set once no plan wants the view: the time before which raw data had been dropped by then.
+    pub retired_at: Option<Timestamp>,
+    pub groups: Groups,
+    /// Has its own lock, so that upkeep needs only read access to the raw data.
+    pub store: RwLock<Store>,
+}
+
+impl KeptView {
+    pub fn new(definition: View, raw: RawData<'_>) -> Self {
+        let groups = Groups::new(&definition, LabelIndex::default(), raw);
+        let store = RwLock::new(Store::new(definition.layout, raw.timeline.data));
+        Self { definition, retired_at: None, groups, store }
+    }
+
+    /// The length of one slot's window.
+    pub fn reach(&self) -> Duration {
+        self.definition.layout.window(0).length()
+    }
+
+    /// How far behind the clock the window of the newest due slot can start.
+    pub fn recent_reach(&self) -> Duration {
+        match self.definition.layout {
+            Layout::Panes { width, .. } => width * 2,
+            Layout::Steps { grid, window, .. } => window + grid.step().min(window),
+        }
+    }
+
+    /// A slot is due once the clock has reached the end of its window.
+    pub fn first_undue_slot(&self, clock: Timestamp) -> i64 {
+        self.definition.layout.slots_reading(Span::since(clock + Duration::TICK)).start
+    }
+
+    /// Where the window of the newest due slot ends.
+    pub fn due_data_end(&self, clock: Timestamp) -> Timestamp {
+        self.definition.layout.window(self.first_undue_slot(clock) - 1).end
+    }
+
+    /// A retired view is kept up until the data that only it holds has expired.
+    pub fn is_needed(&self, timeline: &Timeline) -> bool {
+        self.retired_at.is_none_or(|dropped_before| {
+            let only_copy = timeline.retained().intersect(Span::before(dropped_before));
+            !only_copy.is_empty()
+        })
+    }
+
+    /// Takes each shard's changes, before the metric's clock moves.
+    pub fn note(&mut self, raw: RawData<'_>, written: Span, changes: &[&Changes]) {
+        let (view, undue) = (&self.definition, self.first_undue_slot(raw.timeline.clock));
+        let store = self.store.get_mut();
+        let slots = view.layout.slots_reading(written);
+        store.mark_missing(slots.start.max(undue)..slots.end);
+
+        let mut late = Spans::default();
+        let mut previous = Span::EMPTY;
+        for (shard, (changes, partition)) in changes.iter().zip(raw.partitions()).enumerate() {
+            let created =
+                changes.created.iter().filter_map(|id| Some((*id, partition.index.get(*id)?)));
+            self.groups.admit(
+                view,
+                shard,
+                created.filter(|(_, labels)| view.filter.accepts(labels)),
+            );
+            for (series, span) in &changes.late {
+                if let Some(group) = self.groups.group_of(shard, *series) {
+                    store.dirty_groups.insert(group);
+                    // The series of one scrape share their timestamp.
+                    if std::mem::replace(&mut previous, *span) != *span {
+                        late.insert(*span);
+                    }
+                }
+            }
+        }
+        for span in late.within(Span::ALL) {
+            let slots = view.layout.slots_reading(span);
+            store.mark_dirty(slots.start..slots.end.min(undue));
+        }
+    }
+}

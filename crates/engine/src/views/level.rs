@@ -1,0 +1,114 @@
+//! A view's tiles on one grid, each in memory, on disk or both.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use panewise_model::{Coverage, Grid, StateKind};
+
+use super::tile::Tile;
+use crate::StorageError;
+use crate::disk::pack::Blob;
+use crate::index::Id;
+
+pub const TILE_SLOTS: i64 = 32;
+
+/// The number of the tile that holds a slot, and the slot's position in it.
+pub fn locate(slot: i64) -> (i64, usize) {
+    (slot.div_euclid(TILE_SLOTS), slot.rem_euclid(TILE_SLOTS) as usize)
+}
+
+/// Readers share a page, and a write copies it if they still do.
+#[derive(Clone, Default)]
+pub struct Page {
+    tile: OnceLock<Arc<Tile>>,
+    /// Its copy on disk, while that is current.
+    pub saved: Option<Blob>,
+    heap_bytes: OnceLock<usize>,
+}
+
+impl Page {
+    pub fn on_disk(blob: Blob) -> Self {
+        Self { saved: Some(blob), ..Self::default() }
+    }
+
+    /// Loads it if need be; it then stays in memory until it is spilled.
+    pub fn tile(&self, kinds: &[StateKind]) -> Result<&Arc<Tile>, StorageError> {
+        if let Some(tile) = self.tile.get() {
+            return Ok(tile);
+        }
+        let tile = match &self.saved {
+            Some(blob) => Tile::decode(kinds, TILE_SLOTS as usize, blob.bytes()?)
+                .ok_or_else(|| blob.damaged())?,
+            None => Tile::new(kinds, TILE_SLOTS as usize),
+        };
+        Ok(self.tile.get_or_init(|| Arc::new(tile)))
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.tile.get().map_or(0, |tile| *self.heap_bytes.get_or_init(|| tile.heap_bytes()))
+    }
+}
+
+pub struct Level {
+    pub grid: Grid,
+    pub coverage: Coverage,
+    /// By tile number. A complete slot without a page is empty.
+    pub pages: BTreeMap<i64, Arc<Page>>,
+}
+
+impl Level {
+    /// The pages that hold some of `slots`, with the positions of those slots in each.
+    pub fn pages_of(
+        &self,
+        slots: Range<i64>,
+    ) -> impl Iterator<Item = (i64, &Arc<Page>, Range<usize>)> {
+        let numbers = if slots.is_empty() {
+            0..0
+        } else {
+            locate(slots.start).0..locate(slots.end - 1).0 + 1
+        };
+        self.pages.range(numbers).map(move |(number, page)| {
+            let position = |slot: i64| (slot - number * TILE_SLOTS).clamp(0, TILE_SLOTS) as usize;
+            (*number, page, position(slots.start)..position(slots.end))
+        })
+    }
+
+    /// Replaces the `chosen` groups' cells in slots of one tile with `fresh`, and marks them complete.
+    pub fn replace(
+        &mut self,
+        kinds: &[StateKind],
+        slots: Range<i64>,
+        chosen: impl Fn(Id) -> bool,
+        fresh: &Tile,
+    ) -> Result<(), StorageError> {
+        let (number, first) = locate(slots.start);
+        if !fresh.is_empty() || self.pages.contains_key(&number) {
+            let page = self.pages.entry(number).or_default();
+            let mut tile = Arc::clone(page.tile(kinds)?);
+            // Dropping the old page leaves the tile unshared, unless a reader holds it.
+            *page = Arc::default();
+            let edited = Arc::make_mut(&mut tile);
+            edited.clear(first..first + (slots.end - slots.start) as usize, chosen);
+            edited.absorb(first, fresh);
+            page.tile.get_or_init(|| tile);
+        }
+        self.coverage.mark_complete(self.grid.span(slots));
+        Ok(())
+    }
+
+    /// Merges `slots` into a tile of one slot.
+    pub fn reduce(&self, kinds: &[StateKind], slots: Range<i64>) -> Result<Tile, StorageError> {
+        let mut reduced = Tile::new(kinds, 1);
+        for (_, page, positions) in self.pages_of(slots) {
+            let tile = page.tile(kinds)?;
+            for (group, row) in tile.rows() {
+                let target = reduced.row_or_new(group);
+                for (cells, from) in reduced.columns.iter_mut().zip(&tile.columns) {
+                    cells.reduce(target, from, row + positions.start..row + positions.end);
+                }
+            }
+        }
+        Ok(reduced)
+    }
+}

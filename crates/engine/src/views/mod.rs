@@ -1,0 +1,8 @@
+//! A view as the engine keeps it: its groups, its tiles, and the work that keeps them current.
+
+pub mod groups;
+pub mod kept;
+pub mod level;
+pub mod store;
+pub mod tile;
+pub mod upkeep;

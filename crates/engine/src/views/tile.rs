@@ -1,0 +1,112 @@
+//! A rectangle of states: some groups by some slots.
+
+use std::ops::Range;
+
+use indexmap::IndexSet;
+use panewise_model::StateKind;
+use panewise_summary::Cells;
+
+use crate::index::Id;
+
+/// Each group's slots lie side by side, so reading a group runs along memory and a new group is
+/// appended.
+#[derive(Clone)]
+pub struct Tile {
+    width: usize,
+    rows: IndexSet<Id, foldhash::fast::RandomState>,
+    /// One for each of the view's states.
+    pub columns: Vec<Cells>,
+}
+
+impl Tile {
+    pub fn new(kinds: &[StateKind], width: usize) -> Self {
+        Self {
+            width,
+            rows: IndexSet::default(),
+            columns: kinds.iter().map(|kind| Cells::new(*kind, 0)).collect(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// Each group, and the position of its first cell.
+    pub fn rows(&self) -> impl Iterator<Item = (Id, usize)> {
+        self.rows.iter().enumerate().map(|(row, group)| (*group, row * self.width))
+    }
+
+    /// The position of the group's first cell.
+    #[inline]
+    pub fn row(&self, group: Id) -> Option<usize> {
+        self.rows.get_index_of(&group).map(|row| row * self.width)
+    }
+
+    #[inline]
+    pub fn row_or_new(&mut self, group: Id) -> usize {
+        let (row, is_new) = self.rows.insert_full(group);
+        if is_new {
+            self.fit_rows();
+        }
+        row * self.width
+    }
+
+    fn fit_rows(&mut self) {
+        self.columns.iter_mut().for_each(|cells| cells.resize(self.rows.len() * self.width));
+    }
+
+    /// Merges `source` in, with its first slot at `slot`.
+    pub fn absorb(&mut self, slot: usize, source: &Self) {
+        let rows: Vec<_> =
+            source.rows.iter().map(|group| self.rows.insert_full(*group).0).collect();
+        self.fit_rows();
+        for (cells, from) in self.columns.iter_mut().zip(&source.columns) {
+            for (row, (_, start)) in rows.iter().zip(source.rows()) {
+                cells.merge(row * self.width + slot, from, start..start + source.width);
+            }
+        }
+    }
+
+    /// Empties some slots of the groups that pass `chosen`.
+    pub fn clear(&mut self, slots: Range<usize>, chosen: impl Fn(Id) -> bool) {
+        for (row, _) in self.rows.iter().enumerate().filter(|(_, group)| chosen(**group)) {
+            let start = row * self.width;
+            self.columns
+                .iter_mut()
+                .for_each(|cells| cells.clear(start + slots.start..start + slots.end));
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.rows.capacity() * 24 + self.columns.iter().map(Cells::heap_bytes).sum::<usize>()
+    }
+
+    /// The groups, then each column, every one after its length in bytes.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let mut section = |write: &dyn Fn(&mut Vec<u8>)| {
+            let start = bytes.len() + 8;
+            bytes.resize(start, 0);
+            write(&mut bytes);
+            let length = (bytes.len() - start) as u64;
+            bytes[start - 8..start].copy_from_slice(&length.to_le_bytes());
+        };
+        section(&|bytes| bytes.extend(self.rows.iter().flat_map(|group| group.to_le_bytes())));
+        self.columns.iter().for_each(|cells| section(&|bytes| cells.encode(bytes)));
+        bytes
+    }
+
+    pub fn decode(kinds: &[StateKind], width: usize, mut bytes: &[u8]) -> Option<Self> {
+        let mut section = || {
+            let length = u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?);
+            bytes.split_off(..usize::try_from(length).ok()?)
+        };
+        let rows: IndexSet<_, _> =
+            section()?.as_chunks().0.iter().map(|group| Id::from_le_bytes(*group)).collect();
+        let column = |kind: &StateKind| {
+            Cells::decode(*kind, section()?).ok().filter(|cells| cells.len() == rows.len() * width)
+        };
+        let columns = kinds.iter().map(column).collect::<Option<_>>()?;
+        Some(Self { width, rows, columns })
+    }
+}
