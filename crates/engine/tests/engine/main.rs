@@ -1,0 +1,9 @@
+//! The engine through its public interface.
+
+mod concurrency;
+mod durability;
+mod plain;
+mod rig;
+mod simulation;
+mod summaries_only;
+mod writes;
