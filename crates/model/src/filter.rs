@@ -45,17 +45,21 @@ impl Test {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Predicate {
     Key(Key, Test),
-    /// Canonical text that only its front end can evaluate, matched by equality.
-    Opaque(String),
+    /// An expression that only its front end can evaluate, matched by equality, and its columns.
+    Opaque {
+        expression: Key,
+        reads: BTreeSet<Key>,
+    },
 }
 
 impl Predicate {
-    /// The key that decides the predicate, if the model can tell.
-    pub fn key(&self) -> Option<&Key> {
-        match self {
-            Self::Key(key, _) => Some(key),
-            Self::Opaque(_) => None,
-        }
+    /// The keys that decide the predicate.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        let (one, several) = match self {
+            Self::Key(key, _) => (Some(key), None),
+            Self::Opaque { reads, .. } => (None, Some(reads)),
+        };
+        one.into_iter().chain(several.into_iter().flatten())
     }
 }
 
@@ -66,7 +70,7 @@ impl fmt::Display for Predicate {
             Self::Key(key, Test::Differs(value)) => write!(f, "{key}!={value:?}"),
             Self::Key(key, Test::Matches(pattern)) => write!(f, "{key}=~{:?}", pattern.text()),
             Self::Key(key, Test::Mismatches(pattern)) => write!(f, "{key}!~{:?}", pattern.text()),
-            Self::Opaque(text) => f.write_str(text),
+            Self::Opaque { expression, .. } => expression.fmt(f),
         }
     }
 }
@@ -84,7 +88,7 @@ impl Filter {
     pub fn tests(&self) -> impl Iterator<Item = (&Key, &Test)> {
         self.0.iter().filter_map(|predicate| match predicate {
             Predicate::Key(key, test) => Some((key, test)),
-            Predicate::Opaque(_) => None,
+            Predicate::Opaque { .. } => None,
         })
     }
 
@@ -112,7 +116,7 @@ impl FromIterator<Predicate> for Filter {
     fn from_iter<I: IntoIterator<Item = Predicate>>(predicates: I) -> Self {
         let canonical = |predicate| match predicate {
             Predicate::Key(key, test) => Some(Predicate::Key(key, test.canonical()?)),
-            opaque @ Predicate::Opaque(_) => Some(opaque),
+            opaque @ Predicate::Opaque { .. } => Some(opaque),
         };
         Self(predicates.into_iter().filter_map(canonical).collect())
     }

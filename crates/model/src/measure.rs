@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Key;
+use crate::{Key, sketch};
 
 /// A float compared by its bits, so that it can be part of an identity.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -45,10 +45,28 @@ pub enum Statistic {
     StdDev,
     /// Interpolated between the two nearest ranks.
     Quantile(Real),
+    /// Exact, over integers and unscaled decimals.
+    IntegerSum,
+    /// Over a column of any type, in SQL's order: NaN is above every number.
+    Least,
+    Greatest,
+    /// The value in the row with the earliest time; of several such rows, the least value.
+    Earliest(Nulls),
+    /// The value in the row with the latest time; of several such rows, the greatest value.
+    Newest(Nulls),
+    /// How many different values there are.
+    Distinct,
+}
+
+/// Whether a row whose value is NULL can be the earliest or newest. Other statistics skip it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Nulls {
+    Skipped,
+    Respected,
 }
 
 impl Statistic {
-    /// The smallest mergeable state that yields it.
+    /// The smallest mergeable state that yields it exactly.
     pub fn state(self) -> StateKind {
         match self {
             Self::Value => StateKind::Value,
@@ -58,6 +76,12 @@ impl Statistic {
             Self::Max => StateKind::Max,
             Self::Variance | Self::StdDev => StateKind::Moments,
             Self::Quantile(_) => StateKind::Values,
+            Self::IntegerSum => StateKind::IntegerSum,
+            Self::Least => StateKind::Least,
+            Self::Greatest => StateKind::Greatest,
+            Self::Earliest(nulls) => StateKind::Earliest(nulls),
+            Self::Newest(nulls) => StateKind::Newest(nulls),
+            Self::Distinct => StateKind::Distinct,
         }
     }
 }
@@ -129,12 +153,45 @@ pub enum Accuracy {
     },
 }
 
+impl Accuracy {
+    /// What a function that is approximate by definition gets, unless its query says otherwise.
+    pub fn default_for(statistic: Statistic) -> Self {
+        match statistic {
+            Statistic::Quantile(_) => {
+                Self::Relative { error: 0.01.into(), failure_probability: None }
+            }
+            Statistic::Distinct => Self::Relative {
+                error: 0.02.into(),
+                failure_probability: Some(sketch::FAILURE_PROBABILITY.into()),
+            },
+            _ => Self::Exact,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Measure {
     pub statistic: Statistic,
     /// The column or expression that is measured; `None` for a sample's value or a whole row.
     pub input: Option<Key>,
     pub accuracy: Accuracy,
+}
+
+impl Measure {
+    /// The smallest mergeable state that meets its accuracy.
+    pub fn state(&self) -> StateKind {
+        let Accuracy::Relative { error, failure_probability } = self.accuracy else {
+            return self.statistic.state();
+        };
+        let sketch = match self.statistic {
+            Statistic::Quantile(_) => sketch::quantiles_within(error.get()),
+            Statistic::Distinct => {
+                sketch::distinct_within(error.get(), failure_probability.map(Real::get))
+            }
+            _ => None,
+        };
+        sketch.unwrap_or(self.statistic.state())
+    }
 }
 
 impl From<Statistic> for Measure {
@@ -160,9 +217,38 @@ pub enum StateKind {
     Quantile(Real),
     /// First and last sample, count and reset correction. Merges only within a series, in time order.
     Counter,
+    IntegerSum,
+    Least,
+    Greatest,
+    Earliest(Nulls),
+    Newest(Nulls),
+    /// Every different value.
+    Distinct,
+    /// Every quantile, within a relative error.
+    DdSketch {
+        error: Real,
+    },
+    /// A distinct count, from 2^`precision` registers.
+    HyperLogLog {
+        precision: u8,
+    },
 }
 
 impl StateKind {
+    /// Whether it yields the measure's statistic within its accuracy.
+    pub fn meets(self, measure: &Measure) -> bool {
+        match (self, measure.state()) {
+            (Self::DdSketch { error }, Self::DdSketch { error: allowed }) => {
+                error.get() <= allowed.get()
+            }
+            (Self::HyperLogLog { precision }, Self::HyperLogLog { precision: needed }) => {
+                precision >= needed
+            }
+            _ => self.yields(measure.statistic),
+        }
+    }
+
+    /// Whether it yields the statistic exactly.
     pub fn yields(self, statistic: Statistic) -> bool {
         match (self, statistic) {
             (Self::Quantile(kept), Statistic::Quantile(wanted)) => kept == wanted,
@@ -174,7 +260,12 @@ impl StateKind {
 
 impl fmt::Display for StateKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        match self {
+            Self::IntegerSum => f.write_str("integer sum"),
+            Self::DdSketch { error } => write!(f, "DDSketch ({error:?})"),
+            Self::HyperLogLog { precision } => write!(f, "HyperLogLog (2^{precision})"),
+            _ => f.write_str(&format!("{self:?}").to_lowercase()),
+        }
     }
 }
 

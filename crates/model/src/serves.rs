@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::{
-    Aggregation, Bound, Bucket, Duration, Filter, Grid, Keys, Layout, Measure, Schedule,
+    Aggregation, Bound, Bucket, Duration, Filter, Grid, Keys, Layout, Measure, Predicate, Schedule,
     SeriesFunction, State, StateKind, View,
 };
 
@@ -76,7 +76,7 @@ pub fn serves(
     let residual = aggregation.filter.after(&view.filter).ok_or(Reason::FilterTooNarrow)?;
     require(view.keys.rolls_up_to(&aggregation.keys), Reason::KeysTooCoarse)?;
     let on_keys =
-        residual.predicates().all(|p| p.key().is_some_and(|key| view.keys.keeps(key.as_str())));
+        residual.predicates().flat_map(Predicate::keys).all(|key| view.keys.keeps(key.as_str()));
     require(on_keys, Reason::FilterOffKeys)?;
 
     let measures = aggregation.measures.iter();
@@ -138,7 +138,7 @@ fn step_state(view: &View, measure: &Measure, merges: bool) -> Result<usize, Rea
     let yields = |kind| match kind {
         StateKind::Value => per_series_values,
         StateKind::Counter => false,
-        _ => kind.yields(measure.statistic),
+        _ => kind.meets(measure),
     };
     find_state(view, measure, yields).ok_or(Reason::StateMissing)?;
     let usable = |kind| yields(kind) && !(merges && matches!(kind, StateKind::Quantile(_)));
@@ -153,7 +153,7 @@ fn pane_state(
     let merges = |kind| !matches!(kind, StateKind::Value | StateKind::Quantile(_));
     let position = match per_series {
         None => find_state(view, measure, |kind| {
-            merges(kind) && kind != StateKind::Counter && kind.yields(measure.statistic)
+            merges(kind) && kind != StateKind::Counter && kind.meets(measure)
         }),
         Some(function) => {
             let needed = function.pane_state().ok_or(Reason::FunctionNeedsSamples)?;
