@@ -75,6 +75,7 @@ pub enum SeriesFunction {
     Latest,
     /// The time of [`Self::Latest`], in seconds.
     LatestTime,
+    First,
     Last,
     OverTime(Statistic),
     Rate,

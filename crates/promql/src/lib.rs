@@ -1,1 +1,25 @@
+//! The PromQL front end.
+//!
+//! A query is parsed (`syntax`) and cut once (`lower`) into aggregations that the engine answers
+//! and a remainder (`tree`). Each request reads all its leaves from one snapshot, runs the
+//! remainder over whole rows of steps (`eval`), and writes the reply from those rows.
 
+mod cache;
+mod error;
+mod eval;
+mod json;
+mod lower;
+mod matrix;
+mod number;
+mod query;
+mod reply;
+mod syntax;
+mod timeline;
+mod tree;
+
+pub use cache::QueryCache;
+pub use error::{Error, Failure, Invalid};
+pub use json::write_labels_json;
+pub use lower::parse_selector;
+pub use query::Query;
+pub use reply::Reply;

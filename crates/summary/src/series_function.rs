@@ -33,6 +33,7 @@ impl Evaluator {
             F::Latest | F::Last => {
                 each.map(|inside, _| inside.values.last().copied().unwrap_or(ABSENT))
             }
+            F::First => each.map(|inside, _| inside.values.first().copied().unwrap_or(ABSENT)),
             F::LatestTime => each.map(|inside, _| match inside.iter().next_back() {
                 Some((time, value)) if !is_absent(value) => time.secs_f64(),
                 _ => ABSENT,

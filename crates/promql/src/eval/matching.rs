@@ -1,0 +1,138 @@
+//! Operators between two vectors.
+//!
+//! Series are paired once, by their labels. Whether a pairing is ambiguous is decided at each
+//! step, since a series that ends may be followed by another that matches the same way.
+
+use std::ops::Range;
+
+use panewise_model::{Keys, Labels, METRIC_NAME};
+use panewise_summary::{ABSENT, is_absent};
+
+use super::Evaluated;
+use crate::Failure;
+use crate::matrix::{Groups, Matrix, check_size};
+use crate::tree::{Matching, Operator, SetOperator, Side};
+
+impl Matching {
+    pub(super) fn apply(&self, left: &Matrix, right: &Matrix) -> Evaluated {
+        let many_is_right = matches!(self.group, Some((Side::Right, _)));
+        let (many, one) = if many_is_right { (right, left) } else { (left, right) };
+        let partners = one.groups(&self.on);
+        check_unique(one, &partners, many, if many_is_right { "left" } else { "right" })?;
+
+        // One row for each pair, holding its left values and, beside them, its right ones.
+        let mut pairs = Matrix::with_capacity(many.labels.len(), many.width)?;
+        let mut right_rows = Vec::new();
+        let mut pairs_of_group = vec![Vec::new(); partners.len()];
+        let extents: Vec<_> = one.rows().map(extent).collect();
+        let mut buffer = String::new();
+        for (labels, row) in many.labels.iter().zip(many.rows()) {
+            let found = partners.get_full(&self.on.project(labels, &mut buffer));
+            let Some((group, _, candidates)) = found else { continue };
+            for &partner in candidates {
+                let other = one.row(partner);
+                let meet = |step: usize| !is_absent(row[step]) && !is_absent(other[step]);
+                if !extents[partner].clone().any(meet) {
+                    continue;
+                }
+                let (left, right) = if many_is_right { (other, row) } else { (row, other) };
+                pairs_of_group[group].push(right_rows.len());
+                right_rows.push(right);
+                let out = pairs.push(self.result_labels(labels, &one.labels[partner]))?;
+                for ((out, left), right) in out.iter_mut().zip(left).zip(right) {
+                    *out = if is_absent(*right) { ABSENT } else { *left };
+                }
+            }
+        }
+
+        self.check_unambiguous(&pairs, &pairs_of_group)?;
+        pairs.rows_mut().zip(right_rows).for_each(|(left, right)| self.operator.apply(left, right));
+        let pairs = pairs.merge_equal_labels()?;
+        if matches!(self.operator, Operator::Test(_)) { pairs.without_name() } else { Ok(pairs) }
+    }
+
+    fn result_labels(&self, many: &Labels, one: &Labels) -> Labels {
+        let compares = matches!(self.operator, Operator::Filter(_) | Operator::Test(_));
+        let kept = |name: &str| match (&self.group, &self.on) {
+            _ if name == METRIC_NAME && !compares => false,
+            (None, Keys::Without(ignored)) => !ignored.contains(name),
+            (None, on) => on.keeps(name),
+            (Some(_), _) => true,
+        };
+        match &self.group {
+            Some((_, taken)) if !taken.is_empty() => {
+                let taken = taken.iter().map(|key| (key.as_str(), one.get(key.as_str())));
+                Labels::from_pairs(many.iter().filter(|(name, _)| kept(name)).chain(taken))
+            }
+            _ => many.retain(kept),
+        }
+    }
+
+    /// Comparisons have not yet filtered the pairs, so that the error does not depend on values.
+    fn check_unambiguous(&self, pairs: &Matrix, of_group: &[Vec<usize>]) -> Result<(), Failure> {
+        let overlap = |rows: &Vec<usize>| pairs.overlap(rows, |_| true).is_some();
+        match self.group {
+            None if of_group.iter().any(overlap) => Err(Failure::ManyToOne),
+            Some(_) if pairs.groups(&Keys::Series).values().any(overlap) => {
+                Err(Failure::AmbiguousGrouping)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The "one" side may repeat a group only at steps where the other side is wholly empty.
+fn check_unique(
+    one: &Matrix,
+    groups: &Groups,
+    many: &Matrix,
+    side: &'static str,
+) -> Result<(), Failure> {
+    if groups.len() == one.labels.len() {
+        return Ok(());
+    }
+    let present = many.presence(0..many.labels.len());
+    for (group, rows) in groups {
+        if let Some(rows) = one.overlap(rows, |step| present[step]) {
+            let [first, second] = rows.map(|row| one.labels[row].clone());
+            return Err(Failure::ManyToMany { group: group.clone(), side, first, second });
+        }
+    }
+    Ok(())
+}
+
+/// The steps from a row's first value to its last.
+fn extent(row: &[f64]) -> Range<usize> {
+    let start = row.iter().position(|value| !is_absent(*value)).unwrap_or(0);
+    start..row.iter().rposition(|value| !is_absent(*value)).map_or(0, |last| last + 1)
+}
+
+impl SetOperator {
+    pub(super) fn apply(self, on: &Keys, mut left: Matrix, mut right: Matrix) -> Evaluated {
+        match self {
+            Self::And => keep_where(&mut left, on, &right, true),
+            Self::Unless => keep_where(&mut left, on, &right, false),
+            Self::Or => {
+                keep_where(&mut right, on, &left, false);
+                check_size(left.labels.len() + right.labels.len(), left.width)?;
+                left.labels.append(&mut right.labels);
+                left.values.append(&mut right.values);
+                return left.merge_equal_labels();
+            }
+        }
+        Ok(left)
+    }
+}
+
+/// Keeps the values that have a match in `other` at their step, or those that have none.
+fn keep_where(matrix: &mut Matrix, on: &Keys, other: &Matrix, matched: bool) {
+    let partners = other.groups(on);
+    for (group, rows) in matrix.groups(on) {
+        let present = other.presence(partners.get(&group).into_iter().flatten().copied());
+        for row in rows {
+            for (value, present) in matrix.row_mut(row).iter_mut().zip(&present) {
+                *value = if *present == matched { *value } else { ABSENT };
+            }
+        }
+    }
+}

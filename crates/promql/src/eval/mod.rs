@@ -1,0 +1,127 @@
+//! Runs the remainder of a query. Labels are resolved once a series, and loops run along rows.
+
+mod aggregate;
+mod fetch;
+mod histogram;
+mod matching;
+mod operator;
+mod pointwise;
+mod range;
+mod rank;
+mod relabel;
+
+use panewise_model::{Labels, Steps};
+use panewise_summary::{ABSENT, SamplesBuf, is_absent};
+
+use crate::Failure;
+use crate::matrix::Matrix;
+use crate::timeline::At;
+use crate::tree::{Scalar, Vector};
+use fetch::Fetched;
+
+type Evaluated = Result<Matrix, Failure>;
+
+/// One request, with all that it read from the engine.
+pub struct Evaluation {
+    request: Steps,
+    leaves: Vec<Fetched<(Vec<Labels>, Vec<f64>)>>,
+    selections: Vec<Fetched<Vec<(Labels, SamplesBuf)>>>,
+}
+
+impl Evaluation {
+    pub fn vector(&mut self, vector: &Vector, steps: Steps) -> Evaluated {
+        match vector {
+            Vector::Leaf(position) => {
+                let (labels, values) = self.leaves[*position].take();
+                Ok(Matrix { labels, values, width: steps.count })
+            }
+            Vector::FromScalar(scalar) => self.scalar(scalar, steps).map(Matrix::unlabelled),
+            Vector::Pinned(at, input) => self.pinned(*at, input, steps),
+            Vector::WithoutName(input) => self.vector(input, steps).and_then(Matrix::without_name),
+            Vector::Ones(input) => self.vector(input, steps).map(ones),
+            Vector::Pointwise(function, input) => {
+                self.vector(input, steps).and_then(|input| self.pointwise(function, input, steps))
+            }
+            Vector::OverRange(function, range) => self.over_range(function, range, steps),
+            Vector::Aggregate(aggregator, keys, input) => self
+                .vector(input, steps)
+                .and_then(|input| self.aggregate(aggregator, keys, &input, steps)),
+            Vector::WithScalar { operator, vector, scalar, scalar_side } => {
+                self.vector(vector, steps).and_then(|vector| {
+                    operator.with_scalar(vector, &self.scalar(scalar, steps)?, *scalar_side)
+                })
+            }
+            Vector::Matched(matching, left, right) => {
+                self.both(left, right, steps, |left, right| matching.apply(&left, &right))
+            }
+            Vector::Set(operator, on, left, right) => {
+                self.both(left, right, steps, |left, right| operator.apply(on, left, right))
+            }
+            Vector::Histogram(estimate, input) => {
+                self.vector(input, steps).and_then(|input| self.histogram(estimate, input, steps))
+            }
+            Vector::Relabel(relabel, input) => {
+                self.vector(input, steps).and_then(|input| relabel.apply(input))
+            }
+            Vector::Sort(order, input) => self.vector(input, steps).map(|input| order.sort(input)),
+            Vector::Absent(labels, input) => {
+                self.vector(input, steps).map(|input| absent(labels, &input))
+            }
+        }
+    }
+
+    /// One value for each step, none of them absent.
+    pub fn scalar(&mut self, scalar: &Scalar, steps: Steps) -> Result<Vec<f64>, Failure> {
+        Ok(match scalar {
+            Scalar::Constant(value) => vec![*value; steps.count],
+            Scalar::Time => steps.times().map(|time| time.secs_f64()).collect(),
+            Scalar::Only(input) => only(&self.vector(input, steps)?),
+            Scalar::Binary(operator, left, right) => {
+                let mut values = self.scalar(left, steps)?;
+                operator.apply(&mut values, &self.scalar(right, steps)?);
+                values
+            }
+        })
+    }
+
+    fn both(
+        &mut self,
+        left: &Vector,
+        right: &Vector,
+        steps: Steps,
+        combine: impl FnOnce(Matrix, Matrix) -> Evaluated,
+    ) -> Evaluated {
+        combine(self.vector(left, steps)?, self.vector(right, steps)?)
+    }
+
+    fn pinned(&mut self, at: At, input: &Vector, steps: Steps) -> Evaluated {
+        let once = self.vector(input, Steps::at(at.time(self.request)))?;
+        let mut repeated = Matrix::with_capacity(once.labels.len(), steps.count)?;
+        for (labels, value) in once.labels.into_iter().zip(once.values) {
+            repeated.push(labels)?.fill(value);
+        }
+        Ok(repeated)
+    }
+}
+
+fn ones(mut matrix: Matrix) -> Matrix {
+    matrix.map(|_, _| 1.0);
+    matrix
+}
+
+fn absent(labels: &Labels, input: &Matrix) -> Matrix {
+    let present = input.presence(0..input.labels.len());
+    let values = present.iter().map(|present| if *present { ABSENT } else { 1.0 }).collect();
+    Matrix { labels: vec![labels.clone()], values, width: input.width }
+}
+
+/// At each step the one value there is, or NaN if there are none or several.
+fn only(input: &Matrix) -> Vec<f64> {
+    let mut found = vec![ABSENT; input.width];
+    for row in input.rows() {
+        for (found, value) in found.iter_mut().zip(row).filter(|(_, value)| !is_absent(**value)) {
+            *found = if is_absent(*found) { *value } else { f64::NAN };
+        }
+    }
+    found.into_iter().map(|value| if is_absent(value) { f64::NAN } else { value }).collect()
+}
