@@ -59,16 +59,12 @@ impl State {
         } else {
             timeline.clock - self.settings.lateness
         };
-        // Half the range of timestamps, so that no window around a sample leaves it.
-        let earliest = Timestamp::from_micros(Timestamp::MIN.micros() / 2);
         Admission {
             metric: id,
-            allowed: Span::inclusive(
-                timeline.expired_before.max(earliest),
-                wall_clock + MOST_AHEAD,
-            ),
-            open_from: tardy_before.max(timeline.dropped_before),
-            raw_from: timeline.dropped_before,
+            allowed: Span::inclusive(timeline.expired_before, wall_clock + MOST_AHEAD)
+                .intersect(Timestamp::STORABLE),
+            open_from: tardy_before.max(timeline.not_retained.end),
+            raw_from: timeline.not_retained.end,
             late_before: metric
                 .views
                 .iter()
@@ -109,7 +105,7 @@ impl State {
         {
             Ok(()) => {
                 let timeline = &mut self.metrics[id].timeline;
-                timeline.dropped_before = timeline.dropped_before.max(head_start);
+                timeline.not_retained = timeline.not_retained.hull(Span::before(head_start));
             }
             Err(error) => tracing::error!("keeping samples that a view could not consume: {error}"),
         }

@@ -1,4 +1,4 @@
-//! Group commit: whoever gets the log writes every waiting batch with one sync, then applies them.
+//! Group commit: whoever gets the log writes all that is waiting with one sync, then applies it.
 
 use std::sync::mpsc::{SyncSender, sync_channel};
 
@@ -8,18 +8,23 @@ use parking_lot::RwLockWriteGuard;
 use serde::{Deserialize, Serialize};
 
 use crate::state::State;
-use crate::{Batch, Engine, Refusals, StorageError, WriteError};
+use crate::tables::change::Change;
+use crate::{Batch, Engine, Refusals, StorageError, TableError, WriteError};
 
-pub type Waiting = (Batch, SyncSender<Result<Refusals, StorageError>>);
+/// Writes that are not in the log yet, each with the way to its writer.
+#[derive(Default)]
+pub struct Waiting {
+    samples: Vec<(Batch, SyncSender<Result<Refusals, StorageError>>)>,
+    changes: Vec<(Change, SyncSender<Result<bool, TableError>>)>,
+}
 
 /// What the log holds of a commit: enough to apply it again with the same outcome.
 #[derive(Serialize, Deserialize)]
-enum Record<'a> {
-    RemoteWrites {
-        wall_clock: Timestamp,
-        #[serde(borrow)]
-        bodies: Vec<&'a serde_bytes::Bytes>,
-    },
+struct Record<'a> {
+    wall_clock: Timestamp,
+    #[serde(borrow)]
+    remote_writes: Vec<&'a serde_bytes::Bytes>,
+    changes: Vec<Change>,
 }
 
 impl Engine {
@@ -28,30 +33,45 @@ impl Engine {
         let mut refusals = std::mem::take(&mut batch.invalid);
         if !batch.entries.is_empty() {
             let (sender, outcome) = sync_channel(1);
-            self.waiting.lock().push((batch, sender));
+            self.waiting.lock().samples.push((batch, sender));
             self.commit_waiting();
             refusals.merge(outcome.recv().map_err(|_| StorageError::Interrupted)??);
         }
         if refusals.count() == 0 { Ok(()) } else { Err(WriteError::Refused(refusals)) }
     }
 
+    pub(crate) fn commit_change(&self, change: Change) -> Result<bool, TableError> {
+        let (sender, outcome) = sync_channel(1);
+        self.waiting.lock().changes.push((change, sender));
+        self.commit_waiting();
+        outcome.recv().map_err(|_| StorageError::Interrupted)?
+    }
+
     fn commit_waiting(&self) {
         let mut log = self.log.lock();
-        let (batches, senders): (Vec<_>, Vec<_>) = self.waiting.lock().drain(..).unzip();
-        if batches.is_empty() {
+        let waiting = std::mem::take(&mut *self.waiting.lock());
+        let (batches, batch_senders): (Vec<_>, Vec<_>) = waiting.samples.into_iter().unzip();
+        let (changes, change_senders): (Vec<_>, Vec<_>) = waiting.changes.into_iter().unzip();
+        if batches.is_empty() && changes.is_empty() {
             return;
         }
-        let wall_clock = self.now();
-        let bodies = batches.iter().map(|batch| serde_bytes::Bytes::new(&batch.body)).collect();
-        if let Err(error) = log.append(&Record::RemoteWrites { wall_clock, bodies }) {
-            return senders.iter().for_each(|sender| drop(sender.send(Err(error.clone()))));
+        let remote_writes =
+            batches.iter().map(|batch| serde_bytes::Bytes::new(&batch.body)).collect();
+        let record = Record { wall_clock: self.now(), remote_writes, changes };
+        if let Err(error) = log.append(&record) {
+            batch_senders.iter().for_each(|sender| drop(sender.send(Err(error.clone()))));
+            change_senders.iter().for_each(|sender| drop(sender.send(Err(error.clone().into()))));
+            return;
         }
         // Taken before the log is let go, so that commits apply in the log's order.
         let mut state = self.state.write();
         drop(log);
-        let applied = state.apply(&batches, wall_clock);
+        for (sender, change) in change_senders.iter().zip(record.changes) {
+            drop(sender.send(state.apply_change(change, record.wall_clock)));
+        }
+        let applied = state.apply(&batches, record.wall_clock);
         let state = RwLockWriteGuard::downgrade(state);
-        for (sender, refusals) in senders.iter().zip(applied.refusals) {
+        for (sender, refusals) in batch_senders.iter().zip(applied.refusals) {
             drop(sender.send(Ok(refusals)));
         }
         state.keep_up(&applied.metrics);
@@ -61,10 +81,13 @@ impl Engine {
 pub fn replay(state: &mut State, record: &[u8]) -> Result<(), StorageError> {
     let damaged =
         |cause: &dyn std::fmt::Display| StorageError::Damaged(format!("a log record: {cause}"));
-    let Record::RemoteWrites { wall_clock, bodies } =
+    let Record { wall_clock, remote_writes, changes } =
         postcard::from_bytes(record).map_err(|error| damaged(&error))?;
-    let batches = bodies.iter().map(|body| Batch::from_remote_write(Bytes::copy_from_slice(body)));
+    let batches =
+        remote_writes.iter().map(|body| Batch::from_remote_write(Bytes::copy_from_slice(body)));
     let batches = batches.collect::<Result<Vec<_>, _>>().map_err(|error| damaged(&error))?;
+    // What fails now failed then, and its writer was told.
+    changes.into_iter().for_each(|change| drop(state.apply_change(change, wall_clock)));
     let applied = state.apply(&batches, wall_clock);
     state.keep_up(&applied.metrics);
     Ok(())

@@ -11,7 +11,8 @@ use crate::commit::{self, Waiting};
 use crate::disk::directory::Directory;
 use crate::disk::log::Log;
 use crate::state::State;
-use crate::{Clock, Settings, StorageError};
+use crate::tables::expressions::ColumnsOnly;
+use crate::{Clock, Expressions, Settings, StorageError};
 
 /// Locks are taken in the order of these fields, and a view's own lock last.
 ///
@@ -20,7 +21,7 @@ pub struct Engine {
     /// Held by whatever removes or renumbers anything, and by work that pauses between locks.
     pub(crate) checkpoints: Mutex<Checkpoints>,
     pub(crate) log: Mutex<Log>,
-    pub(crate) waiting: Mutex<Vec<Waiting>>,
+    pub(crate) waiting: Mutex<Waiting>,
     /// A commit changes it under the write lock, so a reader sees all of a batch or none.
     pub(crate) state: RwLock<State>,
     pub(crate) directory: Directory,
@@ -34,9 +35,19 @@ impl Engine {
         settings: Settings,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, StorageError> {
+        Self::open_with(path, settings, clock, Arc::new(ColumnsOnly))
+    }
+
+    /// As [`Self::open`], for views of tables whose keys are not all plain columns.
+    pub fn open_with(
+        path: &Path,
+        settings: Settings,
+        clock: Arc<dyn Clock>,
+        expressions: Arc<dyn Expressions>,
+    ) -> Result<Self, StorageError> {
         let directory = Directory::lock(path)?;
         let (checkpoints, mut state, position) =
-            Checkpoints::restore(&directory, settings, clock.now())?;
+            Checkpoints::restore(&directory, State::new(settings, expressions), clock.now())?;
         // Under the settings of the time, which decided what was accepted.
         let log = Log::open(&directory, position, |record| commit::replay(&mut state, record))?;
         let settings = Settings { shards: state.settings.shards, ..settings };
@@ -60,8 +71,11 @@ impl Engine {
     /// A view that is left out stays for as long as it is the only copy of some data.
     pub fn set_views(&self, views: &[View]) -> Result<(), StorageError> {
         let mut checkpoints = self.checkpoints.lock();
-        let changed = self.state.write().set_views(views);
-        if changed { checkpoints.take(self) } else { Ok(()) }
+        if self.state.read().planned == views {
+            return Ok(());
+        }
+        self.state.write().set_views(views);
+        checkpoints.take(self)
     }
 
     /// Saves the state, so that the next start has nothing to replay.

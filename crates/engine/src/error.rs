@@ -4,7 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arrow::error::ArrowError;
 use panewise_model::{Span, Timestamp};
+use parquet::errors::ParquetError;
 
 use crate::Refusals;
 
@@ -20,6 +22,21 @@ pub enum StorageError {
     UnknownFormat { path: PathBuf, found: u32 },
     #[error("the write was interrupted, and may or may not be stored")]
     Interrupted,
+    /// Rows could not be decoded, encoded or evaluated.
+    #[error("{0}")]
+    Rows(String),
+}
+
+impl From<ArrowError> for StorageError {
+    fn from(error: ArrowError) -> Self {
+        Self::Rows(error.to_string())
+    }
+}
+
+impl From<ParquetError> for StorageError {
+    fn from(error: ParquetError) -> Self {
+        Self::Rows(error.to_string())
+    }
 }
 
 impl StorageError {
@@ -39,9 +56,21 @@ pub enum WriteError {
 }
 
 #[derive(Debug, thiserror::Error)]
+pub enum TableError {
+    #[error("table {0:?} already exists")]
+    Exists(String),
+    #[error("there is no table {0:?}")]
+    Unknown(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+}
+
+#[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     #[error(
-        "no view holds {what} at {time}, and the raw samples that it needs are not retained{}",
+        "no view holds {what} at {time}, and the raw data that it needs is not retained{}",
         list_nearest(nearest)
     )]
     Unanswerable { what: String, time: Timestamp, nearest: Vec<Timestamp> },
@@ -57,8 +86,29 @@ pub enum ReadError {
     TooLarge { limit: usize },
     #[error("{0}")]
     Unsupported(&'static str),
+    #[error("a sum has more than 38 digits")]
+    Overflow,
+    /// An expression failed on some row, or the table is gone.
+    #[error("{0}")]
+    Failed(String),
     #[error(transparent)]
     Storage(#[from] StorageError),
+}
+
+impl From<ArrowError> for ReadError {
+    fn from(error: ArrowError) -> Self {
+        Self::Failed(if let ArrowError::ComputeError(cause) = error {
+            cause
+        } else {
+            error.to_string()
+        })
+    }
+}
+
+impl From<TableError> for ReadError {
+    fn from(error: TableError) -> Self {
+        Self::Failed(error.to_string())
+    }
 }
 
 fn list_nearest(times: &[Timestamp]) -> String {

@@ -10,8 +10,9 @@ use crate::views::level::Page;
 use crate::views::upkeep::Scope;
 use crate::{Engine, StorageError};
 
-/// The series × slots of one call, about a second's work, so that a checkpoint never waits long.
+/// The series × slots, or rows, of one call, about a second's work, so that a checkpoint never waits long.
 const BACKFILL_WORK: usize = 1 << 25;
+const MOST_LOG_BYTES: u64 = 512 << 20;
 /// More stragglers are likely for slots this recent, so their repair is left to writes and reads.
 const UNSETTLED: Duration = Duration::from_mins(1);
 
@@ -21,6 +22,11 @@ pub struct Usage {
     /// An estimate of what counts against the memory budget.
     pub memory_bytes: usize,
     pub disk_bytes: u64,
+}
+
+enum Owner {
+    Metric(MetricId),
+    Table(String),
 }
 
 impl Engine {
@@ -36,6 +42,19 @@ impl Engine {
         backfilled
     }
 
+    /// Holds up an insert that has outrun the checkpoints, so that memory and log stay bounded.
+    pub(crate) fn make_room(&self) -> Result<(), StorageError> {
+        let overdue = || self.log.lock().backlog_bytes() >= MOST_LOG_BYTES;
+        if overdue() {
+            let mut checkpoints = self.checkpoints.lock();
+            if overdue() {
+                checkpoints.take(self)?;
+                self.state.read().spill();
+            }
+        }
+        Ok(())
+    }
+
     pub fn usage(&self) -> Usage {
         let disk_bytes = self.directory.bytes();
         let state = self.state.read();
@@ -47,13 +66,24 @@ impl Engine {
     /// Gives the views turns, so that each has its newest slots early.
     fn backfill(&self) -> Result<(), StorageError> {
         let mut pending = Vec::new();
-        for (id, metric) in self.state.read().metrics.values().enumerate() {
-            pending.extend((0..metric.views.len()).map(|view| (id, view)));
+        let state = self.state.read();
+        for (id, metric) in state.metrics.values().enumerate() {
+            pending.extend((0..metric.views.len()).map(|view| (Owner::Metric(id), view)));
         }
+        for (name, table) in &state.tables {
+            pending.extend(
+                (0..table.source.views.len()).map(|view| (Owner::Table(name.clone()), view)),
+            );
+        }
+        drop(state);
         let (mut done, mut outcome) = (0, Ok(()));
         while done < BACKFILL_WORK && !pending.is_empty() {
-            pending.retain(|(metric, view)| {
-                let work = self.backfill_once(*metric, *view).map_err(|error| outcome = Err(error));
+            pending.retain(|(owner, view)| {
+                let work = match owner {
+                    Owner::Metric(id) => self.backfill_metric_once(*id, *view),
+                    Owner::Table(name) => self.backfill_table_once(name, *view),
+                };
+                let work = work.map_err(|error| outcome = Err(error));
                 done += work.unwrap_or(0);
                 work.is_ok_and(|work| work > 0)
             });
@@ -62,7 +92,7 @@ impl Engine {
     }
 
     /// Runs one job without holding a lock, and returns its size.
-    fn backfill_once(&self, metric: MetricId, view: usize) -> Result<usize, StorageError> {
+    fn backfill_metric_once(&self, metric: MetricId, view: usize) -> Result<usize, StorageError> {
         let (job, scan) = {
             let state = self.state.read();
             let (view, raw) = (&state.metrics[metric].views[view], state.raw_data(metric));
@@ -95,12 +125,16 @@ impl State {
             .iter()
             .flat_map(|shard| &shard.partitions)
             .map(|partition| partition.heap_bytes());
-        let views = self.metrics.values().flat_map(|metric| &metric.views).map(|view| {
+        let views = self.sources().flat_map(|source| &source.views).map(|view| {
             let store = view.store.read();
             let pages = store.levels.iter().flat_map(|level| level.pages.values());
             view.groups.heap_bytes() + pages.map(|page| page.heap_bytes()).sum::<usize>()
         });
-        raw.chain(views).sum()
+        raw.chain(views).sum::<usize>() + self.table_head_bytes()
+    }
+
+    fn table_head_bytes(&self) -> usize {
+        self.tables.values().map(|table| table.rows.heap_bytes()).sum()
     }
 
     /// Drops saved tiles from memory, oldest first, until the budget is met. Says whether it is
@@ -113,8 +147,9 @@ impl State {
         }
         let partitions = self.shards.iter().flat_map(|shard| &shard.partitions);
         let mut unsaved: usize = partitions.map(|partition| partition.unsaved_block_bytes()).sum();
+        unsaved += self.table_head_bytes();
         let mut resident = Vec::new();
-        for view in self.metrics.values().flat_map(|metric| &metric.views) {
+        for view in self.sources().flat_map(|source| &source.views) {
             for (depth, level) in view.store.read().levels.iter().enumerate() {
                 // The newest tile is about to be written again.
                 for (age, (number, page)) in level.pages.iter().rev().enumerate().skip(1) {

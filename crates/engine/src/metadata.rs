@@ -46,10 +46,13 @@ impl Engine {
     /// The source's newest timestamp, but never past the wall clock; `None` if it has no data.
     pub fn source_clock(&self, source: &Source) -> Option<Timestamp> {
         let (state, now) = (self.state.read(), self.now());
-        let spans = state
+        let metrics = state
             .matching(source, &Filter::default())
             .into_iter()
-            .map(|metric| state.metrics[metric].timeline.data);
+            .map(|metric| &state.metrics[metric]);
+        let table = if let Source::Table(name) = source { state.tables.get(name) } else { None };
+        let spans =
+            metrics.chain(table.map(|table| &table.source)).map(|source| source.timeline.data);
         spans.filter(|data| !data.is_empty()).map(|data| data.last().min(now)).max()
     }
 }

@@ -1,32 +1,31 @@
 //! Everything that the engine's lock guards.
 
-use indexmap::IndexMap;
-use panewise_model::{Duration, Filter, METRIC_NAME, Source, Timestamp, View};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use crate::Settings;
+use indexmap::IndexMap;
+use panewise_model::{Filter, Layout, METRIC_NAME, Source, View};
+
 use crate::raw::partition::Partition;
 use crate::raw::shard::Shard;
+use crate::source::SourceState;
+use crate::tables::table::Table;
 use crate::timeline::Timeline;
 use crate::views::kept::KeptView;
-
-/// Longer windows are read from compressed blocks, which is slower but takes far less memory.
-const LONGEST_TAIL: Duration = Duration::from_mins(16);
-/// Without raw data the head always holds enough for a plain selector's lookback.
-const SHORTEST_REACH: Duration = Duration::from_mins(5);
+use crate::{Expressions, Settings};
 
 /// A position in [`State::metrics`] and in each shard's partitions.
 pub type MetricId = usize;
 
 pub struct State {
     pub settings: Settings,
-    pub metrics: IndexMap<String, Metric, foldhash::fast::RandomState>,
+    pub metrics: IndexMap<String, SourceState, foldhash::fast::RandomState>,
     pub shards: Vec<Shard>,
-}
-
-#[derive(Default)]
-pub struct Metric {
-    pub timeline: Timeline,
-    pub views: Vec<KeptView>,
+    pub tables: BTreeMap<String, Table>,
+    /// The views to keep, also those of tables that do not exist yet.
+    pub planned: Vec<View>,
+    pub expressions: Arc<dyn Expressions>,
+    pub catalog_version: u64,
 }
 
 /// One metric's raw data, across the shards.
@@ -51,34 +50,31 @@ impl<'a> RawData<'a> {
     }
 }
 
-impl Metric {
-    /// How far back from a new sample its views may have to read.
-    pub fn reach(&self) -> Duration {
-        self.views.iter().map(KeptView::reach).max().unwrap_or_default()
-    }
-
-    /// The head holds all that is needed to apply any sample within `lateness`.
-    pub fn head_start(&self, settings: &Settings) -> Timestamp {
-        self.timeline.clock - settings.lateness - self.reach().max(SHORTEST_REACH)
-    }
-
-    /// Samples from here on are kept uncompressed, for the next slots to be computed from.
-    pub fn tail_start(&self) -> Timestamp {
-        let recent = self.views.iter().map(KeptView::recent_reach).max().unwrap_or_default();
-        self.timeline.clock - recent.min(LONGEST_TAIL)
-    }
-}
-
 impl State {
-    pub fn new(settings: Settings) -> Self {
-        let shards = (0..settings.shards.max(1)).map(|_| Shard::default()).collect();
-        Self { settings, metrics: IndexMap::default(), shards }
+    pub fn new(settings: Settings, expressions: Arc<dyn Expressions>) -> Self {
+        Self {
+            settings,
+            metrics: IndexMap::default(),
+            shards: (0..settings.shards.max(1)).map(|_| Shard::default()).collect(),
+            tables: BTreeMap::new(),
+            planned: Vec::new(),
+            expressions,
+            catalog_version: 0,
+        }
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &SourceState> {
+        self.metrics.values().chain(self.tables.values().map(|table| &table.source))
+    }
+
+    fn sources_mut(&mut self) -> impl Iterator<Item = &mut SourceState> {
+        self.metrics.values_mut().chain(self.tables.values_mut().map(|table| &mut table.source))
     }
 
     pub fn metric_id(&mut self, name: &str) -> MetricId {
         self.metrics.get_index_of(name).unwrap_or_else(|| {
             self.shards.iter_mut().for_each(|shard| shard.partitions.push(Partition::default()));
-            self.metrics.insert_full(name.to_owned(), Metric::default()).0
+            self.metrics.insert_full(name.to_owned(), SourceState::default()).0
         })
     }
 
@@ -107,31 +103,38 @@ impl State {
         }
     }
 
-    /// Adds the views that are new and retires those that are not listed. Says whether any were.
-    pub fn set_views(&mut self, views: &[View]) -> bool {
-        let mut changed = false;
-        for metric in self.metrics.values_mut() {
-            for view in &mut metric.views {
-                let retired_at = view.retired_at.unwrap_or(metric.timeline.dropped_before);
-                let retired_at = (!views.contains(&view.definition)).then_some(retired_at);
-                changed |= std::mem::replace(&mut view.retired_at, retired_at) != retired_at;
-            }
-        }
+    /// Adds the views that are new, and retires those that are not listed.
+    pub fn set_views(&mut self, views: &[View]) {
+        self.planned = views.to_vec();
+        self.catalog_version += 1;
+        self.sources_mut().for_each(|source| source.retire_all_but(views));
         for definition in views {
             let Source::Metric(name) = &definition.source else { continue };
             let id = self.metric_id(name);
-            if !self.metrics[id].views.iter().any(|view| view.definition == *definition) {
-                let view = KeptView::new(definition.clone(), self.raw_data(id));
+            if !self.metrics[id].has_view(definition) {
+                let mut view = KeptView::new(definition.clone(), &self.metrics[id].timeline);
+                view.groups.resolve(definition, self.raw_data(id));
                 self.metrics[id].views.push(view);
-                changed = true;
             }
         }
-        changed
+        self.add_table_views();
     }
 
-    /// Forgets the series, groups and slots that have outlived the retention, and retired views
-    /// that hold nothing which the others could not.
+    pub fn add_table_views(&mut self) {
+        for definition in &self.planned {
+            if let (Source::Table(name), Layout::Panes { .. }) =
+                (&definition.source, definition.layout)
+                && let Some(Table { source, .. }) = self.tables.get_mut(name)
+                && !source.has_view(definition)
+            {
+                source.views.push(KeptView::new(definition.clone(), &source.timeline));
+            }
+        }
+    }
+
+    /// Forgets the series, groups, slots and retired views that have outlived the retention.
     pub fn collect_garbage(&mut self) {
+        self.sources_mut().for_each(SourceState::expire);
         for (id, metric) in self.metrics.values_mut().enumerate() {
             // A series stays until the last slot that it fed has expired too.
             let forgotten_before = metric.timeline.expired_before - metric.reach();
@@ -141,13 +144,8 @@ impl State {
             {
                 any_forgotten |= shard.partitions[id].forget_series_before(forgotten_before);
             }
-            let Metric { timeline, views } = metric;
-            views.retain(|view| view.is_needed(timeline));
-            for view in views {
-                view.store.get_mut().expire(timeline.expired_before);
-                if any_forgotten {
-                    view.groups.forget_departed(RawData::new(&self.shards, id, timeline));
-                }
+            for view in metric.views.iter_mut().filter(|_| any_forgotten) {
+                view.groups.forget_departed(RawData::new(&self.shards, id, &metric.timeline));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! A metric's own clock, and the horizons that trail it.
+//! A source's own clock, and the horizons that trail it.
 
 use panewise_model::{Duration, Grid, Span, Spans, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -12,8 +12,8 @@ pub struct Timeline {
     pub clock: Timestamp,
     /// What lies before this has outlived the retention, and counts as deleted.
     pub expired_before: Timestamp,
-    /// Samples before this were dropped in favour of views. They still count.
-    pub dropped_before: Timestamp,
+    /// Where raw data was dropped in favour of views. It still counts.
+    pub not_retained: Span,
     /// Where samples were refused for being too late.
     pub incomplete: Spans,
 }
@@ -24,7 +24,7 @@ impl Default for Timeline {
             data: Span::EMPTY,
             clock: Timestamp::MIN,
             expired_before: Timestamp::MIN,
-            dropped_before: Timestamp::MIN,
+            not_retained: Span::EMPTY,
             incomplete: Spans::default(),
         }
     }
@@ -44,18 +44,23 @@ impl Timeline {
         self.incomplete.insert(seconds.span(seconds.slots_touching(Span::inclusive(time, time))));
     }
 
+    /// From the retention's horizon to the clock.
+    pub fn past(&self) -> Span {
+        Span::inclusive(self.expired_before, self.clock)
+    }
+
     /// Where samples that count may lie.
     pub fn retained(&self) -> Span {
         self.data.intersect(Span::since(self.expired_before))
     }
 
-    /// The part of [`Self::retained`] whose samples can still be read.
+    /// The part of [`Self::retained`] where a metric's samples can still be read.
     pub fn raw(&self) -> Span {
-        self.retained().intersect(Span::since(self.dropped_before))
+        self.retained().intersect(Span::since(self.not_retained.end))
     }
 
     /// The part of [`Self::retained`] that only views know.
     pub fn dropped(&self) -> Span {
-        self.retained().intersect(Span::before(self.dropped_before))
+        self.retained().intersect(self.not_retained)
     }
 }

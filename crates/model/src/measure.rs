@@ -155,6 +155,13 @@ pub enum Accuracy {
 }
 
 impl Accuracy {
+    pub fn error(self) -> Option<f64> {
+        match self {
+            Self::Exact => None,
+            Self::Relative { error, .. } | Self::Rank { error, .. } => Some(error.get()),
+        }
+    }
+
     /// What a function that is approximate by definition gets, unless its query says otherwise.
     pub fn default_for(statistic: Statistic) -> Self {
         match statistic {

@@ -17,6 +17,8 @@ impl Timestamp {
     pub const MIN: Self = Self(-(1 << 61));
     /// After every instant.
     pub const MAX: Self = Self(1 << 61);
+    /// Where data may lie: half the range, so that no window or pane around it leaves the range.
+    pub const STORABLE: Span = Span::new(Self(-(1 << 60)), Self(1 << 60));
     pub const EPOCH: Self = Self(0);
 
     #[inline]

@@ -1,13 +1,33 @@
 //! What every state can do, and the states that are a single number.
 
 use bytemuck::{Pod, Zeroable};
-use panewise_model::Statistic;
+use panewise_model::{StateKind, Statistic, Timestamp};
 
-use crate::{ABSENT, Samples, is_absent};
+use crate::{ABSENT, Samples, Scalar, is_absent};
 
-/// The state of one group in one slot. The default has seen nothing.
+/// The state of one group in one slot.
+///
+/// A state of floats implements `add` and `finish`, and one of any type `add_scalar` and
+/// `finish_scalar`. Each pair has a default in terms of the other.
 pub trait Cell: Clone + Default {
-    fn add(&mut self, value: f64);
+    /// One that has seen nothing.
+    #[inline]
+    fn empty(_: StateKind) -> Self {
+        Self::default()
+    }
+
+    fn add(&mut self, value: f64) {
+        self.add_scalar(Timestamp::EPOCH, Scalar::Float(value));
+    }
+
+    #[inline]
+    fn add_scalar(&mut self, _: Timestamp, value: Scalar<&str>) {
+        self.add(match value {
+            Scalar::Float(float) => float,
+            Scalar::Integer(integer) => integer as f64,
+            Scalar::Null | Scalar::Text(_) => f64::NAN,
+        });
+    }
 
     /// Takes samples that are later than all it has seen.
     #[inline]
@@ -18,12 +38,48 @@ pub trait Cell: Clone + Default {
     fn merge(&mut self, later: &Self);
 
     /// [`ABSENT`] if it has seen nothing. It may reorder what it holds.
-    fn finish(&mut self, statistic: Statistic) -> f64;
+    fn finish(&mut self, statistic: Statistic) -> f64 {
+        match self.finish_scalar(statistic) {
+            Scalar::Float(float) => float,
+            Scalar::Integer(integer) => integer as f64,
+            Scalar::Null | Scalar::Text(_) => ABSENT,
+        }
+    }
+
+    fn finish_scalar(&mut self, statistic: Statistic) -> Scalar {
+        float_scalar(self.finish(statistic))
+    }
+
+    #[inline]
+    fn heap_bytes(&self) -> usize {
+        0
+    }
 
     fn encode(cells: &[Self], into: &mut Vec<u8>);
 
     fn decode(bytes: &[u8]) -> Option<Vec<Self>>;
 }
+
+pub fn float_scalar(float: f64) -> Scalar {
+    if is_absent(float) { Scalar::Null } else { Scalar::Float(float) }
+}
+
+pub fn to_bytes(state: &(impl serde::Serialize + ?Sized)) -> Vec<u8> {
+    postcard::to_allocvec(state).expect("states have known lengths, and memory takes any write")
+}
+
+macro_rules! serde_encoding {
+    () => {
+        fn encode(cells: &[Self], into: &mut Vec<u8>) {
+            into.extend(crate::cell::to_bytes(cells));
+        }
+
+        fn decode(bytes: &[u8]) -> Option<Vec<Self>> {
+            postcard::from_bytes(bytes).ok()
+        }
+    };
+}
+pub(crate) use serde_encoding;
 
 /// Stores cells of a fixed size as they lie in memory.
 macro_rules! plain_encoding {

@@ -2,17 +2,22 @@
 
 use std::ops::Range;
 
-use panewise_model::{SeriesFunction, Span, StateKind, Statistic};
+use panewise_model::{SeriesFunction, Span, StateKind, Statistic, Timestamp};
 
 use crate::cell::{Cell, Count, Max, Min, Value};
 use crate::counter::Counter;
+use crate::extremes::Extreme;
+use crate::integer_sum::IntegerSum;
 use crate::moments::Moments;
 use crate::quantile::Values;
 use crate::sum::Sum;
-use crate::{ABSENT, Samples, is_absent};
+use crate::{ABSENT, Distinct, Input, Quantiles, Rows, Samples, Scalar, is_absent};
 
 #[derive(Clone, Debug)]
-pub struct Cells(Column);
+pub struct Cells {
+    kind: StateKind,
+    column: Column,
+}
 
 #[derive(Clone, Debug)]
 enum Column {
@@ -24,6 +29,13 @@ enum Column {
     Moments(Vec<Moments>),
     Values(Vec<Values>),
     Counter(Vec<Counter>),
+    IntegerSum(Vec<IntegerSum>),
+    Least(Vec<Extreme<false, false>>),
+    Greatest(Vec<Extreme<true, false>>),
+    Earliest(Vec<Extreme<false, true>>),
+    Newest(Vec<Extreme<true, true>>),
+    Distinct(Vec<Distinct>),
+    Quantiles(Vec<Quantiles>),
 }
 
 /// Runs `$body` on the cells of one column, or of two columns of the same kind.
@@ -38,6 +50,13 @@ macro_rules! each {
             ($(Column::Moments($cells),)+) => $body,
             ($(Column::Values($cells),)+) => $body,
             ($(Column::Counter($cells),)+) => $body,
+            ($(Column::IntegerSum($cells),)+) => $body,
+            ($(Column::Least($cells),)+) => $body,
+            ($(Column::Greatest($cells),)+) => $body,
+            ($(Column::Earliest($cells),)+) => $body,
+            ($(Column::Newest($cells),)+) => $body,
+            ($(Column::Distinct($cells),)+) => $body,
+            ($(Column::Quantiles($cells),)+) => $body,
             #[allow(unreachable_patterns)]
             _ => unreachable!("states of different kinds never meet"),
         }
@@ -50,7 +69,7 @@ pub struct Malformed;
 impl Cells {
     /// `len` cells that have seen nothing.
     pub fn new(kind: StateKind, len: usize) -> Self {
-        let mut cells = Self(match kind {
+        let column = match kind {
             StateKind::Value | StateKind::Quantile(_) => Column::Value(Vec::new()),
             StateKind::Count => Column::Count(Vec::new()),
             StateKind::Sum => Column::Sum(Vec::new()),
@@ -59,18 +78,29 @@ impl Cells {
             StateKind::Moments => Column::Moments(Vec::new()),
             StateKind::Values => Column::Values(Vec::new()),
             StateKind::Counter => Column::Counter(Vec::new()),
-        });
+            StateKind::IntegerSum => Column::IntegerSum(Vec::new()),
+            StateKind::Least => Column::Least(Vec::new()),
+            StateKind::Greatest => Column::Greatest(Vec::new()),
+            StateKind::Earliest(_) => Column::Earliest(Vec::new()),
+            StateKind::Newest(_) => Column::Newest(Vec::new()),
+            StateKind::Distinct | StateKind::HyperLogLog { .. } => Column::Distinct(Vec::new()),
+            StateKind::DdSketch { .. } => Column::Quantiles(Vec::new()),
+        };
+        let mut cells = Self { kind, column };
         cells.resize(len);
         cells
     }
 
     /// A column of [`StateKind::Value`].
     pub fn from_values(values: Vec<f64>) -> Self {
-        Self(Column::Value(bytemuck::allocation::cast_vec(values)))
+        Self {
+            kind: StateKind::Value,
+            column: Column::Value(bytemuck::allocation::cast_vec(values)),
+        }
     }
 
     pub fn len(&self) -> usize {
-        each!(&self.0 => |cells| cells.len())
+        each!(&self.column => |cells| cells.len())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -78,25 +108,21 @@ impl Cells {
     }
 
     pub fn resize(&mut self, len: usize) {
-        each!(&mut self.0 => |cells| cells.resize_with(len, Default::default));
-    }
-
-    pub fn shrink_to_fit(&mut self) {
-        each!(&mut self.0 => |cells| cells.shrink_to_fit());
+        each!(&mut self.column => |cells| cells.resize_with(len, || Cell::empty(self.kind)));
     }
 
     #[inline]
     pub fn clear(&mut self, range: Range<usize>) {
-        each!(&mut self.0 => |cells| cells[range].fill_with(Default::default));
+        each!(&mut self.column => |cells| cells[range].fill_with(|| Cell::empty(self.kind)));
     }
 
     /// Adds each value that is not absent to its own cell, from `at` on.
     #[inline]
     pub fn add_values(&mut self, at: usize, values: &[f64]) {
-        each!(&mut self.0 => |cells| {
+        each!(&mut self.column => |cells| {
             for (cell, value) in cells[at..at + values.len()].iter_mut().zip(values) {
                 if !is_absent(*value) {
-                    cell.add(*value);
+                    Cell::add(cell, *value);
                 }
             }
         });
@@ -104,29 +130,46 @@ impl Cells {
 
     /// Adds each window's samples, which hold no stale marker, to its own cell, from `at` on.
     pub fn add_samples(&mut self, at: usize, samples: Samples<'_>, windows: &[Span]) {
-        each!(&mut self.0 => |cells| {
+        each!(&mut self.column => |cells| {
             for (cell, range) in cells[at..at + windows.len()].iter_mut().zip(samples.ranges(windows)) {
                 cell.add_samples(samples.slice(range));
             }
         });
     }
 
+    pub fn add_rows(&mut self, rows: Rows<'_>) {
+        each!(&mut self.column => |cells| match rows.input {
+            Input::Nulls => add_each(cells, rows, std::iter::repeat(Scalar::Null)),
+            Input::Floats(floats) => add_each(cells, rows, floats.iter().map(|float| Scalar::Float(*float))),
+            Input::Integers(integers) => add_each(cells, rows, integers.iter().map(|integer| Scalar::Integer((*integer).into()))),
+            Input::Decimals(decimals) => add_each(cells, rows, decimals.iter().map(|decimal| Scalar::Integer(*decimal))),
+            Input::Texts(texts) => add_each(cells, rows, texts.iter().map(|text| Scalar::Text(*text))),
+        });
+    }
+
     /// Merges each cell of `range` into its own cell, from `at` on. Plain values go into any kind.
     #[inline]
     pub fn merge(&mut self, at: usize, source: &Self, range: Range<usize>) {
-        if let Column::Value(values) = &source.0 {
+        if let Column::Value(values) = &source.column {
             return self.add_values(at, bytemuck::cast_slice(&values[range]));
         }
-        each!(&mut self.0, &source.0 => |cells, source| {
+        each!(&mut self.column, &source.column => |cells, source| {
             let targets = &mut cells[at..at + range.len()];
             targets.iter_mut().zip(&source[range]).for_each(|(cell, later)| cell.merge(later));
+        });
+    }
+
+    /// Merges each cell of `range` into the one that `places` gives for it.
+    pub fn scatter(&mut self, places: &[usize], source: &Self, range: Range<usize>) {
+        each!(&mut self.column, &source.column => |cells, source| {
+            places.iter().zip(&source[range]).for_each(|(place, later)| cells[*place].merge(later));
         });
     }
 
     /// Merges all cells of `range`, in order, into the one at `at`.
     #[inline]
     pub fn reduce(&mut self, at: usize, source: &Self, range: Range<usize>) {
-        each!(&mut self.0, &source.0 => |cells, source| {
+        each!(&mut self.column, &source.column => |cells, source| {
             let cell = &mut cells[at];
             source[range].iter().for_each(|later| cell.merge(later));
         });
@@ -134,12 +177,17 @@ impl Cells {
 
     /// Appends each cell's statistic to `out`, or [`ABSENT`] where it has seen nothing.
     pub fn finish(&mut self, statistic: Statistic, out: &mut Vec<f64>) {
-        each!(&mut self.0 => |cells| out.extend(cells.iter_mut().map(|cell| cell.finish(statistic))));
+        each!(&mut self.column => |cells| out.extend(cells.iter_mut().map(|cell| cell.finish(statistic))));
+    }
+
+    /// As [`Self::finish`], for the states of table columns.
+    pub fn finish_scalars(&mut self, statistic: Statistic, out: &mut Vec<Scalar>) {
+        each!(&mut self.column => |cells| out.extend(cells.iter_mut().map(|cell| cell.finish_scalar(statistic))));
     }
 
     /// Appends `function`'s value for each window, given that window's merged panes of one series.
     pub fn finish_panes(&mut self, function: SeriesFunction, windows: &[Span], out: &mut Vec<f64>) {
-        match (&self.0, function) {
+        match (&self.column, function) {
             (_, SeriesFunction::OverTime(statistic)) => self.finish(statistic, out),
             (Column::Counter(cells), _) => {
                 out.extend(
@@ -151,20 +199,29 @@ impl Cells {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let inner = match &self.0 {
-            Column::Values(cells) => cells.iter().map(|values| values.0.capacity() * 8).sum(),
-            _ => 0,
-        };
-        inner + each!(&self.0 => |cells| size_of_val(cells.as_slice()))
+        each!(&self.column => |cells| size_of_val(cells.as_slice()) + cells.iter().map(Cell::heap_bytes).sum::<usize>())
     }
 
     pub fn encode(&self, into: &mut Vec<u8>) {
-        each!(&self.0 => |cells| Cell::encode(cells, into));
+        each!(&self.column => |cells| Cell::encode(cells, into));
     }
 
     pub fn decode(kind: StateKind, bytes: &[u8]) -> Result<Self, Malformed> {
         let mut decoded = Self::new(kind, 0);
-        each!(&mut decoded.0 => |cells| *cells = Cell::decode(bytes).ok_or(Malformed)?);
+        each!(&mut decoded.column => |cells| *cells = Cell::decode(bytes).ok_or(Malformed)?);
         Ok(decoded)
+    }
+}
+
+#[inline]
+fn add_each<'a>(
+    cells: &mut [impl Cell],
+    rows: Rows<'_>,
+    values: impl Iterator<Item = Scalar<&'a str>>,
+) {
+    for ((position, time), value) in rows.cells.iter().zip(rows.micros).zip(values) {
+        if let Some(cell) = cells.get_mut(*position as usize) {
+            cell.add_scalar(Timestamp::from_micros(*time), value);
+        }
     }
 }

@@ -6,13 +6,21 @@
 mod cell;
 mod cells;
 mod counter;
+mod distinct;
+mod extremes;
+mod integer_sum;
 mod moments;
 mod quantile;
+mod quantiles;
 mod samples;
+mod scalar;
 mod series_function;
 mod sum;
 
 pub use cells::{Cells, Malformed};
+pub use distinct::Distinct;
 pub use quantile::quantile;
+pub use quantiles::Quantiles;
 pub use samples::{ABSENT, Samples, SamplesBuf, is_absent};
+pub use scalar::{Input, Rows, Scalar};
 pub use series_function::Evaluator;

@@ -1,9 +1,11 @@
 //! Exact quantiles.
 
 use panewise_model::Statistic;
+use serde::{Deserialize, Serialize};
 
-use crate::cell::Cell;
-use crate::{ABSENT, Samples};
+use crate::cell::{Cell, float_scalar, serde_encoding};
+use crate::quantiles::continuous_quantile;
+use crate::{ABSENT, Samples, Scalar};
 
 /// The `q`-quantile, interpolated between ranks, with NaN below every number. Reorders `values`.
 ///
@@ -50,8 +52,8 @@ fn two_largest(values: &[f64]) -> (f64, f64) {
     (float(second), float(largest))
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Values(pub Vec<f64>);
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Values(Vec<f64>);
 
 impl Cell for Values {
     #[inline]
@@ -75,21 +77,18 @@ impl Cell for Values {
         }
     }
 
-    fn encode(cells: &[Self], into: &mut Vec<u8>) {
-        for Self(values) in cells {
-            into.extend_from_slice(&(values.len() as u64).to_le_bytes());
-            into.extend_from_slice(bytemuck::cast_slice(values));
+    fn finish_scalar(&mut self, statistic: Statistic) -> Scalar {
+        match statistic {
+            Statistic::Quantile(q) => {
+                continuous_quantile(&mut self.0, q.get()).map_or(Scalar::Null, Scalar::Float)
+            }
+            _ => float_scalar(self.finish(statistic)),
         }
     }
 
-    fn decode(mut bytes: &[u8]) -> Option<Vec<Self>> {
-        let mut cells = Vec::new();
-        while let Some((count, rest)) = bytes.split_first_chunk() {
-            let length = usize::try_from(u64::from_le_bytes(*count)).ok()?.checked_mul(8)?;
-            let (values, rest) = rest.split_at_checked(length)?;
-            cells.push(Self(bytemuck::allocation::pod_collect_to_vec(values)));
-            bytes = rest;
-        }
-        bytes.is_empty().then_some(cells)
+    fn heap_bytes(&self) -> usize {
+        self.0.capacity() * 8
     }
+
+    serde_encoding!();
 }

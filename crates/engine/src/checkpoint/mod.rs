@@ -2,15 +2,19 @@
 
 mod compact;
 mod image;
+mod table_image;
+mod view_image;
+mod writers;
 
 use panewise_model::{Duration, Timestamp};
 
-use self::image::{Image, Writers};
+use self::image::Image;
+use self::writers::Writers;
 use crate::disk::directory::Directory;
 use crate::disk::log::{Log, Position};
 use crate::disk::pack::Packs;
 use crate::state::State;
-use crate::{Engine, Settings, StorageError};
+use crate::{Engine, StorageError};
 
 /// With this much log, a restart replays for a few seconds.
 const LOG_BYTES: u64 = 128 << 20;
@@ -23,17 +27,17 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
-    /// The state at the last checkpoint. A new directory gets its first, with `settings`.
+    /// The state at the last checkpoint. A new directory gets its first, of `empty`.
     pub fn restore(
         directory: &Directory,
-        settings: Settings,
+        mut empty: State,
         now: Timestamp,
     ) -> Result<(Self, State, Position), StorageError> {
         let mut packs = Packs::open(directory)?;
         let mut image: Image = match directory.read_manifest()? {
             Some(image) => image,
             None => {
-                let image = Image::of(&State::new(settings), Log::create(directory)?);
+                let image = Image::of(&mut empty, Log::create(directory)?);
                 directory.write_manifest(&image)?;
                 directory.sync()?;
                 image
@@ -41,7 +45,11 @@ impl Checkpoints {
         };
         image.blobs().try_for_each(|blob| packs.attach(directory, blob))?;
         let position = image.position;
-        Ok((Self { packs, taken_at: now, manifest_bytes: 0 }, image.restore()?, position))
+        Ok((
+            Self { packs, taken_at: now, manifest_bytes: 0 },
+            image.restore(empty.expressions)?,
+            position,
+        ))
     }
 
     /// With many series a checkpoint costs more, so more log may gather first.
@@ -58,18 +66,13 @@ impl Checkpoints {
         let mut image = {
             let mut log = engine.log.lock();
             let position = log.rotate(directory)?;
-            Image::of(&engine.state.read(), position)
+            Image::of(&mut engine.state.write(), position)
         };
 
-        let mut writers = Writers {
-            raw: self.packs.writer(directory),
-            sealed: self.packs.writer(directory),
-            open: self.packs.writer(directory),
-        };
+        let mut writers = Writers::new(&mut self.packs, directory);
         image.save(&mut writers)?;
-        self.packs.evacuate(image.blobs().collect(), &mut writers.sealed)?;
-        let Writers { raw, sealed, open } = &mut writers;
-        let mut writers = [raw, sealed, open];
+        writers.packs.evacuate(image.blobs().collect(), &mut writers.sealed)?;
+        let mut writers = writers.into_all();
         writers.iter_mut().try_for_each(|writer| writer.sync())?;
         directory.sync()?;
         image.blobs().try_for_each(|blob| self.packs.attach(directory, blob))?;

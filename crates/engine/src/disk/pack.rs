@@ -12,11 +12,28 @@ use serde::{Deserialize, Serialize};
 use super::directory::Directory;
 use crate::StorageError;
 
-const EXTENSION: &str = "pack";
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Format {
+    Blobs,
+    /// One blob, which is a Parquet file.
+    Parquet,
+}
+
+impl Format {
+    const ALL: [Self; 2] = [Self::Blobs, Self::Parquet];
+
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Blobs => "pack",
+            Self::Parquet => "parquet",
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Place {
     pack: u64,
+    format: Format,
     offset: usize,
     length: usize,
     checksum: u32,
@@ -58,10 +75,15 @@ impl Blob {
         }
     }
 
+    /// As [`Self::bytes`], for a reader that keeps them.
+    pub fn shared(&self) -> Result<Bytes, StorageError> {
+        self.bytes().map(|_| self.bytes.clone())
+    }
+
     pub fn damaged(&self) -> StorageError {
         StorageError::Damaged(match self.place {
-            Some(Place { pack, offset, .. }) => {
-                format!("{pack:016}.{EXTENSION} from byte {offset}")
+            Some(Place { pack, format, offset, .. }) => {
+                format!("{pack:016}.{} from byte {offset}", format.extension())
             }
             None => "a block in memory".into(),
         })
@@ -77,16 +99,24 @@ pub struct Packs {
 
 impl Packs {
     pub fn open(directory: &Directory) -> Result<Self, StorageError> {
-        let next_number = directory.numbers(EXTENSION)?.last().map_or(0, |last| last + 1);
+        let mut next_number = 0;
+        for format in Format::ALL {
+            next_number = directory
+                .numbers(format.extension())?
+                .last()
+                .map_or(0, |last| last + 1)
+                .max(next_number);
+        }
         Ok(Self { mapped: BTreeMap::new(), next_number })
     }
 
-    pub fn writer(&mut self, directory: &Directory) -> PackWriter {
+    pub fn writer(&mut self, directory: &Directory, format: Format) -> PackWriter {
         let number = self.next_number;
         self.next_number += 1;
         PackWriter {
             number,
-            path: directory.numbered(number, EXTENSION),
+            format,
+            path: directory.numbered(number, format.extension()),
             file: None,
             length: 0,
             kept: false,
@@ -99,7 +129,7 @@ impl Packs {
         let pack = match self.mapped.entry(place.pack) {
             std::collections::btree_map::Entry::Occupied(mapped) => mapped.into_mut(),
             std::collections::btree_map::Entry::Vacant(unmapped) => {
-                let path = directory.numbered(place.pack, EXTENSION);
+                let path = directory.numbered(place.pack, place.format.extension());
                 unmapped.insert(
                     File::open(&path)
                         .and_then(|file| map(&file))
@@ -139,7 +169,9 @@ impl Packs {
     ) -> Result<(), StorageError> {
         let live = live_bytes(blobs);
         self.mapped.retain(|pack, _| live.contains_key(pack));
-        directory.remove_numbered(EXTENSION, |pack| !live.contains_key(&pack))
+        Format::ALL.iter().try_for_each(|format| {
+            directory.remove_numbered(format.extension(), |pack| !live.contains_key(&pack))
+        })
     }
 }
 
@@ -160,6 +192,7 @@ fn map(file: &File) -> std::io::Result<Bytes> {
 /// Creates its file at the first blob, and removes it if dropped before [`PackWriter::keep`].
 pub struct PackWriter {
     number: u64,
+    format: Format,
     path: PathBuf,
     file: Option<BufWriter<File>>,
     length: usize,
@@ -180,7 +213,13 @@ impl PackWriter {
             )),
         };
         file.write_all(bytes).map_err(StorageError::io(&self.path))?;
-        let place = Place { pack: self.number, offset: self.length, length: bytes.len(), checksum };
+        let place = Place {
+            pack: self.number,
+            format: self.format,
+            offset: self.length,
+            length: bytes.len(),
+            checksum,
+        };
         self.length += bytes.len();
         Ok(Blob { place: Some(place), ..Blob::default() })
     }

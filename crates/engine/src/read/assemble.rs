@@ -1,141 +1,99 @@
-//! Without the lock: merges a plan's cells into an answer, one group at a time, inside the cache.
+//! Merges stored cells and freshly folded ones, one group of the answer at a time, inside the cache.
 
-use panewise_model::{Span, StateKind, Statistic};
-use panewise_summary::{Cells, is_absent};
+use std::sync::Arc;
 
-use super::choose::{Plan, Scanned};
-use super::{Answer, Leaf, MOST_VALUES, TOO_LARGE};
-use crate::ReadError;
-use crate::index::Id;
-use crate::parallel::Lane;
+use panewise_model::{Aggregation, Labels, Span, StateKind};
+use panewise_summary::Cells;
+
+use super::pieces::Pieces;
+use crate::StorageError;
+use crate::views::groups::Rollup;
 use crate::views::tile::Tile;
 
-/// Takes a plan for each metric that the leaf reads.
-pub fn answer(leaf: &Leaf<'_>, plans: Vec<Plan>) -> Result<Answer, ReadError> {
-    let (steps, several_metrics) = (leaf.steps.count, plans.len() > 1);
-    let cells =
-        plans.iter().map(|plan| plan.rollup.outputs.len()).sum::<usize>().saturating_mul(steps);
-    if cells > MOST_VALUES {
-        return Err(TOO_LARGE);
-    }
-    let measures = leaf.aggregation.measures.iter().map(|_| Vec::with_capacity(cells)).collect();
-    let mut answer = Answer { groups: Vec::new(), measures };
-    for plan in &plans {
-        append(leaf, plan, &mut answer)?;
-    }
-    if several_metrics {
-        let mut order: Vec<_> = (0..answer.groups.len()).collect();
-        order.sort_by_key(|row| &answer.groups[*row]);
-        for values in &mut answer.measures {
-            *values =
-                order.iter().flat_map(|row| &values[row * steps..][..steps]).copied().collect();
-        }
-        answer.groups.sort();
-    }
-    Ok(answer)
+/// What a read has pinned of a view. It needs no lock.
+pub struct Assembly {
+    pub rollup: Arc<Rollup>,
+    pub pieces: Pieces,
+    /// The states of the view, and the position of each measure's.
+    pub kinds: Vec<StateKind>,
+    pub states: Vec<usize>,
+    pub in_panes: bool,
 }
 
-fn append(leaf: &Leaf<'_>, plan: &Plan, answer: &mut Answer) -> Result<(), ReadError> {
-    let finished;
-    let scanned = match &plan.scanned {
-        Scanned::Done(tile) => tile,
-        Scanned::Pending(scan) => {
-            finished = scan.run(Lane::Bulk)?;
-            &finished
-        }
-    };
-    let stored = plan.pieces.pages.values().map(|page| Ok(&**page.tile(&plan.kinds)?));
-    let tiles = stored.chain([Ok(scanned)]).collect::<Result<Vec<_>, ReadError>>()?;
-    let windows: Vec<_> = leaf.windows().collect();
-    let measures = leaf.aggregation.measures.iter().zip(&plan.states);
-    let mut rows: Vec<_> =
-        measures.map(|(measure, state)| Row::new(leaf, plan, measure.statistic, *state)).collect();
-    let mut reader =
-        GroupReader { leaf, plan, tiles, windows, starts: Vec::new(), values: Vec::new() };
-
-    for sources in plan.rollup.sources.chunk_by(|a, b| a.0 == b.0) {
-        for (_, group) in sources {
-            reader.merge_group(*group, &mut rows);
-        }
-        let start = answer.groups.len() * leaf.steps.count;
-        for (row, values) in rows.iter_mut().zip(&mut answer.measures) {
-            row.cells.finish(row.statistic, values);
-            row.cells.clear(0..leaf.steps.count);
-        }
-        if answer
-            .measures
-            .iter()
-            .all(|values| values[start..].iter().all(|value| is_absent(*value)))
-        {
-            answer.measures.iter_mut().for_each(|values| values.truncate(start));
-        } else {
-            answer.groups.push(plan.rollup.outputs[sources[0].0 as usize].clone());
-        }
+impl Assembly {
+    /// For a read without a view, which folds a state of each of `kinds` for each of `outputs`.
+    pub fn unserved(outputs: Vec<Labels>, pieces: Pieces, kinds: Vec<StateKind>) -> Self {
+        let (rollup, states) = (Arc::new(Rollup::identity(outputs)), (0..kinds.len()).collect());
+        Self { rollup, pieces, kinds, states, in_panes: false }
     }
-    Ok(())
-}
 
-/// One measure of the group that is being assembled, at every step.
-struct Row {
-    statistic: Statistic,
-    /// The position of its state in the tiles.
-    state: usize,
-    cells: Cells,
-    /// One series' merged panes, where a per-series function is still to be applied.
-    series_cells: Option<Cells>,
-}
-
-impl Row {
-    fn new(leaf: &Leaf<'_>, plan: &Plan, statistic: Statistic, state: usize) -> Self {
-        let (stored, steps) = (plan.kinds[state], leaf.steps.count);
-        let by_series = plan.in_panes && leaf.aggregation.per_series.is_some();
-        let kind = if by_series || stored == StateKind::Value { statistic.state() } else { stored };
-        Self {
-            statistic,
-            state,
-            cells: Cells::new(kind, steps),
-            series_cells: by_series.then(|| Cells::new(stored, steps)),
-        }
+    /// The kind of each measure's state.
+    pub fn read_kinds(&self) -> Vec<StateKind> {
+        self.states.iter().map(|state| self.kinds[*state]).collect()
     }
-}
 
-struct GroupReader<'a> {
-    leaf: &'a Leaf<'a>,
-    plan: &'a Plan,
-    /// The pages' tiles, then the scan's.
-    tiles: Vec<&'a Tile>,
-    windows: Vec<Span>,
-    /// Where the current group starts in each tile.
-    starts: Vec<Option<usize>>,
-    values: Vec<f64>,
-}
+    /// Hands `take` each group in order, with each measure's states, one for each window.
+    ///
+    /// `folded` has a slot for each raw piece, and a column for each of [`Self::read_kinds`].
+    pub fn each_group<'a>(
+        &'a self,
+        aggregation: &Aggregation,
+        windows: &[Span],
+        folded: &Tile,
+        mut take: impl FnMut(&'a Labels, std::slice::IterMut<'_, Cells>),
+    ) -> Result<(), StorageError> {
+        let stored = self.pieces.pages.values().map(|page| Ok(&**page.tile(&self.kinds)?));
+        let tiles = stored.chain([Ok(folded)]).collect::<Result<Vec<_>, StorageError>>()?;
+        // Panes by series are merged, then turned into that series' value, and only then grouped.
+        let per_series = aggregation.per_series.filter(|_| self.in_panes);
+        let (mut rows, mut series_rows) = (Vec::new(), Vec::new());
+        for (measure, kind) in aggregation.measures.iter().zip(self.read_kinds()) {
+            let takes_values = per_series.is_some() || kind == StateKind::Value;
+            rows.push(Cells::new(
+                if takes_values { measure.statistic.state() } else { kind },
+                windows.len(),
+            ));
+            series_rows.extend(per_series.map(|_| Cells::new(kind, windows.len())));
+        }
 
-impl GroupReader<'_> {
-    fn merge_group(&mut self, group: Id, rows: &mut [Row]) {
-        self.starts.clear();
-        self.starts.extend(self.tiles.iter().map(|tile| tile.row(group)));
-        for row in rows {
-            let target = row.series_cells.as_mut().unwrap_or(&mut row.cells);
-            for run in &self.plan.pieces.runs {
-                let tile = run.page.unwrap_or(self.tiles.len() - 1);
-                let Some(start) = self.starts[tile] else { continue };
-                let (source, cells) = (
-                    &self.tiles[tile].columns[row.state],
-                    start + run.slots.start..start + run.slots.end,
-                );
-                if self.plan.in_panes {
-                    target.reduce(run.step, source, cells);
-                } else {
-                    target.merge(run.step, source, cells);
+        let (mut starts, mut values) = (Vec::new(), Vec::new());
+        for sources in self.rollup.sources.chunk_by(|a, b| a.0 == b.0) {
+            for (_, group) in sources {
+                starts.clear();
+                starts.extend(tiles.iter().map(|tile| tile.row(*group)));
+                let Some(function) = per_series else {
+                    self.merge_runs(&tiles, &starts, &mut rows);
+                    continue;
+                };
+                self.merge_runs(&tiles, &starts, &mut series_rows);
+                for (panes, row) in series_rows.iter_mut().zip(&mut rows) {
+                    values.clear();
+                    panes.finish_panes(function, windows, &mut values);
+                    panes.clear(0..windows.len());
+                    row.add_values(0, &values);
                 }
             }
-            if let (Some(panes), Some(function)) =
-                (&mut row.series_cells, self.leaf.aggregation.per_series)
-            {
-                self.values.clear();
-                panes.finish_panes(function, &self.windows, &mut self.values);
-                panes.clear(0..self.windows.len());
-                row.cells.add_values(0, &self.values);
+            take(&self.rollup.outputs[sources[0].0 as usize], rows.iter_mut());
+            rows.iter_mut().for_each(|row| row.clear(0..windows.len()));
+        }
+        Ok(())
+    }
+
+    /// Merges in one group, given where it starts in each tile.
+    fn merge_runs(&self, tiles: &[&Tile], starts: &[Option<usize>], rows: &mut [Cells]) {
+        for (measure, row) in rows.iter_mut().enumerate() {
+            for run in &self.pieces.runs {
+                let (tile, column) = run
+                    .page
+                    .map_or((tiles.len() - 1, measure), |page| (page, self.states[measure]));
+                let Some(start) = starts[tile] else { continue };
+                let (source, cells) =
+                    (&tiles[tile].columns[column], start + run.slots.start..start + run.slots.end);
+                if self.in_panes {
+                    row.reduce(run.step, source, cells);
+                } else {
+                    row.merge(run.step, source, cells);
+                }
             }
         }
     }

@@ -5,13 +5,16 @@
 
 mod assemble;
 mod choose;
+mod metrics;
 mod pieces;
 mod samples;
+mod tables;
 
 use panewise_model::{Aggregation, Filter, Keys, Labels, Source, Span, Steps, Timestamp};
 use panewise_summary::SamplesBuf;
 
 use self::samples::PinnedSamples;
+pub use self::tables::{TableAnswer, TableReading, TableScan};
 use crate::{Engine, ReadError};
 
 /// The most cells or samples that one answer may hold.
@@ -26,8 +29,8 @@ pub struct Leaf<'a> {
 }
 
 impl Leaf<'_> {
-    fn windows(&self) -> impl Iterator<Item = Span> + Clone {
-        self.steps.times().map(|time| self.aggregation.window.at(time))
+    fn windows(&self) -> Vec<Span> {
+        self.steps.times().map(|time| self.aggregation.window.at(time)).collect()
     }
 
     /// From the start of its first window to the end of its last.
@@ -107,7 +110,7 @@ impl Engine {
         let routes = leaf_routes.chain(selections.iter().map(|_| Some(unserved)));
         let route = routes.flatten().reduce(Route::and).unwrap_or(unserved);
 
-        let answers = leaves.iter().zip(plans).map(|(leaf, plans)| assemble::answer(leaf, plans));
+        let answers = leaves.iter().zip(plans).map(|(leaf, plans)| metrics::answer(leaf, plans));
         let answers = answers.collect::<Result<_, _>>()?;
         let samples = pinned.into_iter().map(PinnedSamples::decode).collect::<Result<_, _>>()?;
         Ok(Reading { answers, samples, route })
@@ -119,7 +122,7 @@ fn check_supported(leaf: &Leaf<'_>) -> Result<(), ReadError> {
     let span = leaf.span();
     let cause = match source {
         _ if leaf.steps.count > MOST_VALUES / 8 => return Err(TOO_LARGE),
-        Source::Table(_) => "tables are not supported",
+        Source::Table(_) => "a table is read as a table",
         _ if bucket.is_some() || window.length_and_offset().is_none() => {
             "a metric is read by a window that slides"
         }

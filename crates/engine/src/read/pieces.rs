@@ -6,7 +6,6 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use panewise_model::{Layout, Span};
 
-use super::Leaf;
 use crate::timeline::Timeline;
 use crate::views::level::{Page, locate};
 use crate::views::store::Store;
@@ -31,10 +30,13 @@ pub struct Pieces {
 
 impl Pieces {
     /// Every window from raw data.
-    pub fn unserved(leaf: &Leaf<'_>, timeline: &Timeline) -> Self {
+    pub fn unserved(windows: &[Span], timeline: &Timeline) -> Self {
         let mut pieces = Self::default();
-        for (step, window) in
-            leaf.windows().enumerate().filter(|(_, window)| window.overlaps(timeline.retained()))
+        for (step, window) in windows
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(|(_, window)| window.overlaps(timeline.retained()))
         {
             pieces.push_step(None, pieces.raw.len(), step);
             pieces.raw.push(window);
@@ -42,14 +44,16 @@ impl Pieces {
         pieces
     }
 
-    /// For a view that serves the leaf.
-    pub fn served(leaf: &Leaf<'_>, layout: Layout, store: &Store, timeline: &Timeline) -> Self {
+    /// For a view that serves the windows, which are in order.
+    pub fn served(windows: &[Span], layout: Layout, store: &Store, timeline: &Timeline) -> Self {
         let mut pieces = Self::default();
         // A cell that straddles the retention's horizon holds expired samples. Raw data can leave
         // them out; without it they stay until the whole cell has expired.
         let cuts_exactly = timeline.dropped().is_empty();
         let (base, retained) = (store.base(), timeline.retained());
-        let windows = leaf.windows().enumerate().filter(|(_, window)| window.overlaps(retained));
+        let start = windows.first().map_or(retained.end, |window| window.start);
+        let windows =
+            windows.iter().copied().enumerate().filter(|(_, window)| window.overlaps(retained));
         if let Layout::Panes { .. } = layout {
             let horizon = if cuts_exactly {
                 timeline.expired_before
@@ -68,7 +72,7 @@ impl Pieces {
             return pieces;
         }
         let expired = timeline.data.intersect(Span::before(timeline.expired_before));
-        let holes = base.coverage.holes(Span::since(leaf.span().start));
+        let holes = base.coverage.holes(Span::since(start));
         for (step, window) in windows {
             let slot = base.grid.slot(window.last());
             let (number, position) = locate(slot);

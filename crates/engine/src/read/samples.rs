@@ -48,7 +48,7 @@ impl State {
                     format!("the samples of {}{}", self.metric_name(metric), selection.filter);
                 let time = selection.span.last();
                 let first_in_head =
-                    Span::new(selection.span.start, timeline.dropped_before).length();
+                    Span::new(selection.span.start, timeline.not_retained.end).length();
                 return Err(ReadError::Unanswerable {
                     what,
                     time,

@@ -1,10 +1,10 @@
-//! Which group of a view each series falls into, resolved once, when the series is first seen.
+//! A view's groups, and which of them each series falls into, resolved when it is first seen.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use indexmap::IndexSet;
-use panewise_model::{Filter, Keys, Labels, Span, View};
+use panewise_model::{Filter, Keys, Labels, LabelsRef, Span, View};
 use parking_lot::Mutex;
 
 use crate::index::{self, Id, LabelIndex};
@@ -23,14 +23,25 @@ pub struct Groups {
 }
 
 impl Groups {
-    /// Resolves every series, adding to the groups that `index` already numbers.
-    pub fn new(view: &View, index: LabelIndex, raw: RawData<'_>) -> Self {
-        let group_of = raw.partitions().map(|_| Vec::new()).collect();
-        let mut groups = Self { index, group_of, rollups: Mutex::default() };
+    pub fn new(index: LabelIndex) -> Self {
+        Self { index, group_of: Vec::new(), rollups: Mutex::default() }
+    }
+
+    /// Finds or adds the group of every series of a metric.
+    pub fn resolve(&mut self, view: &View, raw: RawData<'_>) {
+        self.group_of = raw.partitions().map(|_| Vec::new()).collect();
         for (shard, partition) in raw.partitions().enumerate() {
-            groups.admit(view, shard, partition.index.select(&view.filter));
+            self.admit(view, shard, partition.index.select(&view.filter));
         }
-        groups
+    }
+
+    /// A group's id. If it is new, `owned` gives the labels to keep.
+    pub fn number(&mut self, labels: LabelsRef<'_>, owned: impl FnOnce() -> Labels) -> Id {
+        let hash = index::hash(labels);
+        self.index.find(hash, labels).unwrap_or_else(|| {
+            self.rollups.get_mut().clear();
+            self.index.insert(hash, owned())
+        })
     }
 
     /// Takes new series that pass the view's filter.
@@ -40,17 +51,13 @@ impl Groups {
         shard: usize,
         series: impl IntoIterator<Item = (Id, &'a Labels)>,
     ) {
-        let (group_of, mut buffer) = (&mut self.group_of[shard], String::new());
+        let mut buffer = String::new();
         for (id, labels) in series {
             let key = view.keys.project(labels, &mut buffer);
-            let hash = index::hash(key);
-            let group = self.index.find(hash, key).unwrap_or_else(|| {
-                self.rollups.get_mut().clear();
-                self.index.insert(
-                    hash,
-                    if view.keys == Keys::Series { labels.clone() } else { key.to_labels() },
-                )
+            let group = self.number(key, || {
+                if view.keys == Keys::Series { labels.clone() } else { key.to_labels() }
             });
+            let group_of = &mut self.group_of[shard];
             group_of.resize(group_of.len().max(id as usize + 1), NO_GROUP);
             group_of[id as usize] = group;
         }
@@ -93,13 +100,18 @@ impl Groups {
         of_shard.collect()
     }
 
-    /// How the groups that pass `filter` roll up to `keys`.
-    pub fn rollup(&self, filter: &Filter, keys: &Keys) -> Arc<Rollup> {
+    /// How the groups that pass `filter` roll up to `keys`. `narrow` applies its opaque predicates.
+    pub fn rollup<'a, E>(
+        &'a self,
+        filter: &Filter,
+        keys: &Keys,
+        narrow: impl FnOnce(Vec<(Id, &'a Labels)>) -> Result<Vec<(Id, &'a Labels)>, E>,
+    ) -> Result<Arc<Rollup>, E> {
         let wanted = (filter.clone(), keys.clone());
         if let Some(known) = self.rollups.lock().get(&wanted) {
-            return Arc::clone(known);
+            return Ok(Arc::clone(known));
         }
-        let selected = self.index.select(filter);
+        let selected = narrow(self.index.select(filter))?;
         let (outputs, output_of) = group_by(keys, selected.iter().map(|(_, labels)| *labels));
         let mut sources: Vec<_> =
             output_of.into_iter().zip(selected.iter().map(|(group, _)| *group)).collect();
@@ -110,7 +122,7 @@ impl Groups {
             known.clear();
         }
         known.insert(wanted, Arc::clone(&rollup));
-        rollup
+        Ok(rollup)
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -121,13 +133,23 @@ impl Groups {
 
 /// The groups of an answer, and the groups of tiles that merge into each.
 pub struct Rollup {
-    /// In order.
+    /// In order, but for those that were joined.
     pub outputs: Vec<Labels>,
     /// The position of an output and one of its sources, in order.
     pub sources: Vec<(Id, Id)>,
 }
 
 impl Rollup {
+    /// With more sources, each given with its output.
+    pub fn joined(&self, more: impl Iterator<Item = (Id, Labels)>) -> Self {
+        let mut outputs: IndexSet<_, foldhash::fast::RandomState> =
+            self.outputs.iter().cloned().collect();
+        let more = more.map(|(source, output)| (outputs.insert_full(output).0 as Id, source));
+        let mut sources: Vec<_> = self.sources.iter().copied().chain(more).collect();
+        sources.sort();
+        Self { outputs: outputs.into_iter().collect(), sources }
+    }
+
     /// For tiles whose groups are the outputs themselves.
     pub fn identity(outputs: Vec<Labels>) -> Self {
         Self { sources: (0..outputs.len() as Id).map(|group| (group, group)).collect(), outputs }

@@ -5,25 +5,27 @@ use parking_lot::RwLock;
 
 use super::groups::Groups;
 use super::store::Store;
+use crate::StorageError;
 use crate::index::LabelIndex;
 use crate::raw::shard::Changes;
 use crate::state::RawData;
+use crate::tables::fold::Partial;
 use crate::timeline::Timeline;
 
 pub struct KeptView {
     pub definition: View,
-    /// Set once no plan wants the view: the time before which raw data had been dropped by then.
-    pub retired_at: Option<Timestamp>,
+    /// Set once no plan wants the view: the raw data that had been dropped by then.
+    pub retired_with: Option<Span>,
     pub groups: Groups,
     /// Has its own lock, so that upkeep needs only read access to the raw data.
     pub store: RwLock<Store>,
 }
 
 impl KeptView {
-    pub fn new(definition: View, raw: RawData<'_>) -> Self {
-        let groups = Groups::new(&definition, LabelIndex::default(), raw);
-        let store = RwLock::new(Store::new(definition.layout, raw.timeline.data));
-        Self { definition, retired_at: None, groups, store }
+    /// A metric's view must then resolve its series.
+    pub fn new(definition: View, timeline: &Timeline) -> Self {
+        let store = RwLock::new(Store::new(definition.layout, timeline.data));
+        Self { definition, retired_with: None, groups: Groups::new(LabelIndex::default()), store }
     }
 
     /// The length of one slot's window.
@@ -49,12 +51,23 @@ impl KeptView {
         self.definition.layout.window(self.first_undue_slot(clock) - 1).end
     }
 
-    /// A retired view is kept up until the data that only it holds has expired.
-    pub fn is_needed(&self, timeline: &Timeline) -> bool {
-        self.retired_at.is_none_or(|dropped_before| {
-            let only_copy = timeline.retained().intersect(Span::before(dropped_before));
-            !only_copy.is_empty()
-        })
+    pub fn can_widen(&self, timeline: &Timeline) -> bool {
+        self.store.read().can_widen(timeline.past())
+    }
+
+    /// Merges the wider panes that have ended.
+    pub fn widen(&self, timeline: &Timeline) -> Result<(), StorageError> {
+        self.store.write().widen(&self.definition.kinds(), timeline.past())
+    }
+
+    /// Merges in some rows of a table.
+    pub fn add(&mut self, partial: &Partial) -> Result<(), StorageError> {
+        let groups: Vec<_> = partial
+            .groups
+            .iter()
+            .map(|labels| self.groups.number(labels.borrowed(), || labels.clone()))
+            .collect();
+        self.store.get_mut().add(&self.definition.kinds(), partial, &groups)
     }
 
     /// Takes each shard's changes, before the metric's clock moves.

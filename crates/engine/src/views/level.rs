@@ -74,6 +74,21 @@ impl Level {
         })
     }
 
+    pub fn edit(
+        &mut self,
+        kinds: &[StateKind],
+        number: i64,
+        change: impl FnOnce(&mut Tile),
+    ) -> Result<(), StorageError> {
+        let page = self.pages.entry(number).or_default();
+        let mut tile = Arc::clone(page.tile(kinds)?);
+        // Dropping the old page leaves the tile unshared, unless a reader holds it.
+        *page = Arc::default();
+        change(Arc::make_mut(&mut tile));
+        page.tile.get_or_init(|| tile);
+        Ok(())
+    }
+
     /// Replaces the `chosen` groups' cells in slots of one tile with `fresh`, and marks them complete.
     pub fn replace(
         &mut self,
@@ -84,14 +99,10 @@ impl Level {
     ) -> Result<(), StorageError> {
         let (number, first) = locate(slots.start);
         if !fresh.is_empty() || self.pages.contains_key(&number) {
-            let page = self.pages.entry(number).or_default();
-            let mut tile = Arc::clone(page.tile(kinds)?);
-            // Dropping the old page leaves the tile unshared, unless a reader holds it.
-            *page = Arc::default();
-            let edited = Arc::make_mut(&mut tile);
-            edited.clear(first..first + (slots.end - slots.start) as usize, chosen);
-            edited.absorb(first, fresh);
-            page.tile.get_or_init(|| tile);
+            self.edit(kinds, number, |tile| {
+                tile.clear(first..first + (slots.end - slots.start) as usize, chosen);
+                tile.absorb(first, fresh);
+            })?;
         }
         self.coverage.mark_complete(self.grid.span(slots));
         Ok(())

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::HashSet;
-use panewise_model::{Coverage, Layout, Span, StateKind, Timestamp};
+use panewise_model::{Coverage, Layout, Span, Spans, StateKind, Timestamp};
 
-use super::level::{Level, locate};
+use super::level::{Level, TILE_SLOTS, locate};
 use super::tile::Tile;
 use crate::StorageError;
 use crate::index::Id;
+use crate::tables::fold::Partial;
 
 pub struct Store {
     layout: Layout,
@@ -19,6 +20,8 @@ pub struct Store {
     pub dirty_groups: HashSet<Id>,
     /// Slots that are being computed without the lock, until a write outdates that work.
     pub filling: Option<Span>,
+    /// Slots whose rows could not be folded. They are not tried again before a restart.
+    pub unfillable: Spans,
 }
 
 impl Store {
@@ -27,7 +30,13 @@ impl Store {
         let level =
             |grid| Level { grid, coverage: Coverage::without(Span::EMPTY), pages: BTreeMap::new() };
         let levels = layout.levels().into_iter().map(level).collect();
-        let mut store = Self { layout, levels, dirty_groups: HashSet::default(), filling: None };
+        let mut store = Self {
+            layout,
+            levels,
+            dirty_groups: HashSet::default(),
+            filling: None,
+            unfillable: Spans::default(),
+        };
         if !unread.is_empty() {
             store.mark_missing(layout.slots_reading(unread));
         }
@@ -52,10 +61,49 @@ impl Store {
     fn outdate(&mut self, slots: Range<i64>) -> Span {
         let span = self.base().grid.span(slots);
         self.filling.take_if(|filling| filling.overlaps(span));
+        self.outdate_wider(span);
+        span
+    }
+
+    fn outdate_wider(&mut self, span: Span) {
         for wider in self.levels[1..].iter_mut().filter(|_| !span.is_empty()) {
             wider.coverage.mark_missing(wider.grid.span(wider.grid.slots_touching(span)));
         }
-        span
+    }
+
+    /// Merges in rows of a table, given their groups' ids. Complete panes stay complete.
+    pub fn add(
+        &mut self,
+        kinds: &[StateKind],
+        partial: &Partial,
+        groups: &[Id],
+    ) -> Result<(), StorageError> {
+        let mut start = 0;
+        for cells in partial.cells.chunk_by(|a, b| locate(a.0).0 == locate(b.0).0) {
+            let (slots, range) =
+                (cells[0].0..cells[cells.len() - 1].0 + 1, start..start + cells.len());
+            let number = locate(slots.start).0;
+            start = range.end;
+            self.outdate_wider(self.base().grid.span(slots));
+            self.levels[0].edit(kinds, number, |tile| {
+                tile.add(partial, range, groups, number * TILE_SLOTS)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Empties missing panes of the rows that inserts have added, before all rows are folded anew.
+    pub fn start_filling(&mut self, kinds: &[StateKind], span: Span) -> Result<(), StorageError> {
+        let base = &mut self.levels[0];
+        let stale: Vec<_> = base
+            .pages_of(base.grid.slots_within(span))
+            .map(|(number, _, slots)| (number, slots))
+            .collect();
+        for (number, slots) in stale {
+            base.edit(kinds, number, |tile| tile.clear(slots, |_| true))?;
+        }
+        self.filling = Some(span);
+        Ok(())
     }
 
     /// Stores the scan of some slots of one tile, for all groups or only those given.
@@ -74,18 +122,46 @@ impl Store {
         Ok(())
     }
 
-    /// Merges each missing wider pane inside `within` whose narrower panes are all complete.
+    /// The missing panes of a wider level, inside `within`, whose narrower panes are all complete.
+    fn ready(&self, depth: usize, within: Span) -> impl Iterator<Item = Span> {
+        let (narrow, wide) = (&self.levels[depth - 1], &self.levels[depth]);
+        let complete = wide
+            .coverage
+            .missing()
+            .within(within)
+            .flat_map(|span| narrow.coverage.holes(span).gaps(span));
+        complete
+            .map(|span| wide.grid.span(wide.grid.slots_within(span)))
+            .filter(|span| !span.is_empty())
+    }
+
+    pub fn can_widen(&self, within: Span) -> bool {
+        (1..self.levels.len()).any(|depth| self.ready(depth, within).next().is_some())
+    }
+
+    /// Merges the wider panes that are ready, level by level.
     pub fn widen(&mut self, kinds: &[StateKind], within: Span) -> Result<(), StorageError> {
         for depth in 1..self.levels.len() {
+            let ready: Vec<_> = self.ready(depth, within).collect();
             let ([.., narrow], [wide, ..]) = self.levels.split_at_mut(depth) else { continue };
-            let missing: Vec<_> = wide.coverage.missing().within(within).collect();
-            let ready: Vec<_> =
-                missing.iter().flat_map(|span| narrow.coverage.holes(*span).gaps(*span)).collect();
-            let grid = wide.grid;
-            for slot in ready.into_iter().flat_map(|span| grid.slots_within(span)) {
-                let merged =
-                    narrow.reduce(kinds, narrow.grid.slots_within(grid.span(slot..slot + 1)))?;
-                wide.replace(kinds, slot..slot + 1, |_| true, &merged)?;
+            for span in ready {
+                // Only where there are tiles, since rows may lie centuries apart.
+                let mut next = i64::MIN;
+                for (number, _, positions) in narrow.pages_of(narrow.grid.slots_within(span)) {
+                    let slot = |position: usize| number * TILE_SLOTS + position as i64;
+                    let slots = wide.grid.slots_touching(
+                        narrow.grid.span(slot(positions.start)..slot(positions.end)),
+                    );
+                    for slot in slots.start.max(next)..slots.end {
+                        let merged = narrow.reduce(
+                            kinds,
+                            narrow.grid.slots_within(wide.grid.span(slot..slot + 1)),
+                        )?;
+                        wide.replace(kinds, slot..slot + 1, |_| true, &merged)?;
+                    }
+                    next = slots.end;
+                }
+                wide.coverage.mark_complete(span);
             }
         }
         Ok(())

@@ -7,6 +7,7 @@ use panewise_model::StateKind;
 use panewise_summary::Cells;
 
 use crate::index::Id;
+use crate::tables::fold::Partial;
 
 /// Each group's slots lie side by side, so reading a group runs along memory and a new group is
 /// appended.
@@ -64,6 +65,19 @@ impl Tile {
             for (row, (_, start)) in rows.iter().zip(source.rows()) {
                 cells.merge(row * self.width + slot, from, start..start + source.width);
             }
+        }
+    }
+
+    /// Merges some of a partial's cells in, given its groups' ids and the tile's first slot.
+    pub fn add(&mut self, partial: &Partial, cells: Range<usize>, groups: &[Id], first_slot: i64) {
+        let place = |(slot, group): &(i64, u32)| {
+            self.rows.insert_full(groups[*group as usize]).0 * self.width
+                + (slot - first_slot) as usize
+        };
+        let places: Vec<_> = partial.cells[cells.clone()].iter().map(place).collect();
+        self.fit_rows();
+        for (column, from) in self.columns.iter_mut().zip(&partial.columns) {
+            column.scatter(&places, from, cells.clone());
         }
     }
 

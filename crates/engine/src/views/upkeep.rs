@@ -153,7 +153,7 @@ impl KeptView {
     ) -> Result<(), StorageError> {
         let kinds = self.definition.kinds();
         store.install(&kinds, job.slots.clone(), job.groups.as_ref(), fresh)?;
-        store.widen(&kinds, Span::inclusive(raw.timeline.expired_before, raw.timeline.clock))
+        store.widen(&kinds, raw.timeline.past())
     }
 }
 

@@ -6,4 +6,5 @@ mod plain;
 mod rig;
 mod simulation;
 mod summaries_only;
+mod tables;
 mod writes;

@@ -63,6 +63,7 @@ fn statistic(statistic: Statistic, mut values: Vec<f64>) -> Option<f64> {
             values[rank as usize]
                 + (values[rank.ceil() as usize] - values[rank as usize]) * rank.fract()
         }
+        other => panic!("{other} is a statistic of tables"),
     })
 }
 

@@ -82,7 +82,12 @@ impl Rig {
 
     pub fn restart(&mut self) -> Result<(), StorageError> {
         self.crash();
-        self.engine = Some(Engine::open(self.directory.path(), self.settings, self.clock.clone())?);
+        self.engine = Some(Engine::open_with(
+            self.directory.path(),
+            self.settings,
+            self.clock.clone(),
+            Arc::new(crate::tables::Arithmetic),
+        )?);
         Ok(())
     }
 

@@ -1,0 +1,275 @@
+//! Reads of metrics: cells from a view, and the rest scanned from samples.
+
+use panewise_model::{
+    Duration, Edges, Labels, Layout, Reason, Schedule, SeriesFunction, Span, StateKind, Statistic,
+    serves,
+};
+use panewise_summary::is_absent;
+
+use super::assemble::Assembly;
+use super::choose::{Choice, aligned_times};
+use super::pieces::Pieces;
+use super::{Answer, Leaf, MOST_VALUES, Route, TOO_LARGE};
+use crate::ReadError;
+use crate::index::Id;
+use crate::parallel::Lane;
+use crate::scan::{Extract, Member, Scan};
+use crate::source::SourceState;
+use crate::state::{MetricId, RawData, State};
+use crate::views::groups::group_by;
+use crate::views::tile::Tile;
+
+/// Up to this many series × windows, scanning the tails in place is quicker than copying them.
+const SCANNED_IN_PLACE: usize = 1 << 18;
+
+/// All that is needed to answer a leaf for one metric, without the lock.
+pub struct Plan {
+    assembly: Assembly,
+    scanned: Scanned,
+    pub route: Route,
+}
+
+enum Scanned {
+    Done(Tile),
+    Pending(Scan<'static>),
+}
+
+impl State {
+    /// Without raw data, whatever can be answered comes from views and the head.
+    pub(super) fn unserved_route(&self) -> Route {
+        if self.settings.raw_data_retained { Route::Raw } else { Route::Summary }
+    }
+
+    /// A plan for each metric that the leaf reads.
+    pub(super) fn plan(&self, leaf: &Leaf<'_>) -> Result<Vec<Plan>, ReadError> {
+        let metrics = self.matching(&leaf.aggregation.source, &leaf.aggregation.filter);
+        let windows = leaf.windows();
+        let reads_something = windows.first().is_some_and(|window| !window.is_empty());
+        metrics
+            .into_iter()
+            .filter(|_| reads_something)
+            .map(|metric| self.plan_metric(metric, leaf, &windows))
+            .collect()
+    }
+
+    fn plan_metric(
+        &self,
+        metric: MetricId,
+        leaf: &Leaf<'_>,
+        windows: &[Span],
+    ) -> Result<Plan, ReadError> {
+        let (source, raw) = (&self.metrics[metric], self.raw_data(metric));
+        self.check_complete(metric, leaf, windows)?;
+        let mut choice = source.choose(leaf, windows);
+        // What its upkeep has not reached yet is worth keeping for the next reader.
+        if let Some(Choice { view, pieces, .. }) =
+            choice.as_mut().filter(|choice| !choice.pieces.raw.is_empty())
+        {
+            // Let go of the pages first, or changing them would copy them.
+            *pieces = Pieces::default();
+            view.refresh(raw, leaf.span())?;
+            *pieces =
+                Pieces::served(windows, view.definition.layout, &view.store.read(), raw.timeline);
+        }
+        match choice.or_else(|| source.choose_between_steps(leaf, windows)) {
+            Some(choice) => self.plan_from_view(metric, leaf, choice),
+            None => self.plan_unserved(metric, leaf, windows),
+        }
+    }
+
+    fn plan_from_view(
+        &self,
+        metric: MetricId,
+        leaf: &Leaf<'_>,
+        choice: Choice<'_>,
+    ) -> Result<Plan, ReadError> {
+        let Choice { view, read, pieces } = choice;
+        let (raw, layout) = (self.raw_data(metric), view.definition.layout);
+        let rollup =
+            view.groups.rollup(&read.residual, &leaf.aggregation.keys, Ok::<_, ReadError>)?;
+        let members = match pieces.raw.iter().copied().reduce(Span::hull) {
+            Some(span) => {
+                view.groups.members(raw, span, Some(rollup.sources.iter().map(|(_, group)| *group)))
+            }
+            None => Vec::new(),
+        };
+        let before_head = raw
+            .timeline
+            .retained()
+            .intersect(Span::before(self.metrics[metric].head_start(&self.settings)));
+        let route = match pieces.first_step_reading(before_head) {
+            None => Route::Summary,
+            Some(_) if pieces.pages.is_empty() => Route::Raw,
+            Some(_) => Route::Mixed,
+        };
+        let in_panes = matches!(layout, Layout::Panes { .. });
+        let assembly = Assembly {
+            rollup,
+            pieces,
+            kinds: view.definition.kinds(),
+            states: read.states,
+            in_panes,
+        };
+        Ok(Plan { scanned: scan(raw, &assembly, members, layout.per_series())?, assembly, route })
+    }
+
+    fn plan_unserved(
+        &self,
+        metric: MetricId,
+        leaf: &Leaf<'_>,
+        windows: &[Span],
+    ) -> Result<Plan, ReadError> {
+        let raw = self.raw_data(metric);
+        let pieces = Pieces::unserved(windows, raw.timeline);
+        let span = leaf.span().intersect(raw.timeline.retained());
+        let selected: Vec<_> = raw
+            .partitions()
+            .map(|partition| partition.select(&leaf.aggregation.filter, span))
+            .collect();
+        // Series are remembered after their samples are dropped, so none selected means none lost.
+        let any_selected = selected.iter().any(|series| !series.is_empty());
+        if let Some(step) =
+            pieces.first_step_reading(raw.timeline.dropped()).filter(|_| any_selected)
+        {
+            return Err(self.metrics[metric].unanswerable(leaf, leaf.steps.time(step)));
+        }
+        let (outputs, members) = group_members(leaf, &selected);
+        let kind = |statistic| match statistic {
+            Statistic::Quantile(q) => StateKind::Quantile(q),
+            _ => statistic.state(),
+        };
+        let kinds =
+            leaf.aggregation.measures.iter().map(|measure| kind(measure.statistic)).collect();
+        let assembly = Assembly::unserved(outputs, pieces, kinds);
+        let scanned = scan(raw, &assembly, members, leaf.aggregation.per_series)?;
+        Ok(Plan { assembly, scanned, route: self.unserved_route() })
+    }
+
+    fn check_complete(
+        &self,
+        metric: MetricId,
+        leaf: &Leaf<'_>,
+        windows: &[Span],
+    ) -> Result<(), ReadError> {
+        let source = &self.metrics[metric];
+        let incomplete =
+            Some(&source.timeline.incomplete).filter(|incomplete| incomplete.overlaps(leaf.span()));
+        let gap = incomplete.and_then(|incomplete| {
+            windows.iter().find_map(|window| incomplete.within(*window).next())
+        });
+        let Some(gap) = gap else { return Ok(()) };
+        let (length, offset) = leaf.aggregation.window.length_and_offset().unwrap_or_default();
+        let nearest = source.answerable_near(
+            leaf,
+            [gap.start - Duration::TICK + offset, gap.last() + length + offset],
+        );
+        Err(ReadError::Incomplete { metric: self.metric_name(metric), gap, nearest })
+    }
+}
+
+impl SourceState {
+    /// An instant query mostly falls between a view's steps. It reads none of its cells, but the
+    /// view has the groups resolved and keeps the samples at hand.
+    fn choose_between_steps(&self, leaf: &Leaf<'_>, windows: &[Span]) -> Option<Choice<'_>> {
+        if leaf.steps.count > 1 || leaf.span().overlaps(self.timeline.dropped()) {
+            return None;
+        }
+        self.views.iter().find_map(|view| {
+            let serves_at =
+                |schedule| serves(&view.definition, leaf.aggregation, schedule, Edges::Refused);
+            let off_phase = serves_at(leaf.steps.into()) == Err(Reason::StepsOffPhase);
+            let read = serves_at(Schedule::Once(aligned_times(view, leaf).point(0)))
+                .ok()
+                .filter(|_| off_phase)?;
+            Some(Choice { view, read, pieces: Pieces::unserved(windows, &self.timeline) })
+        })
+    }
+}
+
+fn group_members(
+    leaf: &Leaf<'_>,
+    selected: &[Vec<(Id, &Labels)>],
+) -> (Vec<Labels>, Vec<Vec<Member>>) {
+    let (outputs, groups) =
+        group_by(&leaf.aggregation.keys, selected.iter().flatten().map(|(_, labels)| *labels));
+    let mut groups = groups.into_iter();
+    let members = selected.iter().map(|of_shard| {
+        of_shard
+            .iter()
+            .zip(&mut groups)
+            .map(|((series, _), group)| Member { series: *series, group })
+            .collect()
+    });
+    (outputs, members.collect())
+}
+
+fn scan(
+    raw: RawData<'_>,
+    assembly: &Assembly,
+    members: Vec<Vec<Member>>,
+    per_series: Option<SeriesFunction>,
+) -> Result<Scanned, ReadError> {
+    let (kinds, windows) = (assembly.read_kinds(), assembly.pieces.raw.clone());
+    let series: usize = members.iter().map(Vec::len).sum();
+    let keeps_values =
+        kinds.iter().any(|kind| matches!(kind, StateKind::Values | StateKind::Quantile(_)));
+    let rows = if keeps_values { series } else { series.min(assembly.rollup.sources.len()) };
+    if rows.saturating_mul(windows.len()) > MOST_VALUES {
+        return Err(TOO_LARGE);
+    }
+    let scan = Scan { extracts: Extract::all(raw, members, &windows), windows, per_series, kinds };
+    Ok(if scan.series_windows() <= SCANNED_IN_PLACE && !scan.reads_blocks() {
+        Scanned::Done(scan.run(Lane::Prompt)?)
+    } else {
+        Scanned::Pending(scan.detach())
+    })
+}
+
+/// Without the lock. Takes a plan for each metric that the leaf reads.
+pub fn answer(leaf: &Leaf<'_>, plans: Vec<Plan>) -> Result<Answer, ReadError> {
+    let (steps, several_metrics, windows) = (leaf.steps.count, plans.len() > 1, leaf.windows());
+    let cells = plans
+        .iter()
+        .map(|plan| plan.assembly.rollup.outputs.len())
+        .sum::<usize>()
+        .saturating_mul(steps);
+    if cells > MOST_VALUES {
+        return Err(TOO_LARGE);
+    }
+    let measures = &leaf.aggregation.measures;
+    let mut answer = Answer {
+        groups: Vec::new(),
+        measures: measures.iter().map(|_| Vec::with_capacity(cells)).collect(),
+    };
+    for Plan { assembly, scanned, .. } in plans {
+        let scanned = match scanned {
+            Scanned::Done(tile) => tile,
+            Scanned::Pending(scan) => scan.run(Lane::Bulk)?,
+        };
+        assembly.each_group(leaf.aggregation, &windows, &scanned, |group, rows| {
+            let start = answer.groups.len() * steps;
+            for ((cells, measure), values) in rows.zip(measures).zip(&mut answer.measures) {
+                cells.finish(measure.statistic, values);
+            }
+            if answer
+                .measures
+                .iter()
+                .all(|values| values[start..].iter().all(|value| is_absent(*value)))
+            {
+                answer.measures.iter_mut().for_each(|values| values.truncate(start));
+            } else {
+                answer.groups.push(group.clone());
+            }
+        })?;
+    }
+    if several_metrics {
+        let mut order: Vec<_> = (0..answer.groups.len()).collect();
+        order.sort_by_key(|row| &answer.groups[*row]);
+        for values in &mut answer.measures {
+            *values =
+                order.iter().flat_map(|row| &values[row * steps..][..steps]).copied().collect();
+        }
+        answer.groups.sort();
+    }
+    Ok(answer)
+}

@@ -1,0 +1,204 @@
+//! Parquet files of rows in time order, and how a checkpoint makes them.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use panewise_model::{Duration, Grid, Span, Timestamp};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
+    RowSelectionPolicy,
+};
+use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::basic::{Compression, Encoding};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::PageIndexPolicy;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use serde::{Deserialize, Serialize};
+
+use super::definition::TableDefinition;
+use super::rows::{PART_ROWS, Run, positions};
+use crate::StorageError;
+use crate::disk::pack::Blob;
+use crate::parallel::{self, Lane};
+
+/// Pages are this short so that the edge of a window decodes little else.
+const PAGE_ROWS: usize = 4_096;
+const MOST_FILE_ROWS: usize = 8 * PART_ROWS;
+/// A file ends with a day, unless it would have fewer rows than this.
+const LEAST_FILE_ROWS: usize = PART_ROWS / 2;
+/// Only files up to this size are joined with newer rows.
+const MOST_JOINED_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct File {
+    pub blob: Blob,
+    pub span: Span,
+    rows: usize,
+    /// The time of the first of every `PAGE_ROWS` rows.
+    marks: Vec<i64>,
+    #[serde(skip)]
+    metadata: OnceLock<ArrowReaderMetadata>,
+}
+
+impl File {
+    /// The pages that may hold rows of `span`.
+    pub fn positions(&self, span: Span) -> Range<usize> {
+        let pages = positions(&self.marks, span);
+        pages.start.saturating_sub(1) * PAGE_ROWS..self.rows.min(pages.end * PAGE_ROWS)
+    }
+
+    /// A span that holds the times of `rows`.
+    pub fn span_of(&self, rows: &Range<usize>) -> Span {
+        let mark = |page: usize| self.marks.get(page).copied().map(Timestamp::from_micros);
+        let last = mark(rows.end.div_ceil(PAGE_ROWS)).unwrap_or(self.span.last());
+        Span::inclusive(mark(rows.start / PAGE_ROWS).unwrap_or(self.span.start), last)
+    }
+
+    /// The table's `columns` of those `rows` that lie in `span`.
+    pub fn read(
+        &self,
+        definition: &TableDefinition,
+        rows: Range<usize>,
+        span: Span,
+        columns: &[usize],
+    ) -> Result<RecordBatch, StorageError> {
+        let bytes = self.blob.shared()?;
+        let metadata = match self.metadata.get() {
+            Some(metadata) => metadata,
+            None => {
+                let options =
+                    ArrowReaderOptions::new().with_offset_index_policy(PageIndexPolicy::Optional);
+                let loaded = ArrowReaderMetadata::load(&bytes, options)?;
+                self.metadata.get_or_init(|| loaded)
+            }
+        };
+        let held = self.span_of(&rows);
+        let needs_trim = held.intersect(span) != held;
+        let mut stored: Vec<_> =
+            columns.iter().copied().chain(definition.time_column.filter(|_| needs_trim)).collect();
+        stored.retain(|column| *column < metadata.schema().fields().len());
+        stored.sort_unstable();
+        stored.dedup();
+        if stored.is_empty() {
+            return Ok(definition.assemble(columns, rows.len(), |_| None)?);
+        }
+
+        let groups = rows.start / PART_ROWS..rows.end.div_ceil(PART_ROWS);
+        let skipped = groups.start * PART_ROWS;
+        let selection = RowSelection::from_consecutive_ranges(
+            std::iter::once(rows.start - skipped..rows.end - skipped),
+            rows.end - skipped,
+        );
+        let mut reader =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, metadata.clone())
+                .with_projection(ProjectionMask::roots(
+                    metadata.parquet_schema(),
+                    stored.iter().copied(),
+                ))
+                .with_row_groups(groups.collect())
+                .with_row_selection_policy(RowSelectionPolicy::Selectors)
+                .with_row_selection(selection)
+                .with_batch_size(rows.len())
+                .build()?;
+        let mut batch = reader
+            .next()
+            .transpose()?
+            .filter(|batch| batch.num_rows() == rows.len())
+            .ok_or_else(|| self.blob.damaged())?;
+        if needs_trim {
+            let inside = positions(&definition.times(&batch, &stored)?, span);
+            batch = batch.slice(inside.start, inside.len());
+        }
+        let find = |column| {
+            stored.binary_search(&column).ok().map(|position| Arc::clone(batch.column(position)))
+        };
+        Ok(definition.assemble(columns, batch.num_rows(), find)?)
+    }
+
+    fn write(
+        definition: &TableDefinition,
+        run: &Run,
+        rows: Range<usize>,
+    ) -> Result<Self, ParquetError> {
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::LZ4_RAW)
+            .set_max_row_group_row_count(Some(PART_ROWS))
+            .set_data_page_row_count_limit(PAGE_ROWS)
+            .set_write_batch_size(PAGE_ROWS)
+            .set_statistics_enabled(EnabledStatistics::None)
+            .set_dictionary_page_size_limit(128 << 10);
+        // A large dictionary would have to be decoded for every page that is read.
+        for field in
+            definition.schema.fields().iter().filter(|field| *field.data_type() != DataType::Utf8)
+        {
+            let column = || vec![field.name().clone()].into();
+            properties = properties.set_column_dictionary_enabled(column(), false);
+            if field.data_type().is_integer() || field.data_type().is_temporal() {
+                properties =
+                    properties.set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
+            }
+        }
+        let mut writer =
+            ArrowWriter::try_new(Vec::new(), run.batch.schema(), Some(properties.build()))?;
+        writer.write(&run.batch.slice(rows.start, rows.len()))?;
+        let times = &run.times[rows];
+        Ok(Self {
+            blob: Blob::in_memory(writer.into_inner()?),
+            span: Span::inclusive(
+                Timestamp::from_micros(times[0]),
+                Timestamp::from_micros(times[times.len() - 1]),
+            ),
+            rows: times.len(),
+            marks: times.iter().step_by(PAGE_ROWS).copied().collect(),
+            metadata: OnceLock::new(),
+        })
+    }
+}
+
+/// Turns `head` into files, joined with the small ones that are no larger than it, so that a row
+/// is rewritten only a few times. Drops the files that lie outside `kept`.
+pub fn flush(
+    definition: &TableDefinition,
+    head: &[Run],
+    files: &mut Vec<Arc<File>>,
+    kept: Span,
+) -> Result<(), StorageError> {
+    files.retain(|file| file.span.overlaps(kept));
+    let mut batches: Vec<_> = head.iter().map(|run| run.batch.clone()).collect();
+    let mut rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+    while let Some(file) = files.last().filter(|file| {
+        file.rows <= 2 * rows
+            && file.rows + rows <= MOST_FILE_ROWS
+            && file.blob.len() <= MOST_JOINED_BYTES
+    }) {
+        // A damaged file is left alone, or it would fail every checkpoint.
+        let Ok(earlier) = file.read(definition, 0..file.rows, kept, &definition.all_columns())
+        else {
+            break;
+        };
+        rows += file.rows;
+        batches.insert(0, earlier);
+        files.pop();
+    }
+    let Some(run) = Run::of(definition, &batches)? else { return Ok(()) };
+
+    let days = Grid::new(Duration::from_mins(1440), Duration::ZERO);
+    let (mut rest, mut ranges) = (positions(&run.times, kept), Vec::new());
+    while !rest.is_empty() {
+        let day = days.slot(Timestamp::from_micros(
+            run.times[(rest.start + LEAST_FILE_ROWS).min(rest.end) - 1],
+        ));
+        let end = positions(&run.times, Span::before(days.point(day + 1)))
+            .end
+            .min(rest.start + MOST_FILE_ROWS)
+            .min(rest.end);
+        ranges.push(std::mem::replace(&mut rest.start, end)..end);
+    }
+    for file in parallel::map(Lane::Bulk, rows, ranges, |rows| File::write(definition, &run, rows))
+    {
+        files.push(Arc::new(file?));
+    }
+    Ok(())
+}

@@ -1,0 +1,247 @@
+//! Folds rows into states: the one operation behind inserts, backfill and the edges of reads.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use arrow::array::{Array, RecordBatch};
+use arrow::buffer::ScalarBuffer;
+use arrow::compute::filter_record_batch;
+use arrow::error::ArrowError;
+use foldhash::HashMap;
+use panewise_model::{
+    Filter, Grid, Key, Keys, Labels, LabelsRef, Nulls, State, StateKind, Timestamp,
+};
+use panewise_summary::{Cells, Input, Rows};
+
+use super::columns::Values;
+use super::definition::TableDefinition;
+use super::expressions::{Compiled, Compiler};
+use super::numbering::Numbering;
+
+const SKIPPED: u32 = u32::MAX;
+
+/// The states of some rows, for just the slots and groups in which they fall.
+pub struct Partial {
+    pub groups: Vec<Labels>,
+    /// Each cell's slot, and the position of its group. In the order of the slots.
+    pub cells: Vec<(i64, u32)>,
+    /// One for each state.
+    pub columns: Vec<Cells>,
+}
+
+/// Rows in time order, with what the folds of several views have in common worked out once.
+pub struct Chunk<'a> {
+    definition: &'a TableDefinition,
+    batch: RecordBatch,
+    /// The table's columns that the batch has, in ascending order.
+    columns: &'a [usize],
+    times: ScalarBuffer<i64>,
+    numberings: HashMap<Key, Rc<Numbering>>,
+}
+
+impl<'a> Chunk<'a> {
+    pub fn new(
+        definition: &'a TableDefinition,
+        batch: RecordBatch,
+        columns: &'a [usize],
+    ) -> Result<Self, ArrowError> {
+        let times = definition.times(&batch, columns)?;
+        Ok(Self { definition, batch, columns, times, numberings: HashMap::default() })
+    }
+}
+
+pub struct Fold {
+    /// The table's columns that it reads, in ascending order.
+    pub columns: Vec<usize>,
+    filter: Vec<Compiled>,
+    pub keys: Vec<Compiled>,
+    pub states: Vec<(StateKind, Option<Compiled>)>,
+}
+
+impl Fold {
+    pub fn new(
+        compiler: &Compiler,
+        filter: &Filter,
+        keys: &Keys,
+        states: &[State],
+    ) -> Result<Self, ArrowError> {
+        let Keys::By(keys) = keys else {
+            return Err(ArrowError::InvalidArgumentError(
+                "rows are grouped by naming their keys".into(),
+            ));
+        };
+        let filter: Vec<_> = filter
+            .predicates()
+            .map(|predicate| compiler.compile_predicate(predicate))
+            .collect::<Result<_, _>>()?;
+        let keys: Vec<_> =
+            keys.iter().map(|key| compiler.compile(key)).collect::<Result<_, _>>()?;
+        let state = |state: &State| {
+            Ok((state.kind, state.input.as_ref().map(|input| compiler.compile(input)).transpose()?))
+        };
+        let states: Vec<_> = states.iter().map(state).collect::<Result<_, ArrowError>>()?;
+
+        let expressions =
+            filter.iter().chain(&keys).chain(states.iter().flat_map(|(_, input)| input));
+        let mut columns: Vec<_> = expressions
+            .flat_map(Compiled::columns)
+            .copied()
+            .chain(compiler.definition.time_column)
+            .collect();
+        columns.sort_unstable();
+        columns.dedup();
+        Ok(Self { columns, filter, keys, states })
+    }
+
+    pub fn panes(&self, chunk: &mut Chunk<'_>, grid: Grid) -> Result<Partial, ArrowError> {
+        self.run(chunk, |time| (grid.slot(time), grid.point(grid.slot(time) + 1)))
+    }
+
+    /// `locate` gives the slot that a time falls in, and where that slot ends.
+    pub fn run(
+        &self,
+        chunk: &mut Chunk<'_>,
+        locate: impl Fn(Timestamp) -> (i64, Timestamp),
+    ) -> Result<Partial, ArrowError> {
+        if self.filter.is_empty() {
+            self.fold(chunk, &locate)
+        } else {
+            self.fold(&mut self.apply_filter(chunk)?, &locate)
+        }
+    }
+
+    fn fold(
+        &self,
+        chunk: &mut Chunk<'_>,
+        locate: &dyn Fn(Timestamp) -> (i64, Timestamp),
+    ) -> Result<Partial, ArrowError> {
+        let (groups, labels) = self.group(chunk)?;
+
+        // Rows come in time order, so each slot is a run, in which a group has one cell.
+        let (mut cells, mut cell_of_row) = (Vec::new(), Vec::with_capacity(groups.codes.len()));
+        let mut cell_of_group = vec![SKIPPED; labels.len()];
+        while let Some(time) = chunk.times.get(cell_of_row.len()) {
+            let (slot, end) = locate(Timestamp::from_micros(*time));
+            let (first_row, first_cell) = (cell_of_row.len(), cells.len());
+            let rows = chunk.times[first_row..].partition_point(|time| *time < end.micros()).max(1);
+            cell_of_row.extend(groups.codes[first_row..first_row + rows].iter().map(|group| {
+                let cell = &mut cell_of_group[*group as usize];
+                if *cell == SKIPPED {
+                    *cell = cells.len() as u32;
+                    cells.push((slot, *group));
+                }
+                *cell
+            }));
+            cells[first_cell..]
+                .iter()
+                .for_each(|(_, group)| cell_of_group[*group as usize] = SKIPPED);
+        }
+
+        let column = |(kind, input): &(StateKind, Option<Compiled>)| {
+            let mut column = Cells::new(*kind, cells.len());
+            let rows = Rows { cells: &cell_of_row, micros: &chunk.times, input: Input::Nulls };
+            match input {
+                Some(input) => add_array(
+                    &mut column,
+                    *kind,
+                    rows,
+                    &input.evaluate(&chunk.batch, chunk.columns)?,
+                )?,
+                None => column.add_rows(rows),
+            }
+            Ok(column)
+        };
+        let columns = self.states.iter().map(column).collect::<Result<_, ArrowError>>()?;
+        Ok(Partial { groups: labels, cells, columns })
+    }
+
+    /// The rows that pass. Keys and inputs never see the others.
+    fn apply_filter<'a>(&'a self, chunk: &Chunk<'a>) -> Result<Chunk<'a>, ArrowError> {
+        let positions: Vec<_> = self
+            .columns
+            .iter()
+            .filter_map(|column| chunk.columns.binary_search(column).ok())
+            .collect();
+        let (mut batch, mut failed) = (chunk.batch.project(&positions)?, Vec::new());
+        for predicate in &self.filter {
+            match predicate.test(&batch, &self.columns) {
+                Ok(passes) => batch = filter_record_batch(&batch, &passes)?,
+                // Another predicate may be its guard, as in `b <> 0 AND a / b > 1`.
+                Err(_) => failed.push(predicate),
+            }
+        }
+        for predicate in failed {
+            batch = filter_record_batch(&batch, &predicate.test(&batch, &self.columns)?)?;
+        }
+        Chunk::new(chunk.definition, batch, &self.columns)
+    }
+
+    /// Each row's group, and each group's labels.
+    fn group(&self, chunk: &mut Chunk<'_>) -> Result<(Rc<Numbering>, Vec<Labels>), ArrowError> {
+        let rows = chunk.batch.num_rows();
+        let (mut groups, mut arrays) = (None::<Rc<Numbering>>, Vec::new());
+        for key in &self.keys {
+            let array = key.evaluate(&chunk.batch, chunk.columns)?;
+            if !chunk.numberings.contains_key(&key.key) {
+                let numbering =
+                    Numbering::of(&Values::of(&array)?, array.logical_nulls().as_ref(), rows);
+                chunk.numberings.insert(key.key.clone(), Rc::new(numbering));
+            }
+            let numbering = &chunk.numberings[&key.key];
+            groups = Some(
+                groups
+                    .map_or_else(|| Rc::clone(numbering), |groups| Rc::new(groups.and(numbering))),
+            );
+            arrays.push(array);
+        }
+        let groups = groups.unwrap_or_else(|| Rc::new(Numbering::constant(rows)));
+
+        let examples = arrow::array::UInt32Array::from(groups.examples.clone());
+        let arrays = arrow::compute::take_arrays(&arrays, &examples, None)?;
+        let values = arrays.iter().map(|array| Values::of(array)).collect::<Result<Vec<_>, _>>()?;
+        let (mut texts, mut buffer) = (vec![String::new(); arrays.len()], String::new());
+        let labels = (0..examples.len()).map(|group| {
+            for ((text, values), array) in texts.iter_mut().zip(&values).zip(&arrays) {
+                text.clear();
+                if array.is_valid(group) {
+                    values.write_label(group, text);
+                }
+            }
+            let pairs =
+                self.keys.iter().zip(&texts).map(|(key, text)| (key.key.as_str(), text.as_str()));
+            LabelsRef::encode(pairs.filter(|(_, text)| !text.is_empty()), &mut buffer).to_labels()
+        });
+        let labels = labels.collect();
+        Ok((groups, labels))
+    }
+}
+
+fn add_array(
+    column: &mut Cells,
+    kind: StateKind,
+    rows: Rows<'_>,
+    array: &dyn Array,
+) -> Result<(), ArrowError> {
+    let values = match kind {
+        StateKind::Count => Values::Nulls,
+        StateKind::Sum | StateKind::Moments | StateKind::Values | StateKind::DdSketch { .. } => {
+            Values::floats(array)?
+        }
+        _ => Values::of(array)?,
+    };
+    let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
+    let cells_where = |wanted: bool| match &nulls {
+        Some(nulls) => rows
+            .cells
+            .iter()
+            .zip(nulls)
+            .map(|(cell, valid)| if valid == wanted { *cell } else { SKIPPED })
+            .collect(),
+        None => Cow::Borrowed(if wanted { rows.cells } else { &[] }),
+    };
+    column.add_rows(Rows { cells: &cells_where(true), input: values.input(), ..rows });
+    if let StateKind::Earliest(Nulls::Respected) | StateKind::Newest(Nulls::Respected) = kind {
+        column.add_rows(Rows { cells: &cells_where(false), ..rows });
+    }
+    Ok(())
+}

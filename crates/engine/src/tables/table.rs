@@ -1,0 +1,148 @@
+//! One table: its rows, its views, and how an insert reaches both.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::error::ArrowError;
+use indexmap::IndexSet;
+use panewise_model::{Duration, Timestamp, View};
+
+use super::expressions::Compiler;
+use super::fold::{Chunk, Fold, Partial};
+use super::rows::{PART_ROWS, Rows, Run};
+use crate::parallel::{self, Lane};
+use crate::source::SourceState;
+
+/// The deduplication tokens of at least this many inserts are remembered.
+const TOKENS: usize = 10_000;
+
+pub struct Table {
+    pub compiler: Arc<Compiler>,
+    pub source: SourceState,
+    pub rows: Rows,
+    pub tokens: IndexSet<String>,
+}
+
+/// What an insert needs to know of its table, so that it can be folded without the lock.
+pub struct Target {
+    compiler: Arc<Compiler>,
+    views: Vec<View>,
+}
+
+/// An insert that has been checked, sorted and folded. All that is left is to merge it.
+pub struct Prepared {
+    target: Target,
+    /// Each piece's rows, and what they add to each view.
+    pieces: Vec<(Run, Vec<Result<Partial, ArrowError>>)>,
+}
+
+impl Target {
+    pub fn prepare(self, batches: &[RecordBatch]) -> Result<Prepared, String> {
+        let definition = &self.compiler.definition;
+        if batches.iter().any(|batch| batch.num_columns() > definition.schema.fields().len()) {
+            return Err("the rows have more columns than the table".into());
+        }
+        let folds: Vec<_> = self
+            .views
+            .iter()
+            .map(|view| Fold::new(&self.compiler, &view.filter, &view.keys, &view.states))
+            .collect();
+        let columns = definition.all_columns();
+        let prepare_piece = |batches: Vec<RecordBatch>| {
+            let Some(run) = Run::of(definition, &batches)? else { return Ok(None) };
+            let mut chunk = Chunk::new(definition, run.batch.clone(), &columns)?;
+            let partials = folds.iter().zip(&self.views).map(|(fold, view)| match fold {
+                Ok(fold) => fold.panes(&mut chunk, view.layout.grid()),
+                Err(error) => Err(ArrowError::ComputeError(error.to_string())),
+            });
+            Ok(Some((run, partials.collect())))
+        };
+        let rows = batches.iter().map(RecordBatch::num_rows).sum::<usize>();
+        let pieces = parallel::map(Lane::Bulk, rows, regroup(batches), prepare_piece);
+        let pieces: Vec<_> = pieces
+            .into_iter()
+            .filter_map(Result::transpose)
+            .collect::<Result<_, ArrowError>>()
+            .map_err(|error| error.to_string())?;
+        if pieces.iter().any(|(run, _)| run.span().intersect(Timestamp::STORABLE) != run.span()) {
+            return Err("a row's time is more than 36,000 years from 1970".into());
+        }
+        Ok(Prepared { target: self, pieces })
+    }
+}
+
+/// Cuts large batches and gathers small ones, into pieces of about one task's rows.
+fn regroup(batches: &[RecordBatch]) -> Vec<Vec<RecordBatch>> {
+    let (mut pieces, mut rows) = (Vec::<Vec<_>>::new(), usize::MAX);
+    for batch in batches {
+        for start in (0..batch.num_rows()).step_by(PART_ROWS) {
+            let slice = batch.slice(start, PART_ROWS.min(batch.num_rows() - start));
+            if rows >= PART_ROWS / 4 {
+                rows = 0;
+                pieces.push(Vec::new());
+            }
+            rows += slice.num_rows();
+            pieces.last_mut().into_iter().for_each(|piece| piece.push(slice.clone()));
+        }
+    }
+    pieces
+}
+
+impl Table {
+    pub fn new(compiler: Arc<Compiler>) -> Self {
+        Self {
+            compiler,
+            source: SourceState::default(),
+            rows: Rows::default(),
+            tokens: IndexSet::new(),
+        }
+    }
+
+    pub fn target(&self) -> Target {
+        let views = self.source.views.iter().map(|view| view.definition.clone()).collect();
+        Target { compiler: Arc::clone(&self.compiler), views }
+    }
+
+    /// Whether the table and its views are still those that `prepared` was made for.
+    pub fn fits(&self, prepared: &Prepared) -> bool {
+        let views = self.source.views.iter().map(|view| &view.definition);
+        Arc::ptr_eq(&self.compiler, &prepared.target.compiler) && views.eq(&prepared.target.views)
+    }
+
+    pub fn remember(&mut self, token: String) {
+        if self.tokens.len() >= 2 * TOKENS {
+            self.tokens.drain(..TOKENS);
+        }
+        self.tokens.insert(token);
+    }
+
+    /// Takes an insert that [`Self::fits`].
+    pub fn insert(&mut self, prepared: Prepared, wall_clock: Timestamp, raw_data_retained: bool) {
+        let definition = &self.compiler.definition;
+        let SourceState { timeline, views } = &mut self.source;
+        for (run, partials) in prepared.pieces {
+            for (view, partial) in views.iter_mut().zip(partials) {
+                // The rows are no less stored. A query that needs them fails as it would without the view.
+                if let Err(error) =
+                    partial.map_err(Into::into).and_then(|partial| view.add(&partial))
+                {
+                    tracing::warn!("{} could not take some rows: {error}", view.definition);
+                    view.store
+                        .get_mut()
+                        .mark_missing(view.definition.layout.slots_reading(run.span()));
+                }
+            }
+            timeline.advance(
+                run.span(),
+                wall_clock,
+                definition.retention.unwrap_or(Duration::from_micros(i64::MAX)),
+            );
+            // No view can stand for a table without time, such as one that others are joined with.
+            if raw_data_retained || definition.time_column.is_none() {
+                self.rows.push(definition, run);
+            } else {
+                timeline.not_retained = timeline.not_retained.hull(run.span());
+            }
+        }
+    }
+}

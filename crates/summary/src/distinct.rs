@@ -1,0 +1,152 @@
+//! Distinct counts, exact or from a HyperLogLog.
+
+use datasketches::hll::{HllSketch, HllType, HllUnion};
+use indexmap::{Equivalent, IndexSet};
+use panewise_model::{StateKind, Statistic, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::Scalar;
+use crate::cell::{Cell, serde_encoding};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Distinct {
+    precision: Option<u8>,
+    seen: Option<Box<Seen>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Seen {
+    Values(IndexSet<Scalar, foldhash::fast::RandomState>),
+    /// While it is small, it lists its values' hashes, and so counts them all but exactly.
+    Sketch(Sketch),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "serde_bytes::ByteBuf", into = "serde_bytes::ByteBuf")]
+struct Sketch(HllUnion);
+
+#[derive(Hash)]
+struct Lookup<'a>(Scalar<&'a str>);
+
+impl Equivalent<Scalar> for Lookup<'_> {
+    #[inline]
+    fn equivalent(&self, known: &Scalar) -> bool {
+        self.0 == known.borrowed()
+    }
+}
+
+impl Distinct {
+    /// Exact without a precision.
+    pub fn new(precision: Option<u8>) -> Self {
+        Self { precision, seen: None }
+    }
+
+    #[inline]
+    pub fn add(&mut self, value: Scalar<&str>) {
+        let seen = self.seen.get_or_insert_with(|| {
+            let sketch = self.precision.and_then(|precision| HllUnion::new(precision).ok());
+            Box::new(sketch.map_or_else(
+                || Seen::Values(IndexSet::default()),
+                |sketch| Seen::Sketch(Sketch(sketch)),
+            ))
+        });
+        match &mut **seen {
+            Seen::Sketch(Sketch(sketch)) => sketch.update_value(value),
+            Seen::Values(values) if values.contains(&Lookup(value)) => {}
+            Seen::Values(values) => drop(values.insert(value.owned())),
+        }
+    }
+
+    /// Takes one of the same precision.
+    pub fn merge(&mut self, other: &Self) {
+        match (self.seen.as_deref_mut(), other.seen.as_deref()) {
+            (_, None) => {}
+            (None, _) => self.seen.clone_from(&other.seen),
+            (_, Some(Seen::Values(values))) => {
+                values.iter().for_each(|value| self.add(value.borrowed()))
+            }
+            (Some(Seen::Sketch(Sketch(sketch))), Some(Seen::Sketch(Sketch(other)))) => {
+                sketch.update(&other.to_sketch(HllType::Hll8));
+            }
+            (Some(Seen::Values(_)), Some(Seen::Sketch(_))) => {
+                unreachable!("a sketch cannot become exact")
+            }
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        match self.seen.as_deref() {
+            None => 0,
+            Some(Seen::Values(values)) => values.len() as u64,
+            // The other estimate depends on the order in which the values came.
+            Some(Seen::Sketch(Sketch(sketch))) => sketch.composite_estimate().round() as u64,
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        match self.seen.as_deref() {
+            None => 0,
+            Some(Seen::Values(values)) => {
+                let typical_text = values.first().map_or(0, Scalar::heap_bytes);
+                size_of::<Seen>()
+                    + values.capacity() * (size_of::<Scalar>() + 24)
+                    + values.len() * typical_text
+            }
+            Some(Seen::Sketch(Sketch(sketch))) => sketch.estimated_size(),
+        }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        crate::cell::to_bytes(self)
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes).ok()
+    }
+}
+
+impl Cell for Distinct {
+    fn empty(kind: StateKind) -> Self {
+        Self::new(if let StateKind::HyperLogLog { precision } = kind {
+            Some(precision)
+        } else {
+            None
+        })
+    }
+
+    #[inline]
+    fn add_scalar(&mut self, _: Timestamp, value: Scalar<&str>) {
+        Self::add(self, value);
+    }
+
+    fn merge(&mut self, later: &Self) {
+        Self::merge(self, later);
+    }
+
+    fn finish_scalar(&mut self, _: Statistic) -> Scalar {
+        if self.seen.is_some() { Scalar::Integer(self.count().into()) } else { Scalar::Null }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        Self::heap_bytes(self)
+    }
+
+    serde_encoding!();
+}
+
+impl From<Sketch> for serde_bytes::ByteBuf {
+    fn from(Sketch(sketch): Sketch) -> Self {
+        sketch.serialize(HllType::Hll8).into()
+    }
+}
+
+impl TryFrom<serde_bytes::ByteBuf> for Sketch {
+    type Error = datasketches::error::Error;
+
+    fn try_from(bytes: serde_bytes::ByteBuf) -> Result<Self, Self::Error> {
+        let stored = HllSketch::deserialize(&bytes)?;
+        let mut sketch = HllUnion::new(stored.lg_config_k())?;
+        sketch.update(&stored);
+        Ok(Self(sketch))
+    }
+}
