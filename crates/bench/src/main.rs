@@ -1,1 +1,39 @@
-fn main() {}
+//! Runs Panewise beside real peers on loopback, to compare their answers and their speed.
+
+mod client;
+mod differential;
+mod metrics;
+mod process;
+mod programs;
+mod self_scrape;
+mod system;
+
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    programs: programs::Programs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Time ingest and a dashboard's panels against Prometheus and VictoriaMetrics
+    Metrics(metrics::Args),
+    /// Check random queries over random series against Prometheus
+    Differential(differential::Args),
+    /// Check a Prometheus that scrapes itself and writes to Panewise, through promtool
+    SelfScrape,
+}
+
+fn main() -> anyhow::Result<()> {
+    let Cli { command, programs } = Cli::parse();
+    match command {
+        Command::Metrics(args) => metrics::run(&args, &programs),
+        Command::Differential(args) => differential::run(&args, &programs),
+        Command::SelfScrape => self_scrape::run(&programs),
+    }
+}

@@ -1,1 +1,38 @@
-fn main() {}
+use std::io::IsTerminal;
+
+use clap::{Parser, Subcommand};
+use panewise::{demo, plan, serve};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compare raw and accelerated queries on generated data, then keep serving it
+    Demo(demo::Args),
+    /// Take remote writes and answer the Prometheus API
+    Serve(serve::Args),
+    /// Plan a workload offline and explain the plan
+    Plan(plan::Args),
+}
+
+fn main() -> miette::Result<()> {
+    let cli = Cli::parse();
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false)
+        .init();
+    match cli.command {
+        Command::Demo(args) => demo::run(args),
+        Command::Serve(args) => serve::run(args),
+        Command::Plan(args) => plan::run(args),
+    }
+}

@@ -1,0 +1,98 @@
+//! One keep-alive connection to a Prometheus API, without compression.
+
+use std::io::Read;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use panewise::answer::Answer;
+use panewise_model::Steps;
+use ureq::http::{Response, StatusCode};
+use ureq::{Agent, Body};
+
+const REPLY_LIMIT: Duration = Duration::from_secs(300);
+
+pub struct Client {
+    agent: Agent,
+    pub url: String,
+    /// Kept between requests, so that growing it is not part of their time.
+    body: Vec<u8>,
+}
+
+pub struct Reply<'a> {
+    pub status: StatusCode,
+    /// Panewise's `X-Panewise-Route`.
+    pub route: Option<String>,
+    /// From before the request is sent to the last byte of the body.
+    pub elapsed: Duration,
+    body: &'a [u8],
+}
+
+impl Reply<'_> {
+    pub fn successful(&self) -> Result<&[u8]> {
+        let Self { status, body, .. } = self;
+        ensure!(status.is_success(), "{status}: {}", String::from_utf8_lossy(body));
+        Ok(body)
+    }
+
+    pub fn answer(&self) -> Result<Answer> {
+        Ok(Answer::from_reply(self.successful()?)?)
+    }
+
+    pub fn is_from_summaries(&self) -> bool {
+        self.route.as_deref() == Some("summary")
+    }
+}
+
+impl Client {
+    pub fn new(address: SocketAddr) -> Self {
+        let config = (Agent::config_builder().proxy(None).http_status_as_error(false))
+            .max_idle_age(REPLY_LIMIT)
+            .timeout_recv_response(Some(REPLY_LIMIT));
+        Self { agent: config.build().into(), url: format!("http://{address}"), body: Vec::new() }
+    }
+
+    pub fn get(&mut self, path: &str, params: &[(&str, &str)]) -> Result<Reply<'_>> {
+        let request = self.agent.get(format!("{}{path}", self.url)).query_pairs(params.to_vec());
+        self.exchange(|| request.call())
+    }
+
+    /// An instant query for [`Steps::at`], and a range query otherwise.
+    pub fn query(
+        &mut self,
+        promql: &str,
+        steps: Steps,
+        more: &[(&str, &str)],
+    ) -> Result<Reply<'_>> {
+        let [start, end] = [steps.first, steps.last()].map(|time| time.secs_f64().to_string());
+        let step = steps.step.to_string();
+        let (path, times) = if steps == Steps::at(steps.first) {
+            ("/api/v1/query", &[("time", &*start)][..])
+        } else {
+            ("/api/v1/query_range", &[("start", &*start), ("end", &end), ("step", &step)][..])
+        };
+        self.get(path, &[&[("query", promql)], times, more].concat())
+    }
+
+    pub fn write(&mut self, body: &[u8]) -> Result<()> {
+        let request = (self.agent.post(format!("{}/api/v1/write", self.url)))
+            .header("Content-Type", "application/x-protobuf")
+            .header("Content-Encoding", "snappy")
+            .header("X-Prometheus-Remote-Write-Version", "0.1.0");
+        self.exchange(|| request.send(body))?.successful().map(drop)
+    }
+
+    fn exchange(
+        &mut self,
+        send: impl FnOnce() -> Result<Response<Body>, ureq::Error>,
+    ) -> Result<Reply<'_>> {
+        self.body.clear();
+        let started = Instant::now();
+        let mut response = send()?;
+        response.body_mut().as_reader().read_to_end(&mut self.body)?;
+        let elapsed = started.elapsed();
+        let route = response.headers().get("x-panewise-route");
+        let route = route.and_then(|route| route.to_str().ok()).map(str::to_owned);
+        Ok(Reply { status: response.status(), route, elapsed, body: &self.body })
+    }
+}

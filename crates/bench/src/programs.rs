@@ -1,0 +1,24 @@
+//! Where the programs under test are.
+
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Programs (a bare name is looked up on PATH)")]
+pub struct Programs {
+    /// [default: the one beside this program]
+    #[arg(long, global = true, value_name = "PATH")]
+    panewise: Option<PathBuf>,
+    #[arg(long, global = true, value_name = "PATH", default_value = "prometheus")]
+    pub prometheus: PathBuf,
+    #[arg(long, global = true, value_name = "PATH", default_value = "promtool")]
+    pub promtool: PathBuf,
+    #[arg(long, global = true, value_name = "PATH", default_value = "victoria-metrics")]
+    pub victoria_metrics: PathBuf,
+}
+
+impl Programs {
+    pub fn panewise(&self) -> std::io::Result<PathBuf> {
+        let beside = || Ok(std::env::current_exe()?.with_file_name("panewise"));
+        self.panewise.clone().map_or_else(beside, Ok)
+    }
+}

@@ -1,0 +1,140 @@
+//! The HTTP server: its options, its listener and its way of stopping.
+
+mod access;
+mod admission;
+mod failure;
+mod native;
+mod prometheus;
+mod router;
+
+use std::net::SocketAddr;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use axum::serve::ListenerExt;
+use miette::{IntoDiagnostic, WrapErr};
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use self::access::Access;
+use self::admission::Admission;
+use crate::service::Service;
+
+const DRAIN_LIMIT: Duration = Duration::from_secs(10);
+/// Queries are parsed and evaluated by recursion on the runtime's threads.
+const STACK_BYTES: usize = 16 << 20;
+
+#[derive(clap::Args)]
+#[group(id = "http")]
+pub struct Options {
+    /// The IP address and port to listen on; port 0 picks a free one
+    #[arg(long, env = "PANEWISE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9480")]
+    listen: SocketAddr,
+    #[command(flatten)]
+    access: access::Options,
+    #[command(flatten)]
+    admission: admission::Options,
+}
+
+/// What a handler works with.
+struct App {
+    service: Arc<Service>,
+    access: Access,
+    admission: Admission,
+}
+
+/// Whether SIGTERM or SIGINT has arrived.
+#[derive(Clone)]
+pub struct Shutdown(watch::Receiver<bool>);
+
+impl Shutdown {
+    fn on_signals() -> std::io::Result<Self> {
+        let (sender, receiver) = watch::channel(false);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            sender.send_replace(true);
+        });
+        Ok(Self(receiver))
+    }
+
+    pub fn is_requested(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    async fn requested(mut self) {
+        // An error means that the runtime is going down, which is a request too.
+        let _ = self.0.wait_for(|requested| *requested).await;
+    }
+}
+
+/// Bound to its address and catching signals, but not yet answering.
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    access: Access,
+    admission: Admission,
+    shutdown: Shutdown,
+    runtime: Runtime,
+}
+
+impl Server {
+    pub fn bind(options: &Options) -> miette::Result<Self> {
+        let access = Access::new(options.listen.ip(), &options.access)?;
+        let admission = Admission::new(&options.admission);
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.enable_all().thread_stack_size(STACK_BYTES).build();
+        let runtime = runtime.into_diagnostic()?;
+        let listener = (runtime.block_on(TcpListener::bind(options.listen)).into_diagnostic())
+            .wrap_err_with(|| format!("cannot listen on {}", options.listen))?;
+        let address = listener.local_addr().into_diagnostic()?;
+        let shutdown = runtime.block_on(async { Shutdown::on_signals() }).into_diagnostic()?;
+        Ok(Self { listener, address, access, admission, shutdown, runtime })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn shutdown(&self) -> Shutdown {
+        self.shutdown.clone()
+    }
+
+    /// Answers requests and keeps the engine up until a signal comes, then drains.
+    pub fn run(self, service: &Arc<Service>) -> miette::Result<()> {
+        let Self { listener, access, admission, shutdown, runtime, address: _ } = self;
+        let routes = router::routes(App { service: Arc::clone(service), access, admission });
+        let listener = listener.tap_io(|stream| {
+            if let Err(error) = stream.set_nodelay(true) {
+                tracing::debug!("cannot set TCP_NODELAY: {error}");
+            }
+        });
+        let serving = async move {
+            let drained = axum::serve(listener, routes.into_make_service())
+                .with_graceful_shutdown(shutdown.clone().requested());
+            let overdue = async {
+                shutdown.requested().await;
+                tokio::time::sleep(DRAIN_LIMIT).await;
+            };
+            tokio::select! {
+                outcome = drained => return outcome,
+                () = overdue => tracing::warn!("requests still open after {DRAIN_LIMIT:?} are cut"),
+            }
+            Ok(())
+        };
+        std::thread::scope(|scope| {
+            let (_running, maintaining) = mpsc::channel();
+            scope.spawn(move || service.maintain(&maintaining));
+            let outcome = runtime.block_on(serving);
+            // Dropping the runtime would wait for the queries that outlasted the drain.
+            runtime.shutdown_background();
+            outcome.into_diagnostic()
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Panewise's own routes: the front page, the plan, and declared queries by name.
+
+use std::sync::Arc;
+
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use panewise_engine::Engine;
+use panewise_model::workload::DeclaredQuery;
+use panewise_model::{Duration, Grid, Schedule, Timestamp};
+use panewise_promql::Query;
+
+use super::App;
+use super::failure::{Failure, Kind};
+use super::prometheus::{Envelope, range_steps};
+use crate::service::Service;
+
+const FRONT_PAGE: &str = concat!(
+    "Panewise ",
+    env!("CARGO_PKG_VERSION"),
+    "
+
+Use this address as a Prometheus data source.
+
+/api/v1/write              remote write 1.0
+/api/v1/query              instant queries
+/api/v1/query_range        range queries
+/panewise/v1/plan          the running plan
+/panewise/v1/queries/NAME  a declared query's latest evaluation
+/-/ready, /-/healthy       probes
+"
+);
+
+pub fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/", get(FRONT_PAGE))
+        .route("/panewise/v1/plan", get(plan))
+        .route("/panewise/v1/queries/{*name}", get(declared_query))
+}
+
+async fn plan(State(app): State<Arc<App>>) -> Response {
+    Json(&app.service.planned.plan).into_response()
+}
+
+async fn declared_query(
+    State(app): State<Arc<App>>,
+    name: Result<Path<String>, PathRejection>,
+) -> Result<Response, Failure> {
+    let Path(name) = name.map_err(|rejection| Failure::new(Kind::Invalid, rejection))?;
+    app.admission.reads.enter()?.run(|| evaluate(&app.service, &name)).await
+}
+
+fn evaluate(service: &Service, name: &str) -> Result<Response, Failure> {
+    let Service { engine, planned, promql: _ } = service;
+    let unknown = || Failure::new(Kind::NotFound, format!("no declared query is named {name:?}"));
+    let (declared, query) = planned.query(name).ok_or_else(unknown)?;
+    let time = latest_evaluation(engine, declared, query);
+    let reply = match declared.range.zip(declared.step) {
+        Some((range, step)) => {
+            let grid = Grid::new(step, declared.phase);
+            let last = grid.floor(time);
+            let first = grid.point(grid.next_slot(last - range));
+            query.range(engine, range_steps(first, last, step)?)?
+        }
+        None => query.instant(engine, time)?,
+    };
+    let envelope = Envelope::success().field("name", name).field("time", time.secs_f64());
+    Ok(envelope.reply(&reply))
+}
+
+/// The last scheduled time that the query's data has reached.
+fn latest_evaluation(engine: &Engine, declared: &DeclaredQuery, query: &Query) -> Timestamp {
+    let every = declared.every.unwrap_or(Duration::from_millis(1));
+    let schedule = Grid::new(every, declared.phase);
+    let leaves = query.readers(Schedule::Every(schedule));
+    let newest = leaves.iter().filter_map(|(leaf, _)| engine.source_clock(&leaf.source)).max();
+    schedule.floor(newest.unwrap_or_else(|| engine.now()))
+}

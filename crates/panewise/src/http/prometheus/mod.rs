@@ -1,0 +1,56 @@
+//! The Prometheus HTTP API and remote write.
+
+mod envelope;
+mod metadata;
+mod params;
+mod query;
+mod write;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::response::Response;
+use axum::routing::{MethodRouter, get, post};
+
+pub use self::envelope::{Envelope, in_envelope};
+use self::params::Params;
+pub use self::query::range_steps;
+use super::App;
+use super::failure::{Failure, Kind};
+use crate::service::Service;
+
+pub fn write_routes() -> Router<Arc<App>> {
+    Router::new().route("/api/v1/write", post(write::remote_write))
+}
+
+pub fn read_routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/api/v1/query", reading(query::instant))
+        .route("/api/v1/query_range", reading(query::range))
+        .route("/api/v1/series", reading(metadata::series))
+        .route("/api/v1/labels", reading(metadata::label_names))
+        .route("/api/v1/label/{name}/values", reading(metadata::label_values))
+        .route("/api/v1/status/buildinfo", reading(metadata::build_info))
+}
+
+/// Serves a blocking function of the request's parameters by GET and by POST.
+fn reading(answer: fn(&Service, &Params) -> Result<Response, Failure>) -> MethodRouter<Arc<App>> {
+    let handler = move |State(app): State<Arc<App>>, request: Request| async move {
+        let mut ticket = app.admission.reads.enter()?;
+        let params = Params::receive(request, &mut ticket).await?;
+        ticket.run(|| answer(&app.service, &params)).await
+    };
+    get(handler).post(handler)
+}
+
+impl From<panewise_promql::Error> for Failure {
+    fn from(error: panewise_promql::Error) -> Self {
+        use panewise_promql::Error;
+        match error {
+            Error::Invalid(..) => Self::new(Kind::Invalid, error),
+            Error::Execution(..) => Self::new(Kind::Unanswerable, error),
+            Error::Read(error) => error.into(),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Instant and range queries.
+
+use std::sync::Arc;
+
+use axum::response::Response;
+use panewise_model::{Duration, Steps, Timestamp};
+use panewise_promql::Query;
+
+use super::Envelope;
+use super::params::{self, Params, invalid};
+use crate::http::failure::{Failure, Kind};
+use crate::service::Service;
+
+/// Counted after the first point, as Prometheus counts them.
+const MAX_POINTS: usize = 11_000;
+const LOOKBACK: Duration = Duration::from_mins(5);
+
+pub fn instant(service: &Service, params: &Params) -> Result<Response, Failure> {
+    let now = || Timestamp::from_millis(service.engine.now().millis());
+    let time = params.optional("time", params::time)?.unwrap_or_else(now);
+    let reply = query(service, params)?.instant(&service.engine, time)?;
+    Ok(Envelope::success().reply(&reply))
+}
+
+pub fn range(service: &Service, params: &Params) -> Result<Response, Failure> {
+    let start = params.required("start", params::time)?;
+    let end = params.required("end", params::time)?;
+    let steps = range_steps(start, end, params.required("step", params::duration)?)?;
+    let reply = query(service, params)?.range(&service.engine, steps)?;
+    Ok(Envelope::success().reply(&reply))
+}
+
+pub fn range_steps(start: Timestamp, end: Timestamp, step: Duration) -> Result<Steps, Failure> {
+    if end < start {
+        return Err(invalid("end", "it is before the start"));
+    }
+    if step <= Duration::ZERO {
+        return Err(invalid("step", "it must be at least a millisecond"));
+    }
+    let steps = Steps::between(start, end, step);
+    if steps.count > MAX_POINTS + 1 {
+        let cause = "the range has more than 11,000 points a series: use a longer step";
+        return Err(Failure::new(Kind::Invalid, cause));
+    }
+    Ok(steps)
+}
+
+fn query(service: &Service, params: &Params) -> Result<Arc<Query>, Failure> {
+    // Both change Prometheus's answer, so to ignore them would be to answer another question.
+    let lookback = params.optional("lookback_delta", params::duration)?;
+    if lookback.is_some_and(|lookback| lookback > Duration::ZERO && lookback != LOOKBACK) {
+        return Err(invalid("lookback_delta", format!("only {LOOKBACK} is supported")));
+    }
+    if params.limit()?.is_some() {
+        return Err(invalid("limit", "it is not supported on queries"));
+    }
+    Ok(service.promql.get(params.required("query", Ok)?)?)
+}

@@ -1,0 +1,80 @@
+//! Every route, and the guard that stands before all but the probes.
+
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::{Method, Uri};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::Response;
+use axum::routing::get;
+
+use super::failure::{Failure, Kind, Wording, in_plain_text};
+use super::{App, native, prometheus};
+
+pub fn routes(app: App) -> Router {
+    let app = Arc::new(app);
+    let protocol = |routes: Router<Arc<App>>, wording: Wording| {
+        let guard = from_fn_with_state((Arc::clone(&app), wording), guard);
+        routes.method_not_allowed_fallback(wrong_method).layer(guard)
+    };
+    Router::new()
+        .route("/-/healthy", get("Panewise is healthy.\n"))
+        .route("/-/ready", get("Panewise is ready.\n"))
+        .merge(protocol(prometheus::write_routes(), in_plain_text))
+        .merge(protocol(prometheus::read_routes(), prometheus::in_envelope))
+        .merge(protocol(native::routes().fallback(unknown_path), prometheus::in_envelope))
+        .with_state(app)
+}
+
+async fn unknown_path(uri: Uri) -> Failure {
+    Failure::new(Kind::NotFound, format!("nothing is served at {}", uri.path()))
+}
+
+async fn wrong_method(method: Method, uri: Uri) -> Failure {
+    Failure::new(Kind::WrongMethod, format!("{} does not take {method}", uri.path()))
+}
+
+/// Checks access, survives a panic, and words any failure as the route's protocol does.
+async fn guard(
+    State((app, wording)): State<(Arc<App>, Wording)>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let outcome = match app.access.check(request.headers()) {
+        Ok(()) => catching_panics(next.run(request)).await,
+        Err(refusal) => Err(refusal),
+    };
+    match outcome {
+        Ok(response) => Failure::reword(response, wording),
+        Err(failure) => failure.respond(wording),
+    }
+}
+
+async fn catching_panics<T>(handler: impl Future<Output = T>) -> Result<T, Failure> {
+    let mut handler = pin!(handler);
+    poll_fn(|context| match catch_unwind(AssertUnwindSafe(|| handler.as_mut().poll(context))) {
+        Ok(progress) => progress.map(Ok),
+        Err(_) => {
+            let cause = "Panewise has a bug; its log has the details";
+            Poll::Ready(Err(Failure::new(Kind::Internal, cause)))
+        }
+    })
+    .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn a_panic_in_blocking_work_is_an_internal_failure() {
+        let handler = async { tokio::task::block_in_place(|| panic!("a bug")) };
+        let outcome: Result<(), _> = tokio::spawn(catching_panics(handler)).await.unwrap();
+        assert_eq!(outcome.unwrap_err().respond(in_plain_text).status(), 500);
+    }
+}

@@ -1,0 +1,32 @@
+//! The `serve` command.
+
+use std::path::PathBuf;
+
+use miette::{IntoDiagnostic, WrapErr};
+
+use crate::http::{self, Server};
+use crate::service::{Service, WorkloadText};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where the data is kept; created if absent
+    #[arg(long, env = "PANEWISE_DATA_DIR", value_name = "DIR", default_value = "panewise-data")]
+    data_dir: PathBuf,
+    /// The workload to plan for [default: the one last given for this data directory]
+    #[arg(long, env = "PANEWISE_WORKLOAD", value_name = "FILE")]
+    workload: Option<PathBuf>,
+    #[command(flatten)]
+    http: http::Options,
+}
+
+pub fn run(args: Args) -> miette::Result<()> {
+    // A start that cannot listen must leave the directory and its saved workload as they are.
+    let server = Server::bind(&args.http)?;
+    let workload = args.workload.as_deref().map(WorkloadText::read).transpose()?;
+    let service = Service::open(&args.data_dir, workload)?;
+    println!("Listening on http://{}", server.address());
+    server.run(&service)?;
+    service.engine.checkpoint().into_diagnostic().wrap_err("cannot write the last checkpoint")?;
+    tracing::info!("stopped");
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! An open data directory with its plan: what every protocol answers from.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use miette::{IntoDiagnostic, WrapErr, ensure};
+use panewise_engine::{Engine, SystemClock};
+use panewise_promql::QueryCache;
+
+use crate::workload::Planned;
+
+const SAVED_WORKLOAD: &str = "last-workload.yaml";
+const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(PartialEq, Eq)]
+pub struct WorkloadText {
+    pub file_name: String,
+    pub text: String,
+}
+
+impl WorkloadText {
+    pub fn read(path: &Path) -> miette::Result<Self> {
+        let text = fs::read_to_string(path)
+            .into_diagnostic()
+            .wrap_err_with(|| format!("cannot read the workload {}", path.display()))?;
+        Ok(Self { file_name: path.display().to_string(), text })
+    }
+
+    /// The one last given for the directory, or else the empty workload.
+    fn saved(dir: &Path) -> miette::Result<Self> {
+        let path = dir.join(SAVED_WORKLOAD);
+        let exists = (path.try_exists().into_diagnostic())
+            .wrap_err_with(|| format!("cannot look into {}", dir.display()))?;
+        if exists {
+            Self::read(&path)
+        } else {
+            Ok(Self { file_name: SAVED_WORKLOAD.to_owned(), text: String::new() })
+        }
+    }
+
+    fn save(&self, dir: &Path) -> io::Result<()> {
+        let staged = dir.join(SAVED_WORKLOAD).with_extension("new");
+        let mut file = File::create(&staged)?;
+        file.write_all(self.text.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(staged, dir.join(SAVED_WORKLOAD))?;
+        File::open(dir)?.sync_all()
+    }
+}
+
+pub struct Service {
+    pub engine: Engine,
+    pub planned: Planned,
+    pub promql: QueryCache,
+}
+
+impl Service {
+    /// Without a `given` workload the saved one holds, so that forgetting a flag neither shortens
+    /// retention nor drops views.
+    pub fn open(dir: &Path, given: Option<WorkloadText>) -> miette::Result<Arc<Self>> {
+        let is_given = given.is_some();
+        let workload = given.map_or_else(|| WorkloadText::saved(dir), Ok)?;
+        let planned = Planned::parse(&workload.file_name, &workload.text)?;
+
+        let cannot = |what: &str| format!("cannot {what} the data directory {}", dir.display());
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(dir);
+        created.into_diagnostic().wrap_err_with(|| cannot("create"))?;
+        let engine = Engine::open(dir, planned.settings(), Arc::new(SystemClock));
+        let engine = engine.into_diagnostic().wrap_err_with(|| cannot("open"))?;
+
+        // The directory is ours only from here on, now that the engine holds its lock.
+        if is_given {
+            workload
+                .save(dir)
+                .into_diagnostic()
+                .wrap_err_with(|| cannot("save the workload in"))?;
+        } else {
+            let unchanged = WorkloadText::saved(dir)? == workload;
+            ensure!(unchanged, "another process has just changed the saved workload: start again");
+        }
+        let views = planned.views();
+        engine.set_views(&views).into_diagnostic().wrap_err_with(|| cannot("set up views in"))?;
+        Ok(Arc::new(Self { engine, planned, promql: QueryCache::default() }))
+    }
+
+    /// Runs the engine's upkeep until the other end of `running` is dropped.
+    pub fn maintain(&self, running: &Receiver<()>) {
+        let mut failing = None;
+        while running.recv_timeout(MAINTENANCE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            let failure = match catch_unwind(AssertUnwindSafe(|| self.engine.maintain())) {
+                Ok(outcome) => outcome.err().map(|error| error.to_string()),
+                Err(_) => Some("it panicked".to_owned()),
+            };
+            // A full disk fails the same way each second, and is worth one line.
+            if failure != failing {
+                match &failure {
+                    Some(cause) => tracing::error!("maintenance failed and is retried: {cause}"),
+                    None => tracing::info!("maintenance works again"),
+                }
+                failing = failure;
+            }
+        }
+    }
+}

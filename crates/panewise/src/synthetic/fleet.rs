@@ -1,0 +1,99 @@
+//! Scrapes every instance in turn and packs the samples as a Prometheus sender would.
+
+use bytes::Bytes;
+use panewise_engine::WriteRequest;
+use panewise_model::{Duration, Grid, Timestamp};
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+
+use super::instance::Instance;
+
+pub const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
+const SAMPLES_PER_REQUEST: usize = 2_000;
+
+/// One scrape of every instance, as remote-write bodies.
+pub struct Scrapes {
+    /// Each connection's requests, in time order. A series always takes the same connection.
+    pub connections: Vec<Vec<Bytes>>,
+    /// With these, every sample up to this time has been produced, and none after it.
+    pub end: Timestamp,
+}
+
+/// The same seed gives the same values, whatever the start.
+pub struct Fleet {
+    /// In the order in which they are scraped.
+    instances: Vec<Instance>,
+    clock: Timestamp,
+    random: Xoshiro256PlusPlus,
+}
+
+impl Fleet {
+    /// Begins at the last multiple of the scrape interval at or before `start`.
+    pub fn new(seed: u64, instances: usize, start: Timestamp) -> Self {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let mut instances: Vec<_> =
+            (0..instances).map(|index| Instance::new(index, &mut random)).collect();
+        instances.sort_by_key(|instance| instance.phase);
+        let clock = Grid::new(SCRAPE_INTERVAL, Duration::ZERO).floor(start);
+        Self { instances, clock, random }
+    }
+
+    pub fn series(&self) -> usize {
+        self.instances.iter().map(|instance| instance.samples().count()).sum()
+    }
+
+    /// The time up to which samples have been produced.
+    pub fn clock(&self) -> Timestamp {
+        self.clock
+    }
+
+    pub fn scrape(&mut self, connections: usize) -> Scrapes {
+        let mut senders: Vec<_> = (0..connections).map(|_| Sender::default()).collect();
+        let mut turns = (0..connections).cycle();
+        for instance in &mut self.instances {
+            instance.advance(&mut self.random);
+            let time = self.clock + instance.phase;
+            for ((labels, value), turn) in instance.samples().zip(&mut turns) {
+                let sender = &mut senders[turn];
+                sender.request.push(labels, &[(time, value)]);
+                sender.pending += 1;
+                if sender.pending == SAMPLES_PER_REQUEST {
+                    sender.flush();
+                }
+            }
+        }
+        self.clock = self.clock + SCRAPE_INTERVAL;
+        senders.iter_mut().filter(|sender| sender.pending > 0).for_each(Sender::flush);
+        let connections = senders.into_iter().map(|sender| sender.bodies).collect();
+        Scrapes { connections, end: self.clock }
+    }
+}
+
+#[derive(Default)]
+struct Sender {
+    request: WriteRequest,
+    pending: usize,
+    bodies: Vec<Bytes>,
+}
+
+impl Sender {
+    fn flush(&mut self) {
+        // The copy sheds the compressor's spare capacity, which counts when hours are held.
+        self.bodies.push(Bytes::copy_from_slice(&self.request.finish()));
+        self.pending = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_seed_decides_the_requests() {
+        let requests = |seed| Fleet::new(seed, 50, Timestamp::EPOCH).scrape(2).connections;
+        assert_eq!(requests(1), requests(1));
+        assert_ne!(requests(1), requests(2));
+        assert_eq!(requests(1).iter().map(Vec::len).collect::<Vec<_>>(), [2, 2]);
+        assert_eq!(Fleet::new(1, 50, Timestamp::EPOCH).series(), 5_050);
+    }
+}
