@@ -29,6 +29,11 @@ pub fn check_size(rows: usize, width: usize) -> Result<(), Failure> {
     Ok(())
 }
 
+/// The name, and the labels that Prometheus drops along with it.
+pub fn names_metric(label: &str) -> bool {
+    matches!(label, METRIC_NAME | "__type__" | "__unit__")
+}
+
 /// Whether a row has a value at any step.
 pub fn has_values(row: &[f64]) -> bool {
     row.iter().any(|value| !is_absent(*value))
@@ -161,9 +166,11 @@ impl Matrix {
 
     pub fn without_name(mut self) -> Result<Self, Failure> {
         let mut changed = false;
-        for labels in self.labels.iter_mut().filter(|labels| !labels.get(METRIC_NAME).is_empty()) {
-            *labels = labels.retain(|name| name != METRIC_NAME);
-            changed = true;
+        for labels in &mut self.labels {
+            if labels.iter().any(|(name, _)| names_metric(name)) {
+                *labels = labels.retain(|name| !names_metric(name));
+                changed = true;
+            }
         }
         if changed { self.merge_equal_labels() } else { Ok(self) }
     }

@@ -5,12 +5,12 @@
 
 use std::ops::Range;
 
-use panewise_model::{Keys, Labels, METRIC_NAME};
+use panewise_model::{Keys, Labels};
 use panewise_summary::{ABSENT, is_absent};
 
 use super::Evaluated;
 use crate::Failure;
-use crate::matrix::{Groups, Matrix, check_size};
+use crate::matrix::{Groups, Matrix, check_size, names_metric};
 use crate::tree::{Matching, Operator, SetOperator, Side};
 
 impl Matching {
@@ -54,7 +54,7 @@ impl Matching {
     fn result_labels(&self, many: &Labels, one: &Labels) -> Labels {
         let compares = matches!(self.operator, Operator::Filter(_) | Operator::Test(_));
         let kept = |name: &str| match (&self.group, &self.on) {
-            _ if name == METRIC_NAME && !compares => false,
+            _ if names_metric(name) && !compares => false,
             (None, Keys::Without(ignored)) => !ignored.contains(name),
             (None, on) => on.keeps(name),
             (Some(_), _) => true,

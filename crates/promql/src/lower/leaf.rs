@@ -1,14 +1,13 @@
 //! The shapes that the engine answers whole, and that views can therefore serve.
 
-use panewise_model::{
-    Aggregation, Filter, Keys, METRIC_NAME, SeriesFunction, Source, Statistic, Window,
-};
+use panewise_model::{Aggregation, Filter, Keys, SeriesFunction, Source, Statistic, Window};
 use promql_parser::parser::{Call, Expr, VectorSelector};
 
 use super::range::{drops_name, fixed_function};
 use super::selector::reach;
 use super::{Lowering, constant, register, unwrapped};
 use crate::Invalid;
+use crate::matrix::names_metric;
 use crate::timeline::{Reach, Shift};
 use crate::tree::Vector;
 
@@ -87,8 +86,9 @@ impl Lowering<'_> {
     ) -> Box<Vector> {
         use SeriesFunction::OverTime;
         use Statistic::{Count, Max, Min, Sum};
-        if let (Keys::By(kept), true) = (&mut keys, drops_name(leaf.function)) {
-            kept.remove(METRIC_NAME);
+        let drops_name = drops_name(leaf.function);
+        if drops_name && let Keys::By(kept) = &mut keys {
+            kept.retain(|key| !names_metric(key.as_str()));
         }
         let (per_series, statistic) = match (statistic, leaf.function) {
             // These do not depend on which series a sample is in, so grouped panes can serve them.
@@ -98,7 +98,10 @@ impl Lowering<'_> {
             | (Max, OverTime(inner @ Max)) => (None, inner),
             (statistic, function) => (Some(function), statistic),
         };
-        self.read(leaf, per_series, keys, statistic)
+        // `without` leaves out the name, but not the labels that the function drops along with it.
+        let keeps_too_much = drops_name && matches!(keys, Keys::Without(_));
+        let groups = self.read(leaf, per_series, keys, statistic);
+        if keeps_too_much { Box::new(Vector::WithoutName(groups)) } else { groups }
     }
 
     fn read(

@@ -151,7 +151,9 @@ impl Screen<'_> {
 }
 
 fn not_a_duration(kind: Kind, token: &str) -> Invalid {
-    if kind == Kind::Word && !matches!(token, "step" | "range" | "min_of" | "max_of") {
+    if kind == Kind::Word
+        && !matches!(&*token.to_lowercase(), "step" | "range" | "min_of" | "max_of")
+    {
         return Invalid::syntax(format!("unexpected {token:?}, expected a duration"));
     }
     Invalid::Experimental("arithmetic in a duration".into())
