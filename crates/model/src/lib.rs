@@ -14,6 +14,8 @@ mod serves;
 mod time;
 mod view;
 mod window;
+pub mod workload;
+mod workload_query;
 
 pub use aggregation::{Aggregation, Source};
 pub use bucket::{Bucket, CalendarUnit};
