@@ -1,0 +1,53 @@
+//! Stage one: the views worth considering. Nothing here decides what a view can serve.
+
+mod seeds;
+mod sharing;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use panewise_model::workload::Deployment;
+use panewise_model::{Aggregation, Duration, Layout, SeriesFunction, Source, View};
+
+use crate::readers::Reader;
+
+/// The views that could be merged into one. A reader has a family of panes and one of steps.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Family {
+    Panes(Source),
+    Steps(Source, Duration, Option<SeriesFunction>),
+}
+
+impl Family {
+    pub fn of_view(view: &View) -> Self {
+        let source = view.source.clone();
+        match view.layout {
+            Layout::Panes { .. } => Self::Panes(source),
+            Layout::Steps { window, per_series, .. } => Self::Steps(source, window, per_series),
+        }
+    }
+
+    pub fn of_leaf(leaf: &Aggregation) -> impl Iterator<Item = Self> {
+        let steps = leaf.window.length_and_offset();
+        let steps =
+            steps.map(|(window, _)| Self::Steps(leaf.source.clone(), window, leaf.per_series));
+        steps.into_iter().chain([Self::Panes(leaf.source.clone())])
+    }
+}
+
+/// Sorted and distinct: a few views for each reader, and a bounded number for each family.
+pub(crate) fn propose(readers: &[Reader<'_>], deployment: &Deployment) -> Vec<View> {
+    let mut candidates = BTreeSet::new();
+    let mut families = BTreeMap::<_, BTreeSet<_>>::new();
+    for reader in readers.iter().filter(|reader| reader.repeats()) {
+        for seed in seeds::fitted(reader, deployment.raw_data_retained) {
+            families.entry(Family::of_view(&seed)).or_default().insert(seed);
+        }
+        candidates.extend(seeds::pane_per_window(reader));
+    }
+    for seeds in families.into_values() {
+        candidates.extend(sharing::shared(&Vec::from_iter(&seeds)));
+        candidates.extend(seeds.iter().map(sharing::lifted));
+        candidates.extend(seeds);
+    }
+    candidates.into_iter().collect()
+}

@@ -1,0 +1,128 @@
+//! The views that several readers could share.
+//!
+//! The closure of the seeds under [`join`] is exponential. Only two slices of it are taken: the
+//! joins of seeds that agree in some respects, and the joins of neighbouring pairs.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use panewise_model::{Filter, Keys, Layout, Predicate, State, StateKind, View};
+
+/// Each seed is paired with this many of the next; with all others in a small family.
+const NEIGHBOURS: usize = 12;
+const MOST_PAIRS: usize = 1_024;
+/// The shared candidates of one family. Those that join the most seeds are kept.
+const MOST_SHARED: usize = 256;
+
+/// `seeds` are of one family, sorted and distinct.
+pub(super) fn shared(seeds: &[&View]) -> Vec<View> {
+    let mut joined = BTreeMap::new();
+    let mut offer = |members: &[&View]| {
+        if members.len() > 1
+            && let Some(view) = join(members)
+        {
+            let most = joined.entry(view).or_default();
+            *most = members.len().max(*most);
+        }
+    };
+    for agreement in Agreement::all() {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for seed in seeds {
+            groups.entry(agreement.signature(seed)).or_default().push(*seed);
+        }
+        groups.values().for_each(|members| offer(members));
+    }
+    let pairs = (1..=NEIGHBOURS).flat_map(|gap| seeds.iter().zip(seeds.iter().skip(gap)));
+    pairs.take(MOST_PAIRS).for_each(|(left, right)| offer(&[left, right]));
+
+    let mut joined = Vec::from_iter(joined);
+    joined.sort_by_key(|(_, members)| Reverse(*members));
+    joined.into_iter().take(MOST_SHARED).map(|(view, _)| view).collect()
+}
+
+/// The view with each predicate on a key turned into that key.
+pub(super) fn lifted(view: &View) -> View {
+    let filter = view.filter.predicates().filter(|p| p.key().is_none()).cloned().collect();
+    let tested = Keys::By(view.filter.tests().map(|(key, _)| key.clone()).collect());
+    without_implied_states(View { filter, keys: view.keys.union(&tested), ..view.clone() })
+}
+
+/// Sorts the states, and drops those that another one makes needless.
+pub(super) fn without_implied_states(mut view: View) -> View {
+    if view.keys == Keys::Series && view.layout.per_series().is_some() {
+        view.states.iter_mut().for_each(|state| state.kind = StateKind::Value);
+    }
+    view.states.sort();
+    view.states.dedup();
+    let all = view.states.clone();
+    view.states.retain(|State { kind, input }| {
+        let has = |kind| all.iter().any(|other| other.kind == kind && other.input == *input);
+        match kind {
+            StateKind::Count => !has(StateKind::Sum) && !has(StateKind::Moments),
+            StateKind::Quantile(_) => !has(StateKind::Values),
+            _ => true,
+        }
+    });
+    view
+}
+
+/// The coarsest view that holds what every member does, if their filters differ only on keys.
+fn join(members: &[&View]) -> Option<View> {
+    let (first, others) = members.split_first()?;
+    let in_all = |predicate: &&Predicate| {
+        others.iter().all(|member| member.filter.predicates().any(|own| own == *predicate))
+    };
+    let filter: Filter = first.filter.predicates().filter(in_all).cloned().collect();
+    let mut joined = View { filter, ..(*first).clone() };
+    for member in members {
+        let lifted = member.filter.after(&joined.filter)?;
+        let lifted =
+            Keys::By(lifted.predicates().map(|p| p.key().cloned()).collect::<Option<_>>()?);
+        for keys in [&member.keys, &lifted] {
+            if !joined.keys.rolls_up_to(keys) {
+                joined.keys = joined.keys.union(keys);
+            }
+        }
+        let other = member.layout.grid();
+        match &mut joined.layout {
+            Layout::Panes { width, .. } => *width = width.gcd(other.step()),
+            Layout::Steps { grid, .. } => *grid = grid.union(other),
+        }
+        joined.states.extend_from_slice(&member.states);
+    }
+    Some(without_implied_states(joined))
+}
+
+/// The respects in which the seeds of a group are the same.
+#[derive(Clone, Copy)]
+struct Agreement {
+    filter: bool,
+    /// Filters that test the same keys, as those of one dashboard variable do.
+    tested_keys: bool,
+    keys: bool,
+    layout: bool,
+    states: bool,
+}
+
+impl Agreement {
+    fn all() -> impl Iterator<Item = Self> {
+        let from_bits = |bits: u8| {
+            let [filter, tested_keys, keys, layout, states] =
+                [1, 2, 4, 8, 16].map(|b| bits & b != 0);
+            Self { filter, tested_keys, keys, layout, states }
+        };
+        (0..32).map(from_bits).filter(|agreement| !(agreement.filter && agreement.tested_keys))
+    }
+
+    fn signature(self, view: &View) -> impl Ord {
+        let predicates = || view.filter.predicates();
+        (
+            // An opaque predicate cannot be lifted, so seeds must always agree on it.
+            predicates().filter(|p| self.filter || p.key().is_none()).collect::<Vec<_>>(),
+            self.tested_keys.then(|| predicates().map(Predicate::key).collect::<Vec<_>>()),
+            self.keys.then_some(&view.keys),
+            self.layout.then_some(view.layout),
+            self.states.then_some(&view.states),
+        )
+    }
+}

@@ -1,0 +1,103 @@
+//! How much data a filter passes and how many groups it falls into.
+
+use std::collections::BTreeMap;
+
+use panewise_model::workload::{Metrics, TableStatistics, Workload};
+use panewise_model::{Duration, Filter, Key, Keys, Predicate, Source, Test};
+
+const ASSUMED_SERIES: u64 = 1_000;
+const ASSUMED_ROWS_PER_SECOND: f64 = 1_000.0;
+const ASSUMED_DISTINCT: u64 = 10;
+/// The share of a key's values that a regular expression is taken to match.
+const MATCHED_SHARE: f64 = 0.25;
+const OPAQUE_SHARE: f64 = 0.5;
+/// A table is taken to have no more live groups than it gets rows in this many seconds.
+const GROUP_HORIZON_SECS: f64 = 3_600.0;
+
+/// What is known of the data. Whatever is left out is assumed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Statistics {
+    pub metrics: Metrics,
+    pub tables: BTreeMap<String, TableStatistics>,
+}
+
+impl From<&Workload> for Statistics {
+    fn from(workload: &Workload) -> Self {
+        let tables = workload.tables.iter().map(|t| (t.name.clone(), t.statistics.clone()));
+        Self { metrics: workload.metrics.clone(), tables: tables.collect() }
+    }
+}
+
+impl Statistics {
+    pub(crate) fn population<'a>(&'a self, source: &Source, filter: &'a Filter) -> Population<'a> {
+        let (series, per_second, distinct) = if let Source::Table(name) = source {
+            let known = self.tables.get(name);
+            let rows = known.and_then(|table| table.rows_per_second);
+            (0.0, rows.unwrap_or(ASSUMED_ROWS_PER_SECOND).max(0.0), known.map(|t| &t.distinct))
+        } else {
+            let known = match source {
+                Source::Metric(name) => self.metrics.statistics.get(name),
+                _ => None,
+            };
+            let series = known.and_then(|metric| metric.series).unwrap_or(ASSUMED_SERIES);
+            let series = series.max(1) as f64;
+            let interval = self.metrics.scrape_interval.max(Duration::TICK);
+            (series, series / interval.secs_f64(), known.map(|metric| &metric.distinct))
+        };
+        let all = Population { series, per_second, distinct, filter };
+        let share: f64 = filter.predicates().map(|predicate| all.share(predicate)).product();
+        // A filter that somebody declared passes at least one series.
+        let share = if series > 0.0 { share.max(1.0 / series) } else { share };
+        Population { series: series * share, per_second: per_second * share, ..all }
+    }
+}
+
+/// The part of a source that passes a filter. Keys are taken to be uniform and independent.
+#[derive(Clone, Copy)]
+pub(crate) struct Population<'a> {
+    /// Zero for a table.
+    pub series: f64,
+    /// Samples or rows.
+    pub per_second: f64,
+    distinct: Option<&'a BTreeMap<String, u64>>,
+    filter: &'a Filter,
+}
+
+impl Population<'_> {
+    pub fn is_table(self) -> bool {
+        self.series == 0.0
+    }
+
+    pub fn groups(self, keys: &Keys) -> f64 {
+        let most = if self.is_table() { self.per_second * GROUP_HORIZON_SECS } else { self.series };
+        let groups = match keys {
+            Keys::By(kept) => kept.iter().map(|key| self.passing_values(key)).product(),
+            Keys::Without(dropped) => {
+                most / dropped.iter().map(|key| self.passing_values(key)).product::<f64>()
+            }
+            Keys::Series => most,
+        };
+        groups.min(most).max(1.0)
+    }
+
+    fn values(self, key: &Key) -> f64 {
+        let known = self.distinct.and_then(|distinct| distinct.get(key.as_str()));
+        known.copied().unwrap_or(ASSUMED_DISTINCT).max(1) as f64
+    }
+
+    fn passing_values(self, key: &Key) -> f64 {
+        let tests = self.filter.predicates().filter(|predicate| predicate.key() == Some(key));
+        (self.values(key) * tests.map(|test| self.share(test)).product::<f64>()).max(1.0)
+    }
+
+    fn share(self, predicate: &Predicate) -> f64 {
+        let Predicate::Key(key, test) = predicate else { return OPAQUE_SHARE };
+        let one_value = 1.0 / self.values(key);
+        one_value.max(match test {
+            Test::Equals(_) => one_value,
+            Test::Differs(_) => 1.0 - one_value,
+            Test::Matches(_) => MATCHED_SHARE,
+            Test::Mismatches(_) => 1.0 - MATCHED_SHARE,
+        })
+    }
+}

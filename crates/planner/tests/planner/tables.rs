@@ -1,0 +1,54 @@
+//! Leaves over tables.
+
+use panewise_model::workload::TableStatistics;
+use panewise_model::*;
+use panewise_planner::{Query, Statistics, Supply};
+
+use crate::build::*;
+
+/// A count and an average latency of the rows with `ts >= now() - window`.
+fn recent(keys: &[&str], window: i64) -> Aggregation {
+    let latency = Measure { input: Some("latency".into()), ..Statistic::Avg.into() };
+    Aggregation {
+        source: Source::Table("requests".into()),
+        window: Window { start: Bound::Relative(-secs(window)), end: Bound::Absent },
+        per_series: None,
+        measures: vec![Statistic::Count.into(), latency],
+        ..rate(keys, window)
+    }
+}
+
+#[test]
+fn windows_buckets_and_groupings_share_one_view() {
+    let bucket = Some(Bucket::Fixed(Grid::new(secs(120), Duration::ZERO)));
+    let queries = [
+        query("regions", recent(&["region"], 300), 300, 0),
+        query("graph", Aggregation { bucket, ..recent(&["service"], 3_600) }, 600, 0),
+    ];
+    let known = TableStatistics { rows_per_second: Some(2e6), ..TableStatistics::default() };
+    let statistics =
+        Statistics { tables: [("requests".into(), known)].into(), ..Statistics::default() };
+    let plan = panewise_planner::plan(&queries, &statistics, &deployment(false)).unwrap();
+    assert_eq!(views(&plan), ["requests: 1m panes, count and sum of latency by (region, service)"]);
+    assert_eq!(view_of(&plan, 0).layout, Layout::Panes { width: secs(60), closed: Closed::Start });
+}
+
+#[test]
+fn raw_data_supplies_the_edges_of_an_inclusive_window() {
+    let mut leaf = recent(&["region"], 86_400);
+    leaf.window.end = Bound::Relative(Duration::ZERO).just_after();
+    let plan = plan(&[query("day", leaf, 30, 0)], true);
+    assert_eq!(plan.queries[0].leaves[0].supply, Supply::ViewAndRawEdges);
+    assert!(plan.views[0].shape.width_ms >= 1_000);
+}
+
+#[test]
+fn opaque_predicates_are_never_lifted() {
+    let opaque = |text: &str| -> Query {
+        let filter = Filter::from_iter([Predicate::Opaque(text.into())]);
+        query(text, Aggregation { filter, ..recent(&[], 300) }, 60, 0)
+    };
+    let plan = plan(&[opaque("a < b"), opaque("a > b")], false);
+    let filters: Vec<_> = plan.views.iter().map(|view| view.shape.filter.join("")).collect();
+    assert_eq!(filters, ["a < b", "a > b"]);
+}
