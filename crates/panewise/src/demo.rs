@@ -19,7 +19,7 @@ use crate::synthetic::{
 
 const SEED: u64 = 1;
 /// As many as two cores load and query in a few seconds.
-const INSTANCES: usize = if cfg!(debug_assertions) { 10 } else { 300 };
+const INSTANCES: usize = if cfg!(debug_assertions) { 6 } else { 300 };
 const TIMINGS: usize = 3;
 
 #[derive(clap::Args)]
@@ -108,7 +108,7 @@ fn compare_panels(raw: &Service, accelerated: &Service, steps: Steps) -> miette:
         let comparison = fast.answer.compare(&slow.answer, TOLERANCE);
         all_agree &= comparison.is_ok();
         println!(
-            "{name:<12} {:>8.2} ms {:>9.2} ms {:>7.0}x  {:<8} {}",
+            "{name:<12} {:>8.2} ms {:>9.2} ms {:>7.1}x  {:<8} {}",
             slow.millis,
             fast.millis,
             slow.millis / fast.millis,

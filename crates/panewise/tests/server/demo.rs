@@ -1,0 +1,20 @@
+//! The demo, from its table to its cleaning up.
+
+use panewise::synthetic::PANELS;
+use tempfile::tempdir;
+
+use crate::harness::{Server, panewise};
+
+#[test]
+fn the_demo_compares_every_panel_serves_and_leaves_nothing() {
+    let temporary = tempdir().unwrap();
+    let server = Server::start(panewise("demo").env("TMPDIR", temporary.path()));
+    for panel in PANELS {
+        let row = server.preamble.lines().find(|line| line.starts_with(panel.name)).unwrap();
+        assert!(row.ends_with("summary  agree"), "{row}");
+        assert!(!server.get("/api/v1/query", &[("query", panel.promql)]).values().is_empty());
+    }
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 1);
+    assert!(server.stop().success());
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
+}

@@ -1,0 +1,208 @@
+//! Starts the binary on a free loopback port and talks to it.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+use panewise::answer::Answer;
+use panewise_engine::{Clock, SystemClock, WriteRequest};
+use panewise_model::{Duration, Grid, Labels, METRIC_NAME, Timestamp};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use ureq::http::{HeaderMap, Request};
+
+/// Tests count time in seconds from this round hour, two days ago.
+static START: LazyLock<Timestamp> = LazyLock::new(|| {
+    let hour = Duration::from_mins(60);
+    Grid::new(hour, Duration::ZERO).floor(SystemClock.now() - hour * 48)
+});
+
+pub fn at(secs: i64) -> Timestamp {
+    *START + Duration::from_secs(secs)
+}
+
+pub fn unix(secs: i64) -> String {
+    at(secs).secs_f64().to_string()
+}
+
+pub type Series<'a> = (&'a str, &'a [(&'a str, &'a str)], &'a [(i64, f64)]);
+
+pub fn body(series: &[Series<'_>]) -> Bytes {
+    let mut request = WriteRequest::default();
+    for (name, labels, samples) in series {
+        let samples: Vec<_> = samples.iter().map(|(secs, value)| (at(*secs), *value)).collect();
+        request.push(&Labels::from_pairs(labels.iter().copied()).with(METRIC_NAME, name), &samples);
+    }
+    request.finish()
+}
+
+pub fn panewise(subcommand: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_panewise"));
+    command.env_clear().env("PANEWISE_LISTEN", "127.0.0.1:0").arg(subcommand);
+    command
+}
+
+/// `serve` on `dir/data`, with the workload if there is one.
+pub fn serve(dir: &Path, workload: Option<&str>) -> Command {
+    let mut command = panewise("serve");
+    command.arg("--data-dir").arg(dir.join("data"));
+    if let Some(text) = workload {
+        std::fs::write(dir.join("workload.yaml"), text).unwrap();
+        command.arg("--workload").arg(dir.join("workload.yaml"));
+    }
+    command
+}
+
+/// What a command that must fail says, with its line wrapping undone.
+pub fn refusal(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(!output.status.success());
+    let text = String::from_utf8(output.stderr).unwrap().replace('│', "");
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Killed without warning when dropped.
+pub struct Server {
+    child: Child,
+    _stdout: BufReader<ChildStdout>,
+    pub address: String,
+    /// What it printed before its address.
+    pub preamble: String,
+    agent: ureq::Agent,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    headers: HeaderMap,
+    pub text: String,
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+    }
+
+    pub fn json(&self) -> Value {
+        assert_eq!(self.header("content-type"), "application/json", "{self:?}");
+        serde_json::from_str(&self.text).unwrap()
+    }
+
+    pub fn answer(&self) -> Answer {
+        assert_eq!(self.status, 200, "{}", self.text);
+        Answer::from_reply(self.text.as_bytes()).unwrap()
+    }
+
+    /// Every value of every series.
+    pub fn values(&self) -> Vec<f64> {
+        self.answer().0.values().flatten().map(|(_, value)| *value).collect()
+    }
+}
+
+impl Server {
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut stdout = BufReader::new(child.stdout.take().unwrap());
+        let mut preamble = String::new();
+        let address = (&mut stdout).lines().map(Result::unwrap).find_map(|line| {
+            let address = line.strip_prefix("Listening on http://").map(str::to_owned);
+            preamble.extend(address.is_none().then(|| line + "\n"));
+            address
+        });
+        let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
+        let (agent, address) = (config.build().into(), address.unwrap_or_default());
+        let server = Self { child, _stdout: stdout, address, preamble, agent };
+        assert!(!server.address.is_empty(), "it did not start:\n{}", server.preamble);
+        server
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn wait(mut self) -> ExitStatus {
+        self.child.wait().unwrap()
+    }
+
+    pub fn stop(self) -> ExitStatus {
+        self.signal(Signal::TERM);
+        self.wait()
+    }
+
+    pub fn send(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: &[u8],
+    ) -> Result<Reply, ureq::Error> {
+        let request =
+            Request::builder().method(method).uri(format!("http://{}{path}", self.address));
+        let request =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let (head, mut body) = self.agent.run(request.body(body)?)?.into_parts();
+        Ok(Reply {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            text: body.read_to_string()?,
+        })
+    }
+
+    pub fn get(&self, path: &str, params: &[(&str, &str)]) -> Reply {
+        self.send("GET", &format!("{path}?{}", form(params)), &[], b"").unwrap()
+    }
+
+    pub fn post(&self, path: &str, params: &[(&str, &str)]) -> Reply {
+        let headers = [("content-type", "application/x-www-form-urlencoded")];
+        self.send("POST", path, &headers, form(params).as_bytes()).unwrap()
+    }
+
+    pub fn instant(&self, promql: &str, secs: i64) -> Reply {
+        self.get("/api/v1/query", &[("query", promql), ("time", &unix(secs))])
+    }
+
+    pub fn range(&self, promql: &str, start: i64, end: i64, step: i64) -> Reply {
+        let (start, end, step) = (unix(start), unix(end), step.to_string());
+        let params = [("query", promql), ("start", &start), ("end", &end), ("step", &step)];
+        self.get("/api/v1/query_range", &params)
+    }
+
+    pub fn try_write(&self, body: &[u8]) -> Result<Reply, ureq::Error> {
+        let headers = [("content-type", "application/x-protobuf"), ("content-encoding", "snappy")];
+        self.send("POST", "/api/v1/write", &headers, body)
+    }
+
+    pub fn write(&self, series: &[Series<'_>]) {
+        let reply = self.try_write(&body(series)).unwrap();
+        assert_eq!(reply.status, 204, "{}", reply.text);
+    }
+
+    /// Sends only the head of a write. The first status is 100 once the server wants the body.
+    pub fn begin_write(&self, length: usize) -> (TcpStream, u16) {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        let head = format!("Host: localhost\r\nExpect: 100-continue\r\nContent-Length: {length}");
+        write!(stream, "POST /api/v1/write HTTP/1.1\r\n{head}\r\n\r\n").unwrap();
+        let status = next_status(&stream);
+        (stream, status)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+}
+
+pub fn next_status(stream: &TcpStream) -> u16 {
+    let lines = BufReader::new(stream).lines().map(Result::unwrap);
+    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    head[0].split(' ').nth(1).unwrap().parse().unwrap()
+}
+
+fn form(params: &[(&str, &str)]) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(params).finish()
+}

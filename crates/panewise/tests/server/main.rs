@@ -1,0 +1,10 @@
+//! The real binary, driven over HTTP and by signals as its users drive it.
+
+mod access;
+mod api;
+mod declared;
+mod demo;
+mod durability;
+mod harness;
+mod lifecycle;
+mod write;
