@@ -16,6 +16,8 @@ use self::trial::Outcome;
 use crate::programs::Programs;
 
 const CONNECTIONS: usize = 2;
+/// VictoriaMetrics caches nothing newer, so its time would depend on when its turn came.
+const DATA_AGE: Duration = Duration::from_mins(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,8 +48,8 @@ pub struct Load {
 impl Load {
     fn generate(args: &Args) -> Self {
         let scrapes = args.history.millis() / SCRAPE_INTERVAL.millis();
-        // The last round ends before now, so that no system sees samples from the future.
-        let start = SystemClock.now() - SCRAPE_INTERVAL * (scrapes + i64::from(args.rounds));
+        let start =
+            SystemClock.now() - DATA_AGE - SCRAPE_INTERVAL * (scrapes + i64::from(args.rounds));
         let mut fleet = Fleet::new(args.seed, args.instances as usize, start);
         let history = (0..scrapes).map(|_| fleet.scrape(CONNECTIONS)).collect();
         let live = (0..args.rounds).map(|_| fleet.scrape(CONNECTIONS)).collect();
