@@ -15,6 +15,8 @@ mod sketch;
 mod time;
 mod view;
 mod window;
+pub mod workload;
+mod workload_query;
 
 pub use aggregation::{Aggregation, Source};
 pub use bucket::{Bucket, CalendarUnit};
