@@ -7,8 +7,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process};
 
+/// Linux reports times in this unit, whatever its own timer runs at.
+const TICKS_PER_SECOND: f64 = 100.0;
 const WAIT_LIMIT: Duration = Duration::from_secs(120);
 /// Longer than VictoriaMetrics's five seconds between flushes, so that the last one is counted.
 const QUIET_PERIOD: Duration = Duration::from_secs(6);
@@ -58,7 +59,7 @@ impl Process {
         let (_, fields) = stat.rsplit_once(')').context("/proc has no process name")?;
         let ticks: Result<f64, _> =
             fields.split_whitespace().skip(11).take(2).map(str::parse::<f64>).sum();
-        Ok(ticks? / rustix::param::clock_ticks_per_second() as f64)
+        Ok(ticks? / TICKS_PER_SECOND)
     }
 
     pub fn peak_resident_bytes(&self) -> Result<f64> {
@@ -79,7 +80,7 @@ impl Process {
     /// Asks for a clean shutdown and waits for it.
     pub fn stop(&mut self) -> Result<()> {
         self.ensure_running()?;
-        kill_process(Pid::from_child(&self.child), Signal::TERM)?;
+        Command::new("sh").args(["-c", &format!("kill -TERM {}", self.id())]).status()?;
         wait_until("the process ends", || Ok(self.child.try_wait()?.is_some()))?;
         let status = self.child.wait()?;
         ensure!(status.success(), "it ended with {status}:\n{}", fs::read_to_string(&self.log)?);

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub struct Timeline {
     /// From the oldest sample ever stored to the newest.
     pub data: Span,
+    /// Every timestamp is a multiple of this.
+    pub resolution: Duration,
     /// The newest timestamp, but never past the wall clock.
     pub clock: Timestamp,
     /// What lies before this has outlived the retention, and counts as deleted.
@@ -22,6 +24,7 @@ impl Default for Timeline {
     fn default() -> Self {
         Self {
             data: Span::EMPTY,
+            resolution: Duration::from_millis(1),
             clock: Timestamp::MIN,
             expired_before: Timestamp::MIN,
             not_retained: Span::EMPTY,
@@ -52,6 +55,22 @@ impl Timeline {
     /// Where samples that count may lie.
     pub fn retained(&self) -> Span {
         self.data.intersect(Span::since(self.expired_before))
+    }
+
+    /// Whether a timestamp that counts can lie in `span`.
+    pub fn may_hold(&self, span: Span) -> bool {
+        let (ticks, span) =
+            (Grid::new(self.resolution, Duration::ZERO), span.intersect(self.retained()));
+        span.contains(ticks.point(ticks.next_slot(span.start)))
+    }
+
+    /// The longest span that can hold just the same timestamps: in seconds, `<= 59` is `< 60`.
+    pub fn widest_equal(&self, span: Span) -> Span {
+        let (ticks, span) = (Grid::new(self.resolution, Duration::ZERO), span.intersect(Span::ALL));
+        Span::new(
+            ticks.point(ticks.next_slot(span.start) - 1) + Duration::TICK,
+            ticks.point(ticks.next_slot(span.end)),
+        )
     }
 
     /// The part of [`Self::retained`] where a metric's samples can still be read.

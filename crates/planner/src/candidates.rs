@@ -9,6 +9,7 @@ use panewise_model::workload::Deployment;
 use panewise_model::{Aggregation, Duration, Layout, SeriesFunction, Source, View};
 
 use crate::readers::Reader;
+use crate::statistics::Statistics;
 
 /// The views that could be merged into one. A reader has a family of panes and one of steps.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +36,11 @@ impl Family {
 }
 
 /// Sorted and distinct: a few views for each reader, and a bounded number for each family.
-pub(crate) fn propose(readers: &[Reader<'_>], deployment: &Deployment) -> Vec<View> {
+pub(crate) fn propose(
+    readers: &[Reader<'_>],
+    statistics: &Statistics,
+    deployment: &Deployment,
+) -> Vec<View> {
     let mut candidates = BTreeSet::new();
     let mut families = BTreeMap::<_, BTreeSet<_>>::new();
     for reader in readers.iter().filter(|reader| reader.repeats()) {
@@ -45,8 +50,8 @@ pub(crate) fn propose(readers: &[Reader<'_>], deployment: &Deployment) -> Vec<Vi
         candidates.extend(seeds::pane_per_window(reader));
     }
     for seeds in families.into_values() {
-        candidates.extend(sharing::shared(&Vec::from_iter(&seeds)));
-        candidates.extend(seeds.iter().map(sharing::lifted));
+        candidates.extend(sharing::shared(&Vec::from_iter(&seeds), statistics));
+        candidates.extend(seeds.iter().map(|seed| sharing::lifted(seed, statistics)));
         candidates.extend(seeds);
     }
     candidates.into_iter().collect()

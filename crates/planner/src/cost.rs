@@ -16,6 +16,9 @@ const PANE_SERIES_NS: f64 = 30.0;
 const FOLD_SAMPLE_NS: f64 = 2.0;
 /// Finding a table row's group.
 const GROUP_ROW_NS: f64 = 20.0;
+/// For a sketch or a set of values.
+const HASH_VALUE_NS: f64 = 15.0;
+const MERGE_SKETCH_BYTE_NS: f64 = 0.1;
 const READ_GROUP_NS: f64 = 60.0;
 const MERGE_CELL_NS: f64 = 2.0;
 const MERGE_VALUE_NS: f64 = 8.0;
@@ -29,6 +32,8 @@ const TAIL_SAMPLE_BYTES: f64 = 16.0;
 const COMPRESSED_SAMPLE_BYTES: f64 = 2.0;
 const GROUP_BYTES: f64 = 64.0;
 const VALUE_BYTES: f64 = 8.0;
+const DISTINCT_VALUE_BYTES: f64 = 56.0;
+const SKETCH_BYTES_TIMES_ERROR: f64 = 40.0;
 
 fn cell_bytes(kind: StateKind) -> f64 {
     match kind {
@@ -36,7 +41,34 @@ fn cell_bytes(kind: StateKind) -> f64 {
         StateKind::Quantile(_) => 8.0,
         StateKind::Values => 24.0,
         StateKind::Sum | StateKind::Moments => 32.0,
-        StateKind::Counter => 48.0,
+        StateKind::IntegerSum => 32.0,
+        StateKind::Counter | StateKind::DdSketch { .. } => 48.0,
+        StateKind::Least | StateKind::Greatest | StateKind::Earliest(_) | StateKind::Newest(_) => {
+            48.0
+        }
+        StateKind::Distinct | StateKind::HyperLogLog { .. } => 16.0,
+    }
+}
+
+/// What a cell holds beyond its fixed size, once it has taken this many values.
+fn grown_bytes(kind: StateKind, values: f64) -> f64 {
+    let listed = values * VALUE_BYTES;
+    match kind {
+        StateKind::Values => listed,
+        StateKind::Distinct => values * DISTINCT_VALUE_BYTES,
+        StateKind::DdSketch { error } => listed.min(SKETCH_BYTES_TIMES_ERROR / error.get()),
+        StateKind::HyperLogLog { precision } => listed.min(f64::from(precision).exp2()),
+        _ => 0.0,
+    }
+}
+
+fn fold_value_ns(kind: StateKind) -> f64 {
+    match kind {
+        StateKind::Quantile(_) => MERGE_VALUE_NS,
+        StateKind::Distinct | StateKind::DdSketch { .. } | StateKind::HyperLogLog { .. } => {
+            HASH_VALUE_NS
+        }
+        _ => FOLD_SAMPLE_NS,
     }
 }
 
@@ -108,12 +140,9 @@ impl Costs<'_> {
 
         let (mut fold_ns, mut slot_bytes) = (0.0, 0.0);
         for state in &view.states {
-            let finishes = matches!(state.kind, StateKind::Quantile(_));
-            fold_ns += values * if finishes { MERGE_VALUE_NS } else { FOLD_SAMPLE_NS };
-            slot_bytes += groups * cell_bytes(state.kind);
-            if state.kind == StateKind::Values {
-                slot_bytes += values * VALUE_BYTES;
-            }
+            fold_ns += values * fold_value_ns(state.kind);
+            slot_bytes +=
+                groups * (cell_bytes(state.kind) + grown_bytes(state.kind, values / groups));
         }
         Upkeep {
             groups,
@@ -133,7 +162,9 @@ impl Costs<'_> {
         let folded = data.per_second * window * points;
         let values = if aggregation.per_series.is_some() { data.series * points } else { folded };
         let quantiles = aggregation.measures.iter().map(|measure| measure.statistic.state());
-        let quantiles = quantiles.filter(|kind| *kind == StateKind::Values).count() as f64;
+        let quantiles = quantiles
+            .filter(|kind| matches!(kind, StateKind::Values | StateKind::Distinct))
+            .count() as f64;
         data.series * (SCAN_SERIES_NS + points * SCAN_SERIES_STEP_NS)
             + decoded * raw_sample_ns(data)
             + folded * sample_ns(aggregation.per_series)
@@ -155,16 +186,20 @@ impl Costs<'_> {
                 let merged = panes_merged(view.layout, aggregation, window);
                 let spanned = (range + window) / width;
                 // A wide pane is as small as a narrow one, unless it keeps every value.
-                let grows = read.states.iter().any(|s| view.states[*s].kind == StateKind::Values);
+                let grows = read.states.iter().any(|s| {
+                    matches!(view.states[*s].kind, StateKind::Values | StateKind::Distinct)
+                });
                 let slots = if grows { spanned } else { spanned.min(points * merged) };
                 (merged, data.per_second * window, slots)
             }
         };
         let measure_ns = |(state, measure): (&usize, &Measure)| {
             let kind = view.states[*state].kind;
-            let sorts = kind == StateKind::Values
+            let sorts = matches!(kind, StateKind::Values | StateKind::Distinct)
                 || (kind == StateKind::Value && measure.statistic.state() == StateKind::Values);
-            groups * merged * MERGE_CELL_NS + if sorts { values * MERGE_VALUE_NS } else { 0.0 }
+            let sketch_ns = grown_bytes(kind, values / groups / merged) * MERGE_SKETCH_BYTE_NS;
+            groups * merged * MERGE_CELL_NS
+                + if sorts { values * MERGE_VALUE_NS } else { groups * merged * sketch_ns }
         };
         let point_ns: f64 = read.states.iter().zip(&aggregation.measures).map(measure_ns).sum();
         let mut ns = groups * READ_GROUP_NS + points * point_ns;

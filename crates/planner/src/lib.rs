@@ -28,7 +28,7 @@ pub fn plan(
 ) -> Result<Plan, PlanError> {
     let costs = cost::Costs { statistics, deployment };
     let readers = readers::Readers::of(queries);
-    let candidates = candidates::propose(&readers.distinct, deployment);
+    let candidates = candidates::propose(&readers.distinct, statistics, deployment);
     let eligibility = eligibility::judge(&candidates, &readers.distinct, costs);
     let selection = selection::select(&readers, &candidates, &eligibility, costs)?;
     Ok(explain::explain(&readers, &candidates, &eligibility, &selection, costs))

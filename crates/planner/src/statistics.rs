@@ -29,6 +29,16 @@ impl From<&Workload> for Statistics {
 }
 
 impl Statistics {
+    /// Whether a predicate may become keys. A column may have a value for every row, so it must be
+    /// known not to; a label has at most one for every series.
+    pub(crate) fn can_lift(&self, source: &Source, predicate: &Predicate) -> bool {
+        let Source::Table(name) = source else { return true };
+        let known = |key: &Key| {
+            self.tables.get(name).is_some_and(|table| table.distinct.contains_key(key.as_str()))
+        };
+        predicate.keys().all(known)
+    }
+
     pub(crate) fn population<'a>(&'a self, source: &Source, filter: &'a Filter) -> Population<'a> {
         let (series, per_second, distinct) = if let Source::Table(name) = source {
             let known = self.tables.get(name);
@@ -86,7 +96,7 @@ impl Population<'_> {
     }
 
     fn passing_values(self, key: &Key) -> f64 {
-        let tests = self.filter.predicates().filter(|predicate| predicate.key() == Some(key));
+        let tests = self.filter.predicates().filter(|predicate| predicate.keys().eq([key]));
         (self.values(key) * tests.map(|test| self.share(test)).product::<f64>()).max(1.0)
     }
 

@@ -32,11 +32,8 @@ impl Pieces {
     /// Every window from raw data.
     pub fn unserved(windows: &[Span], timeline: &Timeline) -> Self {
         let mut pieces = Self::default();
-        for (step, window) in windows
-            .iter()
-            .copied()
-            .enumerate()
-            .filter(|(_, window)| window.overlaps(timeline.retained()))
+        for (step, window) in
+            windows.iter().copied().enumerate().filter(|(_, window)| timeline.may_hold(*window))
         {
             pieces.push_step(None, pieces.raw.len(), step);
             pieces.raw.push(window);
@@ -66,7 +63,7 @@ impl Pieces {
                     store.levels.len(),
                     window.intersect(Span::since(horizon)),
                     step,
-                    retained,
+                    timeline,
                 );
             }
             return pieces;
@@ -110,8 +107,15 @@ impl Pieces {
     }
 
     /// Takes the complete panes of the widest of the first `levels`, and covers the rest likewise.
-    fn cover(&mut self, store: &Store, levels: usize, span: Span, step: usize, retained: Span) {
-        if !span.overlaps(retained) {
+    fn cover(
+        &mut self,
+        store: &Store,
+        levels: usize,
+        span: Span,
+        step: usize,
+        timeline: &Timeline,
+    ) {
+        if !timeline.may_hold(span) {
             return;
         }
         let Some(depth) = levels.checked_sub(1) else { return self.push_edge(span, step) };
@@ -119,14 +123,14 @@ impl Pieces {
         let whole = level.grid.span(level.grid.slots_within(span));
         let mut start = span.start;
         for complete in level.coverage.holes(whole).gaps(whole) {
-            self.cover(store, depth, Span::new(start, complete.start), step, retained);
+            self.cover(store, depth, Span::new(start, complete.start), step, timeline);
             for (number, page, slots) in level.pages_of(level.grid.slots_within(complete)) {
                 let page = Some(self.page((depth, number), page));
                 self.runs.push(Run { page, slots, step });
             }
             start = complete.end;
         }
-        self.cover(store, depth, Span::new(start, span.end), step, retained);
+        self.cover(store, depth, Span::new(start, span.end), step, timeline);
     }
 
     fn push_edge(&mut self, span: Span, step: usize) {

@@ -7,8 +7,8 @@ use arrow::datatypes::{DataType, SchemaRef};
 use arrow::error::ArrowError;
 use indexmap::IndexSet;
 use panewise_model::{
-    Duration, Edges, Filter, Grid, Labels, Source, Span, Spans, State as ViewState, StateKind,
-    Statistic, Timestamp, serves,
+    Edges, Filter, Labels, Source, Span, Spans, State as ViewState, StateKind, Statistic,
+    Timestamp, serves,
 };
 use panewise_summary::Scalar;
 
@@ -199,10 +199,7 @@ impl Table {
 
     /// The buckets that may have rows. Without a bucket, the window is the only one.
     fn buckets(&self, leaf: &Leaf<'_>) -> Result<(Vec<Timestamp>, Vec<Span>), ReadError> {
-        // No row lies between two ticks of the time column, so `ts <= 59` in seconds is `ts < 60`.
-        let ticks = Grid::new(self.compiler.definition.resolution(), Duration::ZERO);
-        let window = leaf.span().intersect(Span::ALL);
-        let window = ticks.span(ticks.next_slot(window.start)..ticks.next_slot(window.end));
+        let window = self.source.timeline.widest_equal(leaf.span());
         let Some(bucket) = leaf.aggregation.bucket else { return Ok((Vec::new(), vec![window])) };
 
         let (mut rest, mut buckets) =

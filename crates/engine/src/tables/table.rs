@@ -12,6 +12,7 @@ use super::fold::{Chunk, Fold, Partial};
 use super::rows::{PART_ROWS, Rows, Run};
 use crate::parallel::{self, Lane};
 use crate::source::SourceState;
+use crate::timeline::Timeline;
 
 /// The deduplication tokens of at least this many inserts are remembered.
 const TOKENS: usize = 10_000;
@@ -90,9 +91,11 @@ fn regroup(batches: &[RecordBatch]) -> Vec<Vec<RecordBatch>> {
 
 impl Table {
     pub fn new(compiler: Arc<Compiler>) -> Self {
+        let timeline =
+            Timeline { resolution: compiler.definition.resolution(), ..Timeline::default() };
         Self {
             compiler,
-            source: SourceState::default(),
+            source: SourceState { timeline, views: Vec::new() },
             rows: Rows::default(),
             tokens: IndexSet::new(),
         }

@@ -10,6 +10,7 @@ use crate::readers::Reader;
 
 /// For a reader that constrains no boundary, as a total over all time does not.
 const UNCONSTRAINED_WIDTH: Duration = Duration::from_mins(60);
+const FINEST_WIDTH: Duration = Duration::from_millis(1);
 /// Tried where raw data can supply the edges of a window that they do not divide.
 const ROUND_WIDTH_SECS: [i64; 5] = [1, 10, 60, 600, 3_600];
 
@@ -53,10 +54,12 @@ fn steps(reader: &Reader<'_>, finished: bool) -> Option<View> {
 }
 
 fn panes(leaf: &Aggregation, width: Duration) -> Option<View> {
-    let layout = Layout::Panes { width, closed: closed(&leaf.source) };
+    let layout = Layout::Panes { width, closed: closed(leaf) };
     match leaf.per_series {
         _ if leaf.source == Source::AnyMetric => None,
-        None => Some(view(leaf, leaf.keys.clone(), layout, |measure| measure.statistic.state())),
+        None => {
+            Some(view(leaf, leaf.keys.clone(), layout, |measure| mergeable_state(leaf, measure)))
+        }
         Some(function) => {
             function.pane_state().map(|kind| view(leaf, Keys::Series, layout, |_| kind))
         }
@@ -75,22 +78,31 @@ fn view(
     without_implied_states(View { source, filter, keys, layout, states })
 }
 
-fn closed(source: &Source) -> Closed {
-    match source {
-        Source::Table(_) => Closed::Start,
-        Source::Metric(_) | Source::AnyMetric => Closed::End,
+/// Samples are summarised exactly, whatever error their query would accept.
+fn mergeable_state(leaf: &Aggregation, measure: &Measure) -> StateKind {
+    if matches!(leaf.source, Source::Table(_)) {
+        measure.state()
+    } else {
+        measure.statistic.state()
     }
 }
 
+/// The side on which the leaf's own window is closed. Buckets are closed at their start.
+fn closed(leaf: &Aggregation) -> Closed {
+    let just_after = |time: Timestamp| time.micros().rem_euclid(FINEST_WIDTH.micros()) == 1;
+    let open_at_start = leaf.window.start.at(Timestamp::EPOCH).is_some_and(just_after);
+    if open_at_start && leaf.bucket.is_none() { Closed::End } else { Closed::Start }
+}
+
 /// The distance from a boundary that panes of every width have.
-fn from_origin(source: &Source, time: Timestamp) -> Duration {
-    time - Layout::Panes { width: UNCONSTRAINED_WIDTH, closed: closed(source) }.grid().point(0)
+fn from_origin(leaf: &Aggregation, time: Timestamp) -> Duration {
+    time - Layout::Panes { width: UNCONSTRAINED_WIDTH, closed: closed(leaf) }.grid().point(0)
 }
 
 /// What a pane's width must divide so that no bucket cuts it; zero without buckets.
 fn bucket_unit(leaf: &Aggregation) -> Duration {
     let boundaries = leaf.bucket.map(|bucket| bucket.boundaries());
-    boundaries.map_or(Duration::ZERO, |at| at.step().gcd(from_origin(&leaf.source, at.point(0))))
+    boundaries.map_or(Duration::ZERO, |at| at.step().gcd(from_origin(leaf, at.point(0))))
 }
 
 /// The widest panes that have a boundary wherever a window or a bucket of the reader has one.
@@ -100,11 +112,11 @@ fn exact_width(reader: &Reader<'_>) -> Duration {
         let first = bound.at(schedule.anchor())?;
         let slides = matches!(bound, Bound::Relative(_));
         let interval = if slides { schedule.step() } else { Duration::ZERO };
-        Some(from_origin(&leaf.source, first).gcd(interval))
+        Some(from_origin(leaf, first).gcd(interval))
     };
     let units = [leaf.window.start, leaf.window.end].into_iter().filter_map(unit);
     match units.fold(bucket_unit(leaf), Duration::gcd) {
         Duration::ZERO => UNCONSTRAINED_WIDTH,
-        width => width,
+        width => width.max(FINEST_WIDTH),
     }
 }

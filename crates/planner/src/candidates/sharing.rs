@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 
 use panewise_model::{Filter, Keys, Layout, Predicate, State, StateKind, View};
 
+use crate::statistics::Statistics;
+
 /// Each seed is paired with this many of the next; with all others in a small family.
 const NEIGHBOURS: usize = 12;
 const MOST_PAIRS: usize = 1_024;
@@ -15,11 +17,11 @@ const MOST_PAIRS: usize = 1_024;
 const MOST_SHARED: usize = 256;
 
 /// `seeds` are of one family, sorted and distinct.
-pub(super) fn shared(seeds: &[&View]) -> Vec<View> {
+pub(super) fn shared(seeds: &[&View], statistics: &Statistics) -> Vec<View> {
     let mut joined = BTreeMap::new();
     let mut offer = |members: &[&View]| {
         if members.len() > 1
-            && let Some(view) = join(members)
+            && let Some(view) = join(members, statistics)
         {
             let most = joined.entry(view).or_default();
             *most = members.len().max(*most);
@@ -28,7 +30,7 @@ pub(super) fn shared(seeds: &[&View]) -> Vec<View> {
     for agreement in Agreement::all() {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for seed in seeds {
-            groups.entry(agreement.signature(seed)).or_default().push(*seed);
+            groups.entry(agreement.signature(seed, statistics)).or_default().push(*seed);
         }
         groups.values().for_each(|members| offer(members));
     }
@@ -40,10 +42,12 @@ pub(super) fn shared(seeds: &[&View]) -> Vec<View> {
     joined.into_iter().take(MOST_SHARED).map(|(view, _)| view).collect()
 }
 
-/// The view with each predicate on a key turned into that key.
-pub(super) fn lifted(view: &View) -> View {
-    let filter = view.filter.predicates().filter(|p| p.key().is_none()).cloned().collect();
-    let tested = Keys::By(view.filter.tests().map(|(key, _)| key.clone()).collect());
+/// The view with each predicate that can be lifted turned into its keys.
+pub(super) fn lifted(view: &View, statistics: &Statistics) -> View {
+    let (lifted, kept): (Vec<_>, Vec<_>) =
+        view.filter.predicates().partition(|p| statistics.can_lift(&view.source, p));
+    let tested = Keys::By(lifted.into_iter().flat_map(Predicate::keys).cloned().collect());
+    let filter = kept.into_iter().cloned().collect();
     without_implied_states(View { filter, keys: view.keys.union(&tested), ..view.clone() })
 }
 
@@ -67,7 +71,7 @@ pub(super) fn without_implied_states(mut view: View) -> View {
 }
 
 /// The coarsest view that holds what every member does, if their filters differ only on keys.
-fn join(members: &[&View]) -> Option<View> {
+fn join(members: &[&View], statistics: &Statistics) -> Option<View> {
     let (first, others) = members.split_first()?;
     let in_all = |predicate: &&Predicate| {
         others.iter().all(|member| member.filter.predicates().any(|own| own == *predicate))
@@ -76,8 +80,10 @@ fn join(members: &[&View]) -> Option<View> {
     let mut joined = View { filter, ..(*first).clone() };
     for member in members {
         let lifted = member.filter.after(&joined.filter)?;
-        let lifted =
-            Keys::By(lifted.predicates().map(|p| p.key().cloned()).collect::<Option<_>>()?);
+        if !lifted.predicates().all(|predicate| statistics.can_lift(&first.source, predicate)) {
+            return None;
+        }
+        let lifted = Keys::By(lifted.predicates().flat_map(Predicate::keys).cloned().collect());
         for keys in [&member.keys, &lifted] {
             if !joined.keys.rolls_up_to(keys) {
                 joined.keys = joined.keys.union(keys);
@@ -114,12 +120,14 @@ impl Agreement {
         (0..32).map(from_bits).filter(|agreement| !(agreement.filter && agreement.tested_keys))
     }
 
-    fn signature(self, view: &View) -> impl Ord {
+    fn signature<'a>(self, view: &'a View, statistics: &Statistics) -> impl Ord + use<'a> {
         let predicates = || view.filter.predicates();
         (
-            // An opaque predicate cannot be lifted, so seeds must always agree on it.
-            predicates().filter(|p| self.filter || p.key().is_none()).collect::<Vec<_>>(),
-            self.tested_keys.then(|| predicates().map(Predicate::key).collect::<Vec<_>>()),
+            // Seeds must always agree on a predicate that cannot be lifted.
+            predicates()
+                .filter(|p| self.filter || !statistics.can_lift(&view.source, p))
+                .collect::<Vec<_>>(),
+            self.tested_keys.then(|| predicates().flat_map(Predicate::keys).collect::<Vec<_>>()),
             self.keys.then_some(&view.keys),
             self.layout.then_some(view.layout),
             self.states.then_some(&view.states),

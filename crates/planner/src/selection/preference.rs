@@ -21,7 +21,7 @@ pub(super) struct Lifting<'a> {
 
 impl Lifting<'_> {
     pub fn is_done_by(&self, view: &View) -> bool {
-        view.filter.tests().all(|(key, _)| !self.keys.contains(key))
+        view.filter.predicates().flat_map(Predicate::keys).all(|key| !self.keys.contains(key))
     }
 }
 
@@ -29,7 +29,8 @@ impl Lifting<'_> {
 pub(super) fn liftings<'a>(readers: &[Reader<'a>]) -> Vec<Lifting<'a>> {
     let template = |reader: &Reader<'a>| {
         let leaf = reader.aggregation;
-        let tested: Vec<_> = leaf.filter.predicates().map(Predicate::key).collect();
+        let tested: Vec<_> =
+            leaf.filter.predicates().map(|p| p.keys().collect::<Vec<_>>()).collect();
         (Aggregation { filter: Filter::default(), ..leaf.clone() }, tested)
     };
     let mut variables = HashMap::<_, (&Filter, BTreeSet<&Key>)>::new();
@@ -37,14 +38,14 @@ pub(super) fn liftings<'a>(readers: &[Reader<'a>]) -> Vec<Lifting<'a>> {
         let filter = &reader.aggregation.filter;
         let (first, keys) = variables.entry(template(reader)).or_insert((filter, BTreeSet::new()));
         let pairs = filter.predicates().zip(first.predicates());
-        keys.extend(pairs.filter(|(own, first)| own != first).filter_map(|(own, _)| own.key()));
+        keys.extend(pairs.filter(|(own, first)| own != first).flat_map(|(own, _)| own.keys()));
     }
     let lifting = |reader: &Reader<'a>| match variables.get(&template(reader)) {
         Some((_, keys)) if !keys.is_empty() => {
             Lifting { keys: keys.clone(), most_cost_ratio: WORTH_A_VARIABLE }
         }
         _ => {
-            let keys = reader.aggregation.filter.tests().map(|(key, _)| key).collect();
+            let keys = reader.aggregation.filter.predicates().flat_map(Predicate::keys).collect();
             Lifting { keys, most_cost_ratio: NEARLY_FREE }
         }
     };

@@ -43,12 +43,33 @@ fn raw_data_supplies_the_edges_of_an_inclusive_window() {
 }
 
 #[test]
-fn opaque_predicates_are_never_lifted() {
+fn a_predicate_is_lifted_only_if_its_columns_are_known_to_have_few_values() {
     let opaque = |text: &str| -> Query {
-        let filter = Filter::from_iter([Predicate::Opaque(text.into())]);
-        query(text, Aggregation { filter, ..recent(&[], 300) }, 60, 0)
+        let predicate = Predicate::Opaque { expression: text.into(), reads: ["a".into()].into() };
+        query(
+            text,
+            Aggregation { filter: Filter::from_iter([predicate]), ..recent(&[], 300) },
+            60,
+            0,
+        )
     };
-    let plan = plan(&[opaque("a < b"), opaque("a > b")], false);
-    let filters: Vec<_> = plan.views.iter().map(|view| view.shape.filter.join("")).collect();
-    assert_eq!(filters, ["a < b", "a > b"]);
+    let queries = [opaque("a = 1"), opaque("a = 2")];
+    let filters: Vec<_> =
+        plan(&queries, false).views.iter().map(|view| view.shape.filter.join("")).collect();
+    assert_eq!(filters, ["a = 1", "a = 2"]);
+
+    let known =
+        TableStatistics { distinct: [("a".into(), 4)].into(), ..TableStatistics::default() };
+    let statistics =
+        Statistics { tables: [("requests".into(), known)].into(), ..Statistics::default() };
+    let plan = panewise_planner::plan(&queries, &statistics, &deployment(false)).unwrap();
+    assert_eq!(views(&plan), ["requests: 1m panes, count and sum of latency by (a)"]);
+}
+
+#[test]
+fn a_window_that_is_open_at_its_start_gets_panes_that_are() {
+    let leaf =
+        Aggregation { window: Window::trailing(secs(300), Duration::ZERO), ..recent(&[], 300) };
+    let plan = plan(&[query("recent", leaf, 300, 0)], false);
+    assert_eq!(view_of(&plan, 0).layout, Layout::Panes { width: secs(300), closed: Closed::End });
 }

@@ -31,7 +31,7 @@ impl Lowering<'_> {
         });
         let Some(name) = name else { return Ok((Source::AnyMetric, filter)) };
         let on_label =
-            |predicate: &&Predicate| predicate.key().map(Key::as_str) != Some(METRIC_NAME);
+            |predicate: &&Predicate| predicate.keys().all(|key| key.as_str() != METRIC_NAME);
         Ok((Source::Metric(name.clone()), filter.predicates().filter(on_label).cloned().collect()))
     }
 
