@@ -65,12 +65,6 @@ impl State {
                 .intersect(Timestamp::STORABLE),
             open_from: tardy_before.max(timeline.not_retained.end),
             raw_from: timeline.not_retained.end,
-            late_before: metric
-                .views
-                .iter()
-                .map(|view| view.due_data_end(timeline.clock))
-                .max()
-                .unwrap_or(Timestamp::MIN),
             cold_before: metric.tail_start(),
         }
     }
@@ -85,10 +79,16 @@ impl State {
         if written.is_empty() {
             return;
         }
-        for view in &mut metric.views {
-            view.note(RawData::new(&self.shards, id, &metric.timeline), written, changes);
-        }
+        let earlier_clock = metric.timeline.clock;
         metric.timeline.advance(written, wall_clock, self.settings.retention);
+        for view in &mut metric.views {
+            view.note(
+                RawData::new(&self.shards, id, &metric.timeline),
+                earlier_clock,
+                written,
+                changes,
+            );
+        }
         if !self.settings.raw_data_retained {
             self.drop_behind_head(id);
         }

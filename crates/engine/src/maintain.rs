@@ -128,7 +128,9 @@ impl State {
         let views = self.sources().flat_map(|source| &source.views).map(|view| {
             let store = view.store.read();
             let pages = store.levels.iter().flat_map(|level| level.pages.values());
-            view.groups.heap_bytes() + pages.map(|page| page.heap_bytes()).sum::<usize>()
+            view.groups.heap_bytes()
+                + view.recent.heap_bytes()
+                + pages.map(|page| page.heap_bytes()).sum::<usize>()
         });
         raw.chain(views).sum::<usize>() + self.table_head_bytes()
     }

@@ -9,6 +9,7 @@ use crate::parallel::{self, Lane};
 use crate::raw::block::{self, Block};
 use crate::raw::partition::Series;
 use crate::state::RawData;
+use crate::views::kept::KeptView;
 use crate::views::tile::Tile;
 
 /// A series, and the group that it falls into.
@@ -99,16 +100,80 @@ impl<'a> Extract<'a> {
 
 /// Produces a tile with a column for each window and a row for each group that has samples.
 pub struct Scan<'a> {
-    pub extracts: Vec<Extract<'a>>,
-    pub windows: Vec<Span>,
-    pub per_series: Option<SeriesFunction>,
-    pub kinds: Vec<StateKind>,
+    extracts: Vec<Extract<'a>>,
+    windows: Vec<Span>,
+    per_series: Option<SeriesFunction>,
+    kinds: Vec<StateKind>,
+    /// The states of other series, which need no scan.
+    known: Option<Tile>,
 }
 
-impl Scan<'_> {
+impl<'a> Scan<'a> {
+    /// Takes each shard's members.
+    pub fn new(
+        raw: RawData<'a>,
+        members: Vec<Vec<Member>>,
+        windows: Vec<Span>,
+        per_series: Option<SeriesFunction>,
+        kinds: Vec<StateKind>,
+    ) -> Self {
+        Self {
+            extracts: Extract::all(raw, members, &windows),
+            windows,
+            per_series,
+            kinds,
+            known: None,
+        }
+    }
+
+    /// Of the `chosen` groups of a view, or of all. The tile may have rows for others too.
+    pub fn of_view(
+        raw: RawData<'a>,
+        view: &KeptView,
+        chosen: Option<impl ExactSizeIterator<Item = Id>>,
+        windows: Vec<Span>,
+        kinds: Vec<StateKind>,
+    ) -> Self {
+        // Recent values are folded for every group, which does not pay for the sake of a few.
+        let most_groups =
+            chosen.as_ref().is_none_or(|chosen| chosen.len() * 16 >= view.groups.index.len());
+        let recent =
+            view.recent.step(&windows, raw.timeline.expired_before).filter(|_| most_groups);
+        let span = windows.iter().copied().fold(Span::EMPTY, Span::hull);
+        let members = view.groups.members(raw, span, chosen, |shard, series| {
+            recent.is_some_and(|step| step.knows(shard, series))
+        });
+        let scan = Self::new(raw, members, windows, view.definition.layout.per_series(), kinds);
+        Self { known: recent.map(|step| step.fold(&view.groups, &scan.partial_kinds())), ..scan }
+    }
+
     pub fn detach(self) -> Scan<'static> {
-        let extracts = self.extracts.into_iter().map(Extract::detach).collect();
-        Scan { extracts, windows: self.windows, per_series: self.per_series, kinds: self.kinds }
+        let Self { extracts, windows, per_series, kinds, known } = self;
+        Scan {
+            extracts: extracts.into_iter().map(Extract::detach).collect(),
+            windows,
+            per_series,
+            kinds,
+            known,
+        }
+    }
+
+    /// A finished quantile cannot merge, so its values are gathered first.
+    fn partial_kinds(&self) -> Vec<StateKind> {
+        let mergeable = |kind: &StateKind| {
+            if matches!(kind, StateKind::Quantile(_)) { StateKind::Values } else { *kind }
+        };
+        self.kinds.iter().map(mergeable).collect()
+    }
+
+    /// How many cells or single values it will hold, if its members fall into this many groups.
+    pub fn size(&self, groups: usize) -> usize {
+        let keeps_values = self.partial_kinds().contains(&StateKind::Values);
+        self.series_windows().min(if keeps_values {
+            usize::MAX
+        } else {
+            groups.saturating_mul(self.windows.len())
+        })
     }
 
     pub fn series_windows(&self) -> usize {
@@ -125,22 +190,18 @@ impl Scan<'_> {
             .any(|extract| !extract.blocks.is_empty() && !extract.members.is_empty())
     }
 
-    pub fn run(&self, lane: Lane) -> Result<Tile, StorageError> {
-        // A finished quantile cannot merge, so the shards gather its values.
-        let mergeable = |kind: &StateKind| {
-            if matches!(kind, StateKind::Quantile(_)) { StateKind::Values } else { *kind }
-        };
-        let partial_kinds: Vec<_> = self.kinds.iter().map(mergeable).collect();
+    pub fn run(self, lane: Lane) -> Result<Tile, StorageError> {
+        let partial_kinds = self.partial_kinds();
         let extracts = self.extracts.iter().collect();
         let partials = parallel::map(lane, self.series_windows(), extracts, |extract| {
             self.fold(extract, &partial_kinds)
         });
 
-        let mut partials = partials.into_iter();
+        let mut partials = self.known.map(Ok).into_iter().chain(partials);
         let mut tile =
             partials.next().unwrap_or_else(|| Ok(Tile::new(&partial_kinds, self.windows.len())))?;
         for partial in partials {
-            tile.absorb(0, &partial?);
+            tile.absorb(0, &partial?, |_| true);
         }
         for (cells, kind) in tile.columns.iter_mut().zip(&self.kinds) {
             if let StateKind::Quantile(q) = kind {

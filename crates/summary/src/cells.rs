@@ -128,6 +128,17 @@ impl Cells {
         });
     }
 
+    /// Adds each value that is not absent to the cell that `places` gives for it, if there is one.
+    pub fn scatter_values(&mut self, places: &[u32], values: &[f64]) {
+        each!(&mut self.column => |cells| {
+            for (place, value) in places.iter().zip(values).filter(|(_, value)| !is_absent(**value)) {
+                if let Some(cell) = cells.get_mut(*place as usize) {
+                    Cell::add(cell, *value);
+                }
+            }
+        });
+    }
+
     /// Adds each window's samples, which hold no stale marker, to its own cell, from `at` on.
     pub fn add_samples(&mut self, at: usize, samples: Samples<'_>, windows: &[Span]) {
         each!(&mut self.column => |cells| {

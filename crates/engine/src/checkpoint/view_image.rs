@@ -13,6 +13,7 @@ use crate::index::LabelIndex;
 use crate::views::groups::Groups;
 use crate::views::kept::KeptView;
 use crate::views::level::{Level, Page};
+use crate::views::recent::Recent;
 use crate::views::store::Store;
 
 #[derive(Serialize, Deserialize)]
@@ -101,6 +102,7 @@ impl ViewImage {
             definition: self.definition,
             retired_with: self.retired_with,
             groups,
+            recent: Recent::default(),
             store: RwLock::new(store),
         }
     }

@@ -32,8 +32,6 @@ pub struct Admission {
     pub open_from: Timestamp,
     /// Repeats are recognised from here on.
     pub raw_from: Timestamp,
-    /// Samples before this change slots that are already computed.
-    pub late_before: Timestamp,
     /// Samples before this need not stay uncompressed.
     pub cold_before: Timestamp,
 }
@@ -43,7 +41,8 @@ pub struct Admission {
 pub struct Changes {
     pub written: Span,
     pub created: Vec<Id>,
-    pub late: Vec<(Id, Span)>,
+    /// Each series that got samples, and from when to when. It may be listed more than once.
+    pub series: Vec<(Id, Span)>,
     pub too_late: Vec<Timestamp>,
 }
 
@@ -68,7 +67,7 @@ impl Shard {
         let none = Changes {
             written: Span::EMPTY,
             created: Vec::new(),
-            late: Vec::new(),
+            series: Vec::new(),
             too_late: Vec::new(),
         };
         let mut changes = vec![none; admissions.len()];
@@ -100,7 +99,7 @@ impl Shard {
                             id
                         });
                         partition.insert(id, time, value);
-                        changes.record(id, time, admission.late_before);
+                        changes.record(id, time);
                     }
                     Err(cause) => {
                         changes.too_late.extend((cause == Cause::TooLate).then_some(time));
@@ -147,14 +146,12 @@ impl Admission {
 
 impl Changes {
     #[inline]
-    fn record(&mut self, series: Id, time: Timestamp, late_before: Timestamp) {
+    fn record(&mut self, series: Id, time: Timestamp) {
         let instant = Span::inclusive(time, time);
         self.written = self.written.hull(instant);
-        if time < late_before {
-            match self.late.last_mut() {
-                Some((last, span)) if *last == series => *span = span.hull(instant),
-                _ => self.late.push((series, instant)),
-            }
+        match self.series.last_mut() {
+            Some((last, span)) if *last == series => *span = span.hull(instant),
+            _ => self.series.push((series, instant)),
         }
     }
 }

@@ -1,8 +1,7 @@
 //! Reads of metrics: cells from a view, and the rest scanned from samples.
 
 use panewise_model::{
-    Duration, Edges, Labels, Layout, Reason, Schedule, SeriesFunction, Span, StateKind, Statistic,
-    serves,
+    Duration, Edges, Labels, Layout, Reason, Schedule, Span, StateKind, Statistic, serves,
 };
 use panewise_summary::is_absent;
 
@@ -13,9 +12,9 @@ use super::{Answer, Leaf, MOST_VALUES, Route, TOO_LARGE};
 use crate::ReadError;
 use crate::index::Id;
 use crate::parallel::Lane;
-use crate::scan::{Extract, Member, Scan};
+use crate::scan::{Member, Scan};
 use crate::source::SourceState;
-use crate::state::{MetricId, RawData, State};
+use crate::state::{MetricId, State};
 use crate::views::groups::group_by;
 use crate::views::tile::Tile;
 
@@ -87,12 +86,6 @@ impl State {
         let (raw, layout) = (self.raw_data(metric), view.definition.layout);
         let rollup =
             view.groups.rollup(&read.residual, &leaf.aggregation.keys, Ok::<_, ReadError>)?;
-        let members = match pieces.raw.iter().copied().reduce(Span::hull) {
-            Some(span) => {
-                view.groups.members(raw, span, Some(rollup.sources.iter().map(|(_, group)| *group)))
-            }
-            None => Vec::new(),
-        };
         let before_head = raw
             .timeline
             .retained()
@@ -110,7 +103,14 @@ impl State {
             states: read.states,
             in_panes,
         };
-        Ok(Plan { scanned: scan(raw, &assembly, members, layout.per_series())?, assembly, route })
+        let (windows, kinds) = (assembly.pieces.raw.clone(), assembly.read_kinds());
+        let scanned = if windows.is_empty() {
+            Scanned::Done(Tile::new(&kinds, 0))
+        } else {
+            let groups = assembly.rollup.sources.iter().map(|(_, group)| *group);
+            Scanned::start(Scan::of_view(raw, view, Some(groups), windows, kinds), &assembly)?
+        };
+        Ok(Plan { assembly, scanned, route })
     }
 
     fn plan_unserved(
@@ -141,7 +141,9 @@ impl State {
         let kinds =
             leaf.aggregation.measures.iter().map(|measure| kind(measure.statistic)).collect();
         let assembly = Assembly::unserved(outputs, pieces, kinds);
-        let scanned = scan(raw, &assembly, members, leaf.aggregation.per_series)?;
+        let (windows, kinds) = (assembly.pieces.raw.clone(), assembly.read_kinds());
+        let scan = Scan::new(raw, members, windows, leaf.aggregation.per_series, kinds);
+        let scanned = Scanned::start(scan, &assembly)?;
         Ok(Plan { assembly, scanned, route: self.unserved_route() })
     }
 
@@ -203,26 +205,16 @@ fn group_members(
     (outputs, members.collect())
 }
 
-fn scan(
-    raw: RawData<'_>,
-    assembly: &Assembly,
-    members: Vec<Vec<Member>>,
-    per_series: Option<SeriesFunction>,
-) -> Result<Scanned, ReadError> {
-    let (kinds, windows) = (assembly.read_kinds(), assembly.pieces.raw.clone());
-    let series: usize = members.iter().map(Vec::len).sum();
-    let keeps_values =
-        kinds.iter().any(|kind| matches!(kind, StateKind::Values | StateKind::Quantile(_)));
-    let rows = if keeps_values { series } else { series.min(assembly.rollup.sources.len()) };
-    if rows.saturating_mul(windows.len()) > MOST_VALUES {
-        return Err(TOO_LARGE);
+impl Scanned {
+    fn start(scan: Scan<'_>, assembly: &Assembly) -> Result<Self, ReadError> {
+        if scan.size(assembly.rollup.sources.len()) > MOST_VALUES {
+            Err(TOO_LARGE)
+        } else if scan.series_windows() <= SCANNED_IN_PLACE && !scan.reads_blocks() {
+            Ok(Self::Done(scan.run(Lane::Prompt)?))
+        } else {
+            Ok(Self::Pending(scan.detach()))
+        }
     }
-    let scan = Scan { extracts: Extract::all(raw, members, &windows), windows, per_series, kinds };
-    Ok(if scan.series_windows() <= SCANNED_IN_PLACE && !scan.reads_blocks() {
-        Scanned::Done(scan.run(Lane::Prompt)?)
-    } else {
-        Scanned::Pending(scan.detach())
-    })
 }
 
 /// Without the lock. Takes a plan for each metric that the leaf reads.

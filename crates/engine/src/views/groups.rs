@@ -82,21 +82,34 @@ impl Groups {
         self.group_of[shard].get(series as usize).copied().filter(|group| *group != NO_GROUP)
     }
 
-    /// For each shard, the series of the `chosen` groups, or of all, that may have samples in `span`.
+    /// The group of each series of a shard; past the last group for those that have none.
+    pub fn of_shard(&self, shard: usize) -> &[Id] {
+        &self.group_of[shard]
+    }
+
+    /// For each shard, the series that may have samples in `span`, but for those that `skips`
+    /// names. They are those of the `chosen` groups, or of all.
     pub fn members(
         &self,
         raw: RawData<'_>,
         span: Span,
         chosen: Option<impl IntoIterator<Item = Id>>,
+        skips: impl Fn(usize, Id) -> bool,
     ) -> Vec<Vec<Member>> {
         let mut is_chosen = vec![chosen.is_none(); self.index.slots().len()];
         chosen.into_iter().flatten().for_each(|group| is_chosen[group as usize] = true);
-        let of_shard = self.group_of.iter().zip(raw.partitions()).map(|(group_of, partition)| {
-            let all = (0..).zip(group_of).map(|(series, group)| Member { series, group: *group });
-            all.filter(|member| is_chosen.get(member.group as usize) == Some(&true))
+        let of_shard = self.group_of.iter().zip(raw.partitions()).enumerate().map(
+            |(shard, (group_of, partition))| {
+                let all =
+                    (0..).zip(group_of).map(|(series, group)| Member { series, group: *group });
+                all.filter(|member| {
+                    !skips(shard, member.series)
+                        && is_chosen.get(member.group as usize) == Some(&true)
+                })
                 .filter(|member| partition.series[member.series as usize].span.overlaps(span))
                 .collect()
-        });
+            },
+        );
         of_shard.collect()
     }
 

@@ -4,6 +4,7 @@ use panewise_model::{Duration, Layout, Span, Spans, Timestamp, View};
 use parking_lot::RwLock;
 
 use super::groups::Groups;
+use super::recent::Recent;
 use super::store::Store;
 use crate::StorageError;
 use crate::index::LabelIndex;
@@ -17,6 +18,7 @@ pub struct KeptView {
     /// Set once no plan wants the view: the raw data that had been dropped by then.
     pub retired_with: Option<Span>,
     pub groups: Groups,
+    pub recent: Recent,
     /// Has its own lock, so that upkeep needs only read access to the raw data.
     pub store: RwLock<Store>,
 }
@@ -25,7 +27,13 @@ impl KeptView {
     /// A metric's view must then resolve its series.
     pub fn new(definition: View, timeline: &Timeline) -> Self {
         let store = RwLock::new(Store::new(definition.layout, timeline.data));
-        Self { definition, retired_with: None, groups: Groups::new(LabelIndex::default()), store }
+        Self {
+            definition,
+            retired_with: None,
+            groups: Groups::new(LabelIndex::default()),
+            recent: Recent::default(),
+            store,
+        }
     }
 
     /// The length of one slot's window.
@@ -44,11 +52,6 @@ impl KeptView {
     /// A slot is due once the clock has reached the end of its window.
     pub fn first_undue_slot(&self, clock: Timestamp) -> i64 {
         self.definition.layout.slots_reading(Span::since(clock + Duration::TICK)).start
-    }
-
-    /// Where the window of the newest due slot ends.
-    pub fn due_data_end(&self, clock: Timestamp) -> Timestamp {
-        self.definition.layout.window(self.first_undue_slot(clock) - 1).end
     }
 
     pub fn can_widen(&self, timeline: &Timeline) -> bool {
@@ -70,9 +73,16 @@ impl KeptView {
         self.store.get_mut().add(&self.definition.kinds(), partial, &groups)
     }
 
-    /// Takes each shard's changes, before the metric's clock moves.
-    pub fn note(&mut self, raw: RawData<'_>, written: Span, changes: &[&Changes]) {
-        let (view, undue) = (&self.definition, self.first_undue_slot(raw.timeline.clock));
+    /// Takes each shard's changes, once the metric's clock has moved on from `earlier_clock`.
+    pub fn note(
+        &mut self,
+        raw: RawData<'_>,
+        earlier_clock: Timestamp,
+        written: Span,
+        changes: &[&Changes],
+    ) {
+        let (view, undue) = (&self.definition, self.first_undue_slot(earlier_clock));
+        let late_before = view.layout.window(undue - 1).end;
         let store = self.store.get_mut();
         let slots = view.layout.slots_reading(written);
         store.mark_missing(slots.start.max(undue)..slots.end);
@@ -87,7 +97,8 @@ impl KeptView {
                 shard,
                 created.filter(|(_, labels)| view.filter.accepts(labels)),
             );
-            for (series, span) in &changes.late {
+            for (series, span) in changes.series.iter().filter(|(_, span)| span.start < late_before)
+            {
                 if let Some(group) = self.groups.group_of(shard, *series) {
                     store.dirty_groups.insert(group);
                     // The series of one scrape share their timestamp.
@@ -101,5 +112,12 @@ impl KeptView {
             let slots = view.layout.slots_reading(span);
             store.mark_dirty(slots.start..slots.end.min(undue));
         }
+        self.recent.update(
+            view.layout,
+            self.first_undue_slot(raw.timeline.clock),
+            raw,
+            &self.groups,
+            changes,
+        );
     }
 }

@@ -100,8 +100,8 @@ impl Level {
         let (number, first) = locate(slots.start);
         if !fresh.is_empty() || self.pages.contains_key(&number) {
             self.edit(kinds, number, |tile| {
-                tile.clear(first..first + (slots.end - slots.start) as usize, chosen);
-                tile.absorb(first, fresh);
+                tile.clear(first..first + (slots.end - slots.start) as usize, &chosen);
+                tile.absorb(first, fresh, &chosen);
             })?;
         }
         self.coverage.mark_complete(self.grid.span(slots));

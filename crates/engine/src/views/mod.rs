@@ -3,6 +3,7 @@
 pub mod groups;
 pub mod kept;
 pub mod level;
+pub mod recent;
 pub mod store;
 pub mod tile;
 pub mod upkeep;

@@ -56,14 +56,15 @@ impl Tile {
         self.columns.iter_mut().for_each(|cells| cells.resize(self.rows.len() * self.width));
     }
 
-    /// Merges `source` in, with its first slot at `slot`.
-    pub fn absorb(&mut self, slot: usize, source: &Self) {
+    /// Merges in the `chosen` groups of `source`, with its first slot at `slot`.
+    pub fn absorb(&mut self, slot: usize, source: &Self, chosen: impl Fn(Id) -> bool) {
+        let rows = source.rows().filter(|(group, _)| chosen(*group));
         let rows: Vec<_> =
-            source.rows.iter().map(|group| self.rows.insert_full(*group).0).collect();
+            rows.map(|(group, start)| (self.rows.insert_full(group).0, start)).collect();
         self.fit_rows();
         for (cells, from) in self.columns.iter_mut().zip(&source.columns) {
-            for (row, (_, start)) in rows.iter().zip(source.rows()) {
-                cells.merge(row * self.width + slot, from, start..start + source.width);
+            for (row, start) in &rows {
+                cells.merge(row * self.width + slot, from, *start..start + source.width);
             }
         }
     }

@@ -12,7 +12,7 @@ use super::tile::Tile;
 use crate::StorageError;
 use crate::index::Id;
 use crate::parallel::Lane;
-use crate::scan::{Extract, Scan};
+use crate::scan::Scan;
 use crate::state::RawData;
 
 /// The series × slots that a write or a read may compute while it holds up other writes.
@@ -128,20 +128,9 @@ impl KeptView {
     }
 
     pub fn scan<'a>(&self, raw: RawData<'a>, job: &Job) -> Scan<'a> {
-        let layout = self.definition.layout;
-        let windows: Vec<_> = job.slots.clone().map(|slot| layout.window(slot)).collect();
-        let span = layout.window(job.slots.start).hull(layout.window(job.slots.end - 1));
-        let members = self.groups.members(
-            raw,
-            span,
-            job.groups.as_ref().map(|groups| groups.iter().copied()),
-        );
-        Scan {
-            extracts: Extract::all(raw, members, &windows),
-            windows,
-            per_series: layout.per_series(),
-            kinds: self.definition.kinds(),
-        }
+        let windows = job.slots.clone().map(|slot| self.definition.layout.window(slot)).collect();
+        let chosen = job.groups.as_ref().map(|groups| groups.iter().copied());
+        Scan::of_view(raw, self, chosen, windows, self.definition.kinds())
     }
 
     pub fn install(
