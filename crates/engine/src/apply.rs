@@ -59,13 +59,15 @@ impl State {
         } else {
             timeline.clock - self.settings.lateness
         };
+        let tail_length = metric.tail_length();
         Admission {
             metric: id,
             allowed: Span::inclusive(timeline.expired_before, wall_clock + MOST_AHEAD)
                 .intersect(Timestamp::STORABLE),
             open_from: tardy_before.max(timeline.not_retained.end),
             raw_from: timeline.not_retained.end,
-            cold_before: metric.tail_start(),
+            cold_before: timeline.clock - tail_length,
+            tail_length,
         }
     }
 

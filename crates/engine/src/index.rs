@@ -18,6 +18,8 @@ pub struct LabelIndex {
     labels: Vec<Option<Labels>>,
     ids: HashTable<Id>,
     free: Vec<Id>,
+    /// For each id, the one that was looked up next, the last time.
+    successors: Vec<Id>,
     /// By name, then value.
     postings: HashMap<Box<str>, HashMap<Box<str>, Vec<Id>>>,
     heap_bytes: usize,
@@ -59,6 +61,22 @@ impl LabelIndex {
         self.ids
             .find(hash, |id| self.get(*id).is_some_and(|known| known.borrowed() == labels))
             .copied()
+    }
+
+    /// As [`Self::find`], for a sender that keeps repeating its order. The table is rarely in the
+    /// cache, so this first tries what followed `previous` the last time.
+    #[inline]
+    pub fn find_after(&mut self, previous: Id, hash: u64, labels: LabelsRef<'_>) -> Option<Id> {
+        let expected = self.successors.get(previous as usize).copied();
+        if expected.and_then(|id| self.get(id)).is_some_and(|known| known.borrowed() == labels) {
+            return expected;
+        }
+        let found = self.find(hash, labels)?;
+        self.successors.resize(self.labels.len(), 0);
+        if let Some(successor) = self.successors.get_mut(previous as usize) {
+            *successor = found;
+        }
+        Some(found)
     }
 
     /// Adds a label set that [`Self::find`] did not find.

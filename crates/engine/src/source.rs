@@ -28,10 +28,9 @@ impl SourceState {
         self.timeline.clock - settings.lateness - self.reach().max(SHORTEST_REACH)
     }
 
-    /// Samples from here on are kept uncompressed, for the next slots to be computed from.
-    pub fn tail_start(&self) -> Timestamp {
-        let recent = self.views.iter().map(KeptView::recent_reach).max().unwrap_or_default();
-        self.timeline.clock - recent.min(LONGEST_TAIL)
+    /// Samples this recent are kept uncompressed, for the next slots to be computed from.
+    pub fn tail_length(&self) -> Duration {
+        self.views.iter().map(KeptView::recent_reach).max().unwrap_or_default().min(LONGEST_TAIL)
     }
 
     pub fn has_view(&self, definition: &View) -> bool {

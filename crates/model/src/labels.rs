@@ -32,15 +32,20 @@ impl Labels {
         LabelsRef::encode(pairs, &mut String::new()).to_labels()
     }
 
-    /// Appends one name or value in the encoded form.
-    #[inline]
-    pub fn encode_part(part: &[u8], into: &mut Vec<u8>) {
-        if part.len() < 0x80 {
-            into.push(part.len() as u8);
-        } else {
-            into.extend(length_prefix(part.len()).collect::<String>().bytes());
+    /// Appends the name or value `source[..length]` in the encoded form.
+    ///
+    /// Quickest if the source goes on beyond it, since a copy of a fixed size takes no call.
+    #[inline(always)]
+    pub fn encode_part(source: &[u8], length: usize, into: &mut Vec<u8>) {
+        match source.first_chunk::<32>() {
+            Some(padded) if length <= padded.len() => {
+                let end = into.len() + 1 + length;
+                into.push(length as u8);
+                into.extend_from_slice(padded);
+                into.truncate(end);
+            }
+            _ => encode_long_part(&source[..length], into),
         }
-        into.extend_from_slice(part);
     }
 
     #[inline]
@@ -73,6 +78,13 @@ impl Labels {
     pub fn with(&self, name: &str, value: &str) -> Self {
         Self::from_pairs(self.iter().chain([(name, value)]))
     }
+}
+
+fn encode_long_part(part: &[u8], into: &mut Vec<u8>) {
+    for unit in length_prefix(part.len()) {
+        into.extend_from_slice(unit.encode_utf8(&mut [0; 4]).as_bytes());
+    }
+    into.extend_from_slice(part);
 }
 
 fn length_prefix(length: usize) -> impl Iterator<Item = char> {
@@ -200,7 +212,7 @@ mod tests {
             assert_eq!((labels.get("a"), labels.get("b")), (value.as_str(), "1"));
             let mut bytes = Vec::new();
             for part in ["a", &value, "b", "1"] {
-                Labels::encode_part(part.as_bytes(), &mut bytes);
+                Labels::encode_part(format!("{part:<40}").as_bytes(), part.len(), &mut bytes);
             }
             assert_eq!(bytes, labels.borrowed().encoded().as_bytes());
         }

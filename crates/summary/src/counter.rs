@@ -21,11 +21,7 @@ pub struct Counter {
 /// Each reset: the position after it, and the value that it lost.
 #[inline]
 pub fn resets(values: &[f64]) -> impl Iterator<Item = (usize, f64)> {
-    let pairs = values.iter().zip(values.iter().skip(1));
-    // Resets are rare, and this search for any vectorises.
-    let any = pairs.clone().fold(false, |found, (before, after)| found | (after < before));
-    let pairs = pairs.take(if any { usize::MAX } else { 0 }).enumerate();
-    pairs.filter(|(_, (before, after))| after < before).map(|(at, (before, _))| (at + 1, *before))
+    (1..values.len()).filter(|at| values[*at] < values[at - 1]).map(|at| (at, values[at - 1]))
 }
 
 impl Counter {

@@ -27,7 +27,9 @@ impl Evaluator {
     ) {
         use SeriesFunction as F;
         let sees_stale = matches!(function, F::Latest | F::LatestTime);
-        let samples = if sees_stale { samples } else { samples.live(&mut self.live) };
+        // Most series neither fall nor hold a NaN, so they have no reset and no stale marker.
+        let irregular = !sees_stale && !never_falls(samples.values);
+        let samples = if irregular { samples.live(&mut self.live) } else { samples };
         let each = Windows { samples, windows, out };
         match function {
             F::Latest | F::Last => {
@@ -40,7 +42,9 @@ impl Evaluator {
             }),
             F::Rate | F::Increase | F::Delta => {
                 self.resets.clear();
-                self.resets.extend(resets(samples.values));
+                if irregular {
+                    self.resets.extend(resets(samples.values));
+                }
                 for ((range, window), out) in samples.ranges(windows).zip(windows).zip(each.out) {
                     let later =
                         &self.resets[self.resets.partition_point(|(at, _)| *at <= range.start)..];
@@ -87,6 +91,13 @@ impl Evaluator {
             }),
         }
     }
+}
+
+/// False also for a NaN. Without an early exit, it vectorises.
+#[inline]
+fn never_falls(values: &[f64]) -> bool {
+    let Some((first, later)) = values.split_first() else { return true };
+    (0..later.len()).fold(!first.is_nan(), |rises, at| rises & (values[at] <= later[at]))
 }
 
 struct Windows<'a> {

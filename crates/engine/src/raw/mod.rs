@@ -3,4 +3,5 @@
 pub mod block;
 mod codec;
 pub mod partition;
+mod prefetch;
 pub mod shard;

@@ -1,9 +1,10 @@
 //! The series of one metric that hash to one shard.
 
-use panewise_model::{Filter, Labels, Span, Timestamp};
+use panewise_model::{Duration, Filter, Labels, Span, Timestamp};
 use panewise_summary::{Samples, SamplesBuf};
 
 use super::block::{self, Block, BlockWriter};
+use super::prefetch;
 use crate::StorageError;
 use crate::index::{Id, LabelIndex};
 
@@ -71,16 +72,34 @@ impl Partition {
         Ok(found.values.first().copied())
     }
 
-    /// Adds a sample at a time for which the series has none.
+    /// Hints that a series is about to get a sample.
     #[inline]
-    pub fn insert(&mut self, id: Id, time: Timestamp, value: f64) {
+    pub fn expect_sample(&self, id: Id) {
+        let tail = &self.series[id as usize].tail;
+        prefetch::element(&tail.times, tail.times.len());
+        prefetch::element(&tail.values, tail.values.len());
+    }
+
+    /// Visits the tails of some series, each already on its way into the cache.
+    #[inline]
+    pub fn each_tail(&self, ids: &[Id], mut visit: impl FnMut(Id, Samples<'_>)) {
+        for (position, id) in ids.iter().enumerate() {
+            if let Some(soon) = ids.get(position + prefetch::AHEAD) {
+                let tail = &self.series[*soon as usize].tail;
+                prefetch::end(&tail.times);
+                prefetch::end(&tail.values);
+            }
+            visit(*id, self.series[*id as usize].tail.borrowed());
+        }
+    }
+
+    /// Adds a sample at a time for which the series has none. A cut leaves `kept` of a tail.
+    #[inline]
+    pub fn insert(&mut self, id: Id, time: Timestamp, value: f64, kept: Duration) {
         let Series { span, tail } = &mut self.series[id as usize];
         let length = tail.times.len();
         if length == tail.times.capacity() {
-            // Doubling would leave a third of all tails' memory unused.
-            let room = (length / 4).max(8);
-            tail.times.reserve_exact(room);
-            tail.values.reserve_exact(room);
+            grow(tail, kept);
         }
         if time >= span.end {
             tail.push(time, value);
@@ -173,4 +192,19 @@ impl Partition {
             + tail_capacity * 16
             + self.unsaved_block_bytes()
     }
+}
+
+/// Once its interval is known, a tail gets all the room that it will need. Doubling would leave a
+/// third of it unused, and growing all tails in small steps leaves the allocator every smaller size.
+#[cold]
+fn grow(tail: &mut SamplesBuf, kept: Duration) {
+    let room = match *tail.times {
+        [] => 2,
+        [first, second] => {
+            (kept.micros() / (second - first).micros()).min(256) as usize + SAMPLES_BETWEEN_CUTS
+        }
+        _ => (tail.times.len() / 4).max(8),
+    };
+    tail.times.reserve_exact(room);
+    tail.values.reserve_exact(room);
 }

@@ -2,11 +2,12 @@
 //!
 //! It knows nothing of views: it reports what changed, and scans of it give partial states.
 
-use panewise_model::{Span, Timestamp};
+use panewise_model::{Duration, Span, Timestamp};
 
 use super::partition::Partition;
+use super::prefetch::AHEAD;
 use crate::index::Id;
-use crate::remote_write::Batch;
+use crate::remote_write::{Batch, Entry};
 use crate::state::MetricId;
 use crate::{Cause, Refusals};
 
@@ -34,6 +35,8 @@ pub struct Admission {
     pub raw_from: Timestamp,
     /// Samples before this need not stay uncompressed.
     pub cold_before: Timestamp,
+    /// From there to the clock.
+    pub tail_length: Duration,
 }
 
 /// What a commit changed in one partition.
@@ -83,27 +86,46 @@ impl Shard {
         changes: &mut [Changes],
     ) -> Refusals {
         let mut refusals = Refusals::default();
-        for entry in share.entries.iter().map(|entry| &share.batch.entries[*entry as usize]) {
+        let entries = || share.entries.iter().map(|entry| &share.batch.entries[*entry as usize]);
+        // A pass of its own, so that the next one knows which tails are coming.
+        let mut previous = vec![Id::MAX; share.admissions.len()];
+        let look_up = |entry: &Entry| {
+            let (metric, previous) =
+                (admissions[share.admissions[entry.metric]].metric, &mut previous[entry.metric]);
+            *previous = self.partitions[metric].index.find_after(
+                *previous,
+                entry.hash,
+                share.batch.labels(entry),
+            )?;
+            Some((metric, *previous))
+        };
+        let known: Vec<_> = entries().map(look_up).collect();
+        for (number, entry) in entries().enumerate() {
+            if let Some(Some((metric, soon))) = known.get(number + AHEAD) {
+                self.partitions[*metric].expect_sample(*soon);
+            }
             let position = share.admissions[entry.metric];
             let (admission, changes) = (&admissions[position], &mut changes[position]);
             let partition = &mut self.partitions[admission.metric];
-            let labels = share.batch.labels(entry);
-            let mut series = partition.index.find(entry.hash, labels);
+            let labels = || share.batch.labels(entry);
+            let mut series = known[number]
+                .map(|(_, id)| id)
+                .or_else(|| partition.index.find(entry.hash, labels()));
             for (time, value) in share.batch.samples(entry).iter() {
                 match admission.judge(partition, series, time, value) {
                     Ok(Verdict::Repeat) => {}
                     Ok(Verdict::New) => {
                         let id = *series.get_or_insert_with(|| {
-                            let id = partition.add_series(entry.hash, labels.to_labels());
+                            let id = partition.add_series(entry.hash, labels().to_labels());
                             changes.created.push(id);
                             id
                         });
-                        partition.insert(id, time, value);
+                        partition.insert(id, time, value, admission.tail_length);
                         changes.record(id, time);
                     }
                     Err(cause) => {
                         changes.too_late.extend((cause == Cause::TooLate).then_some(time));
-                        refusals.add(1, cause, || format!("{labels} at {time}"));
+                        refusals.add(1, cause, || format!("{} at {time}", labels()));
                     }
                 }
             }

@@ -15,8 +15,15 @@ pub enum Field<'a> {
 /// Takes the next field and its number off `message`, or `None` at its end.
 #[inline(always)]
 pub fn next_field<'a>(message: &mut &'a [u8]) -> Result<Option<(u64, Field<'a>)>, Malformed> {
-    if message.is_empty() {
-        return Ok(None);
+    match *message {
+        [] => return Ok(None),
+        // Nearly every field is a short string or message.
+        [key @ 0..0x80, length @ 0..0x80, rest @ ..] if key & 7 == 2 => {
+            let (bytes, rest) = rest.split_at_checked(usize::from(*length)).ok_or(TRUNCATED)?;
+            *message = rest;
+            return Ok(Some((u64::from(key >> 3), Field::Bytes(bytes))));
+        }
+        _ => {}
     }
     let key = take_varint(message).ok_or(TRUNCATED)?;
     let field = match key & 7 {
@@ -38,6 +45,10 @@ pub fn next_field<'a>(message: &mut &'a [u8]) -> Result<Option<(u64, Field<'a>)>
 
 #[inline(always)]
 pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+    if let [byte @ 0..0x80, rest @ ..] = *bytes {
+        *bytes = rest;
+        return Some(u64::from(*byte));
+    }
     let mut value = 0;
     for (position, byte) in bytes.iter().take(10).enumerate() {
         value |= u64::from(byte & 0x7f) << (7 * position);

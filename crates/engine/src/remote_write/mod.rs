@@ -1,8 +1,10 @@
 //! Prometheus's remote write 1.0. Its compressed body is also what the log stores.
 
 mod batch;
+mod decoder;
 pub(crate) mod fields;
 mod request;
 
+pub(crate) use batch::Entry;
 pub use batch::{Batch, BatchError, MAX_BODY_BYTES};
 pub use request::WriteRequest;

@@ -24,7 +24,8 @@ pub struct TableDefinition {
 }
 
 impl TableDefinition {
-    pub(crate) fn check(&self) -> Result<(), String> {
+    /// Says why no table can be defined so.
+    pub fn check(&self) -> Result<(), String> {
         let fields = self.schema.fields();
         if fields.is_empty() || fields.len() > MOST_COLUMNS {
             return Err(format!("a table has from 1 to {MOST_COLUMNS} columns"));

@@ -94,15 +94,15 @@ impl Values {
         window: Span,
         evaluator: &mut Evaluator,
     ) {
-        let mut written = written.peekable();
-        if written.peek().is_none() {
+        let written: Vec<_> = written.collect();
+        if written.is_empty() {
             return;
         }
         self.known.resize(partition.series.len(), false);
         self.values.resize(partition.series.len(), ABSENT);
         let in_tails = !partition.blocks.iter().any(|block| block.span.overlaps(window));
-        for series in written.map(|series| series as usize) {
-            let tail = partition.series[series].tail.borrowed();
+        partition.each_tail(&written, |series, tail| {
+            let series = series as usize;
             let value = std::slice::from_mut(&mut self.values[series]);
             self.known[series] = in_tails && seems_complete(tail, window);
             if self.known[series] {
@@ -110,7 +110,7 @@ impl Values {
             } else {
                 value[0] = ABSENT;
             }
-        }
+        });
     }
 }
 
