@@ -38,7 +38,7 @@ pub fn run(args: Args) -> miette::Result<()> {
     {
         let raw_dir = tempfile::tempdir_in(dir.path()).into_diagnostic()?;
         let raw = Service::open(raw_dir.path(), None)?;
-        load_history(&mut fleet, [&raw.engine, &service.engine], &shutdown)?;
+        load_history(&mut fleet, [&*raw.engine, &*service.engine], &shutdown)?;
         if shutdown.is_requested() {
             return Ok(());
         }

@@ -10,10 +10,10 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, WrapErr, ensure};
-use panewise_engine::{Engine, SystemClock};
+use panewise_engine::{Engine, SystemClock, TableError};
 use panewise_promql::QueryCache;
 
-use crate::workload::Planned;
+use crate::workload::{Declared, Planned, Tables};
 
 const SAVED_WORKLOAD: &str = "last-workload.yaml";
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
@@ -55,7 +55,9 @@ impl WorkloadText {
 }
 
 pub struct Service {
-    pub engine: Engine,
+    pub engine: Arc<Engine>,
+    #[cfg(feature = "sql")]
+    pub database: Arc<panewise_sql::Database>,
     pub planned: Planned,
     pub promql: QueryCache,
 }
@@ -66,13 +68,18 @@ impl Service {
     pub fn open(dir: &Path, given: Option<WorkloadText>) -> miette::Result<Arc<Self>> {
         let is_given = given.is_some();
         let workload = given.map_or_else(|| WorkloadText::saved(dir), Ok)?;
-        let planned = Planned::parse(&workload.file_name, &workload.text)?;
+        let declared = Declared::read(&workload.file_name, &workload.text)?;
 
         let cannot = |what: &str| format!("cannot {what} the data directory {}", dir.display());
         let created = DirBuilder::new().recursive(true).mode(0o700).create(dir);
         created.into_diagnostic().wrap_err_with(|| cannot("create"))?;
-        let engine = Engine::open(dir, planned.settings(), Arc::new(SystemClock));
-        let engine = engine.into_diagnostic().wrap_err_with(|| cannot("open"))?;
+        let (settings, clock) = (declared.settings(), Arc::new(SystemClock));
+        #[cfg(feature = "sql")]
+        let engine = Engine::open_with(dir, settings, clock, panewise_sql::expressions());
+        #[cfg(not(feature = "sql"))]
+        let engine = Engine::open(dir, settings, clock);
+        let engine = Arc::new(engine.into_diagnostic().wrap_err_with(|| cannot("open"))?);
+        let planned = declared.plan(engine.tables())?;
 
         // The directory is ours only from here on, now that the engine holds its lock.
         if is_given {
@@ -84,9 +91,21 @@ impl Service {
             let unchanged = WorkloadText::saved(dir)? == workload;
             ensure!(unchanged, "another process has just changed the saved workload: start again");
         }
+        create_tables(&engine, &planned.tables)
+            .into_diagnostic()
+            .wrap_err_with(|| cannot("create tables in"))?;
         let views = planned.views();
         engine.set_views(&views).into_diagnostic().wrap_err_with(|| cannot("set up views in"))?;
-        Ok(Arc::new(Self { engine, planned, promql: QueryCache::default() }))
+        Ok(Arc::new(Self {
+            #[cfg(feature = "sql")]
+            database: Arc::new(
+                panewise_sql::Database::new(Arc::clone(&engine), Default::default())
+                    .into_diagnostic()?,
+            ),
+            engine,
+            planned,
+            promql: QueryCache::default(),
+        }))
     }
 
     /// Runs the engine's upkeep until the other end of `running` is dropped.
@@ -107,4 +126,15 @@ impl Service {
             }
         }
     }
+}
+
+/// Creates the tables that are absent, and adds the columns that the others lack.
+fn create_tables(engine: &Engine, tables: &Tables) -> Result<(), TableError> {
+    tables.iter().try_for_each(|(name, wanted)| match engine.table(name) {
+        None => engine.create_table(name, wanted.clone()),
+        Some(stored) => {
+            let mut added = wanted.schema.fields().iter().skip(stored.schema.fields().len());
+            added.try_for_each(|column| engine.add_column(name, (**column).clone()))
+        }
+    })
 }

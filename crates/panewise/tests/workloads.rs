@@ -57,7 +57,8 @@ fn every_section_may_be_left_out_or_empty() {
 
 #[test]
 fn the_deployment_becomes_the_engines_settings() {
-    let settings = planned("deployment: {retention: 2d, memory_budget: 1.5 GiB}").settings();
+    let text = "deployment: {retention: 2d, memory_budget: 1.5 GiB}";
+    let settings = panewise::workload::Declared::read("w.yaml", text).unwrap().settings();
     assert_eq!((settings.retention, settings.memory_budget), (Duration::from_mins(2880), 3 << 29));
 }
 
@@ -86,7 +87,7 @@ fn a_mistake_in_a_query_is_shown_at_its_line() {
         ("promql: m\naccuracy: {failure_probability: 0.1} # here\nphase: 0s", "exactly one of"),
         ("promql: m\nevery: 1s\nmax_latency: 1us # here", "cannot meet its `max_latency`"),
         ("every: 1s\npromql: sum(rate(m[1m]) # here", "query `second`"),
-        ("sql: SELECT 1 # here", "SQL queries are not supported yet"),
+        ("sql: SELECT count(*) FROM absent # here", "declare it under `tables`"),
         ("elastic: {index: i, body: {size: 0}} # here", "not supported yet"),
     ] {
         let lines = lines.replace('\n', "\n  ");
@@ -108,7 +109,7 @@ fn any_other_mistake_is_shown_at_its_line() {
         ),
         ("deployment:\n  cost_model: free # here", "aws-fargate-us-east-1"),
         ("queries:\nmetrics:\n  scrape_interval: 0s # here", "more than zero"),
-        ("tables:\n- columns: {ts: timestamp}\n  name: t # here", "tables are not supported yet"),
+        ("tables:\n- name: t\n  columns: {ts: moment} # here", "the types are"),
         (
             "queries:\n- {name: a, promql: m}\n- {name: a, promql: m} # here",
             "two queries are named",

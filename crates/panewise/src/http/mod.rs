@@ -6,6 +6,8 @@ mod failure;
 mod native;
 mod prometheus;
 mod router;
+#[cfg(feature = "sql")]
+mod sql;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, mpsc};

@@ -9,8 +9,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use panewise_engine::Engine;
 use panewise_model::workload::DeclaredQuery;
-use panewise_model::{Duration, Grid, Schedule, Timestamp};
-use panewise_promql::Query;
+use panewise_model::{Duration, Grid, Source, Timestamp};
 
 use super::App;
 use super::failure::{Failure, Kind};
@@ -27,6 +26,8 @@ Use this address as a Prometheus data source.
 /api/v1/write              remote write 1.0
 /api/v1/query              instant queries
 /api/v1/query_range        range queries
+/panewise/v1/sql           one SQL statement, by POST
+/clickhouse/               ClickHouse's HTTP interface
 /panewise/v1/plan          the running plan
 /panewise/v1/queries/NAME  a declared query's latest evaluation
 /-/ready, /-/healthy       probes
@@ -53,10 +54,16 @@ async fn declared_query(
 }
 
 fn evaluate(service: &Service, name: &str) -> Result<Response, Failure> {
-    let Service { engine, planned, promql: _ } = service;
+    let Service { engine, planned, .. } = service;
     let unknown = || Failure::new(Kind::NotFound, format!("no declared query is named {name:?}"));
-    let (declared, query) = planned.query(name).ok_or_else(unknown)?;
-    let time = latest_evaluation(engine, declared, query);
+    let (declared, lowered) = planned.query(name).ok_or_else(unknown)?;
+    let time = latest_evaluation(engine, declared, &lowered.sources);
+    let Some(query) = &lowered.promql else {
+        #[cfg(feature = "sql")]
+        return super::sql::declared(service, declared, time);
+        #[cfg(not(feature = "sql"))]
+        return Err(unknown());
+    };
     let reply = match declared.range.zip(declared.step) {
         Some((range, step)) => {
             let grid = Grid::new(step, declared.phase);
@@ -71,10 +78,9 @@ fn evaluate(service: &Service, name: &str) -> Result<Response, Failure> {
 }
 
 /// The last scheduled time that the query's data has reached.
-fn latest_evaluation(engine: &Engine, declared: &DeclaredQuery, query: &Query) -> Timestamp {
+fn latest_evaluation(engine: &Engine, declared: &DeclaredQuery, sources: &[Source]) -> Timestamp {
     let every = declared.every.unwrap_or(Duration::from_millis(1));
     let schedule = Grid::new(every, declared.phase);
-    let leaves = query.readers(Schedule::Every(schedule));
-    let newest = leaves.iter().filter_map(|(leaf, _)| engine.source_clock(&leaf.source)).max();
+    let newest = sources.iter().filter_map(|source| engine.source_clock(source)).max();
     schedule.floor(newest.unwrap_or_else(|| engine.now()))
 }

@@ -22,7 +22,10 @@ pub fn routes(app: App) -> Router {
         let guard = from_fn_with_state((Arc::clone(&app), wording), guard);
         routes.method_not_allowed_fallback(wrong_method).layer(guard)
     };
-    Router::new()
+    let routes = Router::new();
+    #[cfg(feature = "sql")]
+    let routes = routes.merge(protocol(super::sql::routes(), prometheus::in_envelope));
+    routes
         .route("/-/healthy", get("Panewise is healthy.\n"))
         .route("/-/ready", get("Panewise is ready.\n"))
         .merge(protocol(prometheus::write_routes(), in_plain_text))

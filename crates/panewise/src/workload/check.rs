@@ -11,7 +11,7 @@ use super::mistake::{Mistake, Place};
 const MOST_STEPS: u64 = 11_000;
 
 pub(super) fn check(workload: &Workload) -> Result<(), Mistake> {
-    let Workload { deployment, metrics, tables, queries } = workload;
+    let Workload { deployment, metrics, tables: _, queries } = workload;
     let zeros = [
         (Place::Deployment("retention"), deployment.retention == Duration::ZERO),
         (Place::Deployment("memory_budget"), deployment.memory_budget.bytes() == 0),
@@ -19,10 +19,6 @@ pub(super) fn check(workload: &Workload) -> Result<(), Mistake> {
     ];
     if let Some((place, _)) = zeros.into_iter().find(|(_, is_zero)| *is_zero) {
         return Err(Mistake::new(place, format!("`{}` must be more than zero", place.key())));
-    }
-    if let Some(table) = tables.first() {
-        let problem = format!("table `{}`: tables are not supported yet", table.name);
-        return Err(Mistake::new(Place::Table(0, "name"), problem));
     }
 
     let mut names = HashSet::new();
@@ -63,6 +59,11 @@ fn check_query(position: usize, query: &DeclaredQuery) -> Result<(), Mistake> {
         }
     }
     match (query.range, query.step) {
+        (Some(_), _) if query.sql.is_some() => refuse(
+            "range",
+            "applies only to `promql`",
+            "SQL has its bounds and buckets in its text",
+        ),
         (Some(_), None) => refuse("range", "needs a `step`", "add the distance between its points"),
         (None, Some(_)) => refuse("step", "needs a `range`", "add how far back its points go"),
         _ if query.points() - 1 > MOST_STEPS => {

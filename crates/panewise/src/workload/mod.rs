@@ -2,62 +2,60 @@
 
 mod check;
 mod mistake;
+#[cfg_attr(not(feature = "sql"), path = "without_sql.rs")]
+mod sql;
 
 use std::collections::HashMap;
 
-use panewise_engine::Settings;
-use panewise_model::View;
+use panewise_engine::{Settings, TableDefinition};
 use panewise_model::workload::{DeclaredQuery, Workload};
+use panewise_model::{Source, View};
 use panewise_planner::{Plan, PlanError, Statistics};
 use panewise_promql::Query;
 
 use mistake::{Mistake, Place};
+#[cfg(feature = "sql")]
+pub use sql::dialect;
+
+pub type Tables = Vec<(String, TableDefinition)>;
+
+/// A workload that is sound on its own. Its SQL may still depend on a data directory's tables.
+pub struct Declared<'a> {
+    file_name: &'a str,
+    text: &'a str,
+    workload: Workload,
+    /// For each query.
+    promql: Vec<Option<Query>>,
+}
 
 pub struct Planned {
     pub workload: Workload,
     pub plan: Plan,
-    /// By name: each query's position in the workload, and its lowered form.
-    lowered: HashMap<String, (usize, Query)>,
+    /// The declared tables, as they are to be.
+    pub tables: Tables,
+    lowered: HashMap<String, Lowered>,
 }
 
-impl Planned {
+pub struct Lowered {
+    position: usize,
+    /// `None` for SQL, which is lowered against the tables of the moment.
+    pub promql: Option<Query>,
+    pub sources: Vec<Source>,
+}
+
+impl<'a> Declared<'a> {
     /// Takes YAML or JSON. An error points at its line in `text`, under `file_name`.
-    pub fn parse(file_name: &str, text: &str) -> miette::Result<Self> {
+    pub fn read(file_name: &'a str, text: &'a str) -> miette::Result<Self> {
         // Left in, a byte order mark would shift every span.
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let workload: Option<Workload> = serde_saphyr::from_str(text)
             .map_err(|error| mistake::unreadable(&error, file_name, text))?;
-        Self::new(workload.unwrap_or_default()).map_err(|mistake| mistake.report(file_name, text))
-    }
-
-    fn new(workload: Workload) -> Result<Self, Mistake> {
-        check::check(&workload)?;
-        let mut lowered = HashMap::new();
-        let mut queries = Vec::new();
-        for (position, declared) in workload.queries.iter().enumerate() {
-            let query = lower(position, declared)?;
-            queries.push(panewise_planner::Query {
-                name: declared.name.clone(),
-                leaves: query.readers(declared.schedule()),
-                every: declared.every,
-                points: declared.points(),
-                max_latency: declared.max_latency,
-            });
-            lowered.insert(declared.name.clone(), (position, query));
-        }
-        let statistics = Statistics::from(&workload);
-        let plan = panewise_planner::plan(&queries, &statistics, &workload.deployment);
-        let plan = plan.map_err(|error| {
-            let position = lowered.get(error.query()).map_or(0, |(position, _)| *position);
-            let key =
-                if matches!(error, PlanError::TooSlow { .. }) { "max_latency" } else { "name" };
-            Mistake::new(Place::Query(position, key), &error).help(error.fix())
-        })?;
-        Ok(Self { workload, plan, lowered })
-    }
-
-    pub fn views(&self) -> Vec<View> {
-        self.plan.views.iter().map(|planned| planned.view.clone()).collect()
+        let workload = workload.unwrap_or_default();
+        let queries = workload.queries.iter().enumerate();
+        let promql = check::check(&workload)
+            .and_then(|()| queries.map(|(position, query)| lower(position, query)).collect())
+            .map_err(|mistake| mistake.report(file_name, text))?;
+        Ok(Self { file_name, text, workload, promql })
     }
 
     pub fn settings(&self) -> Settings {
@@ -71,21 +69,80 @@ impl Planned {
         }
     }
 
-    pub fn query(&self, name: &str) -> Option<(&DeclaredQuery, &Query)> {
-        let (position, query) = self.lowered.get(name)?;
-        Some((self.workload.queries.get(*position)?, query))
+    /// Queries may read the `existing` tables as well as the declared ones.
+    pub fn plan(self, existing: Tables) -> miette::Result<Planned> {
+        let Self { file_name, text, workload, promql } = self;
+        Planned::new(workload, promql, existing).map_err(|mistake| mistake.report(file_name, text))
     }
 }
 
-fn lower(position: usize, declared: &DeclaredQuery) -> Result<Query, Mistake> {
-    let mistake = |key, problem: &str| {
-        Mistake::new(Place::Query(position, key), format!("query `{}`: {problem}", declared.name))
-    };
+impl Planned {
+    pub fn parse(file_name: &str, text: &str) -> miette::Result<Self> {
+        Declared::read(file_name, text)?.plan(Vec::new())
+    }
+
+    fn new(
+        workload: Workload,
+        promql: Vec<Option<Query>>,
+        mut known: Tables,
+    ) -> Result<Self, Mistake> {
+        let tables = sql::tables(&workload.tables, &known)?;
+        known.retain(|(name, _)| tables.iter().all(|(declared, _)| declared != name));
+        known.extend(tables.iter().cloned());
+
+        let (mut lowered, mut queries) = (HashMap::new(), Vec::new());
+        for (position, (declared, promql)) in workload.queries.iter().zip(promql).enumerate() {
+            let schedule = declared.schedule();
+            let leaves = match &promql {
+                Some(query) => query.readers(schedule),
+                None => {
+                    let leaves = sql::leaves(declared, &known)
+                        .map_err(|problem| mistake_in(position, declared, "sql", &problem))?;
+                    leaves.into_iter().map(|leaf| (leaf, schedule)).collect()
+                }
+            };
+            let sources = leaves.iter().map(|(leaf, _)| leaf.source.clone()).collect();
+            lowered.insert(declared.name.clone(), Lowered { position, promql, sources });
+            queries.push(panewise_planner::Query {
+                name: declared.name.clone(),
+                leaves,
+                every: declared.every,
+                points: declared.points(),
+                max_latency: declared.max_latency,
+            });
+        }
+        let statistics = Statistics::from(&workload);
+        let plan = panewise_planner::plan(&queries, &statistics, &workload.deployment);
+        let plan = plan.map_err(|error| {
+            let position = lowered.get(error.query()).map_or(0, |query| query.position);
+            let key =
+                if matches!(error, PlanError::TooSlow { .. }) { "max_latency" } else { "name" };
+            Mistake::new(Place::Query(position, key), &error).help(error.fix())
+        })?;
+        Ok(Self { workload, plan, tables, lowered })
+    }
+
+    pub fn views(&self) -> Vec<View> {
+        self.plan.views.iter().map(|planned| planned.view.clone()).collect()
+    }
+
+    pub fn query(&self, name: &str) -> Option<(&DeclaredQuery, &Lowered)> {
+        let lowered = self.lowered.get(name)?;
+        Some((self.workload.queries.get(lowered.position)?, lowered))
+    }
+}
+
+fn mistake_in(position: usize, query: &DeclaredQuery, key: &'static str, problem: &str) -> Mistake {
+    Mistake::new(Place::Query(position, key), format!("query `{}`: {problem}", query.name))
+}
+
+fn lower(position: usize, declared: &DeclaredQuery) -> Result<Option<Query>, Mistake> {
+    let mistake = |key, problem: &str| mistake_in(position, declared, key, problem);
     match (&declared.promql, &declared.sql, &declared.elastic) {
         (Some(text), None, None) => {
-            Query::parse(text).map_err(|error| mistake("promql", &error.to_string()))
+            Query::parse(text).map(Some).map_err(|error| mistake("promql", &error.to_string()))
         }
-        (None, Some(_), None) => Err(mistake("sql", "SQL queries are not supported yet")),
+        (None, Some(_), None) => Ok(None),
         (None, None, Some(_)) => {
             Err(mistake("elastic", "Elasticsearch queries are not supported yet"))
         }
