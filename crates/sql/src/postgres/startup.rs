@@ -1,0 +1,78 @@
+//! From a new socket to a session: the startup packet, the password and the greeting.
+
+use std::io;
+
+use datafusion_postgres::pgwire::api::auth::protocol_negotiation;
+use datafusion_postgres::pgwire::api::{ClientInfo, PgWireConnectionState, PidSecretKeyGenerator};
+use datafusion_postgres::pgwire::messages::startup::{Authentication, BackendKeyData};
+use datafusion_postgres::pgwire::messages::{PgWireBackendMessage, PgWireFrontendMessage};
+use datafusion_postgres::pgwire::tokio::server::negotiate_tls;
+use subtle::ConstantTimeEq;
+use tokio::net::TcpStream;
+use tokio::sync::SemaphorePermit;
+
+use super::backend::Backend;
+use super::connection::Connection;
+use super::failure::{Failure, code};
+use super::settings::Settings;
+use super::wire::Wire;
+use super::{MAX_CONNECTIONS, Server};
+
+const MAX_STARTUP_BYTES: usize = 16 << 10;
+
+/// `None` if the client was refused, or came only to cancel another's statement.
+pub async fn greet(stream: TcpStream, server: &Server) -> io::Result<Option<Connection<'_>>> {
+    let Some(mut wire) = negotiate_tls(stream, None).await?.map(Wire) else { return Ok(None) };
+    let (settings, seat) = match admit(&mut wire, server).await {
+        Ok(Some(admitted)) => admitted,
+        Ok(None) => return Ok(None),
+        Err(refusal) => return wire.close_with(refusal).await.map(|()| None),
+    };
+    let (process, key) = server.cancel_keys.generate(&wire.0);
+    let (cancel, registration) = server.cancels.register(process, key.clone());
+    wire.put(PgWireBackendMessage::Authentication(Authentication::Ok)).await?;
+    wire.put(PgWireBackendMessage::BackendKeyData(BackendKeyData::new(process, key))).await?;
+    wire.0.set_state(PgWireConnectionState::ReadyForQuery);
+    let backend = Backend::new(server, settings, cancel);
+    Ok(Some(Connection::new(wire, backend, (seat, registration))))
+}
+
+async fn admit<'a>(
+    wire: &mut Wire,
+    server: &'a Server,
+) -> Result<Option<(Settings, SemaphorePermit<'a>)>, Failure> {
+    let startup = match wire.receive(MAX_STARTUP_BYTES).await? {
+        Some(PgWireFrontendMessage::Startup(startup)) => startup,
+        Some(PgWireFrontendMessage::CancelRequest(request)) => {
+            server.cancels.cancel(request.pid, &request.secret_key).await;
+            return Ok(None);
+        }
+        _ => return Ok(None),
+    };
+    let negotiated = protocol_negotiation(&mut wire.0, &startup).await;
+    negotiated.map_err(|error| Failure::new(code::FEATURE_NOT_SUPPORTED, error))?;
+
+    if let Some(token) = &server.token {
+        wire.0.set_state(PgWireConnectionState::AuthenticationInProgress);
+        wire.put(PgWireBackendMessage::Authentication(Authentication::CleartextPassword)).await?;
+        wire.flush().await?;
+        let offered = match wire.receive(MAX_STARTUP_BYTES).await? {
+            Some(PgWireFrontendMessage::PasswordMessageFamily(reply)) => reply.into_password().ok(),
+            Some(_) => None,
+            None => return Ok(None),
+        };
+        if !offered
+            .is_some_and(|offered| offered.password.as_bytes().ct_eq(token.as_bytes()).into())
+        {
+            let refusal = Failure::new(code::INVALID_PASSWORD, "password authentication failed");
+            return Err(refusal.hint("The password is the server's token."));
+        }
+    }
+    let seat = server.seats.try_acquire().map_err(|_| {
+        Failure::new(
+            code::TOO_MANY_CONNECTIONS,
+            format!("{MAX_CONNECTIONS} clients are connected already"),
+        )
+    })?;
+    Ok(Some((Settings::at_startup(&startup.parameters)?, seat)))
+}
