@@ -13,21 +13,28 @@ use subtle::ConstantTimeEq;
 use super::failure::{Failure, Kind};
 
 #[derive(Default, clap::Args)]
-#[group(id = "access")]
-pub struct Options {
-    /// Require this secret, as a bearer token or a basic-auth password
+#[group(id = "secret")]
+pub struct Token {
+    /// The secret that the server requires, as a bearer token or a password
     #[arg(long, env = "PANEWISE_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
     token: Option<String>,
     /// Read the token from a file, which keeps it out of the process list
     #[arg(long, env = "PANEWISE_TOKEN_FILE", value_name = "FILE", conflicts_with = "token")]
     token_file: Option<PathBuf>,
+}
+
+#[derive(Default, clap::Args)]
+#[group(id = "access")]
+pub struct Options {
+    #[command(flatten)]
+    token: Token,
     /// Listen beyond loopback without a token
     #[arg(long, env = "PANEWISE_NO_AUTH", value_parser = BoolishValueParser::new())]
     no_auth: bool,
 }
 
-impl Options {
-    fn token(&self) -> miette::Result<Option<String>> {
+impl Token {
+    pub fn read(&self) -> miette::Result<Option<String>> {
         let Some(path) = &self.token_file else { return Ok(self.token.clone()) };
         let text = std::fs::read_to_string(path).into_diagnostic();
         text.map(Some).wrap_err_with(|| format!("cannot read the token file {}", path.display()))
@@ -43,7 +50,7 @@ pub enum Access {
 
 impl Access {
     pub fn new(listen: IpAddr, options: &Options) -> miette::Result<Self> {
-        match options.token()?.as_deref().map(str::trim) {
+        match options.token.read()?.as_deref().map(str::trim) {
             Some(token) => {
                 ensure!(!options.no_auth, "a token and --no-auth contradict each other");
                 ensure!(!token.is_empty(), "the token is empty");
@@ -110,8 +117,10 @@ fn is_from_another_site(headers: &HeaderMap) -> bool {
 }
 
 fn presents(headers: &HeaderMap, token: &str) -> bool {
-    let offered = header(headers, "authorization").and_then(offered_secret);
-    offered.is_some_and(|secret| secret.ct_eq(token.as_bytes()).into())
+    let key = header(headers, "x-clickhouse-key").map(Vec::from);
+    let mut offered =
+        header(headers, "authorization").and_then(offered_secret).into_iter().chain(key);
+    offered.any(|secret| secret.ct_eq(token.as_bytes()).into())
 }
 
 fn offered_secret(authorization: &str) -> Option<Vec<u8>> {
@@ -132,7 +141,8 @@ mod tests {
     use super::*;
 
     fn access(listen: &str, token: Option<&str>, no_auth: bool) -> miette::Result<Access> {
-        let options = Options { token: token.map(str::to_owned), no_auth, token_file: None };
+        let token = Token { token: token.map(str::to_owned), token_file: None };
+        let options = Options { token, no_auth };
         Access::new(listen.parse().unwrap(), &options)
     }
 
