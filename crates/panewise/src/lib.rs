@@ -1,10 +1,18 @@
 //! The Panewise server and its commands.
 
 pub mod answer;
+#[cfg(feature = "sql")]
+mod client;
 pub mod demo;
 mod http;
+#[cfg(feature = "sql")]
+pub mod load;
 pub mod plan;
+#[cfg(feature = "sql")]
+pub mod query;
 pub mod serve;
 mod service;
 pub mod synthetic;
+#[cfg(feature = "sql")]
+mod terminal;
 pub mod workload;

@@ -21,6 +21,12 @@ enum Command {
     Serve(serve::Args),
     /// Plan a workload offline and explain the plan
     Plan(plan::Args),
+    /// Load CSV, JSON Lines or Parquet files into a table
+    #[cfg(feature = "sql")]
+    Load(Box<panewise::load::Args>),
+    /// Run one query, or all of a workload's
+    #[cfg(feature = "sql")]
+    Query(Box<panewise::query::Args>),
 }
 
 fn main() -> miette::Result<()> {
@@ -34,5 +40,9 @@ fn main() -> miette::Result<()> {
         Command::Demo(args) => demo::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Plan(args) => plan::run(args),
+        #[cfg(feature = "sql")]
+        Command::Load(args) => panewise::load::run(*args),
+        #[cfg(feature = "sql")]
+        Command::Query(args) => panewise::query::run(*args),
     }
 }

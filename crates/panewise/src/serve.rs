@@ -7,10 +7,12 @@ use miette::{IntoDiagnostic, WrapErr};
 use crate::http::{self, Server};
 use crate::service::{Service, WorkloadText};
 
+pub const DEFAULT_DATA_DIR: &str = "panewise-data";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Where the data is kept; created if absent
-    #[arg(long, env = "PANEWISE_DATA_DIR", value_name = "DIR", default_value = "panewise-data")]
+    #[arg(long, env = "PANEWISE_DATA_DIR", value_name = "DIR", default_value = DEFAULT_DATA_DIR)]
     data_dir: PathBuf,
     /// The workload to plan for [default: the one last given for this data directory]
     #[arg(long, env = "PANEWISE_WORKLOAD", value_name = "FILE")]

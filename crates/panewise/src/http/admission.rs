@@ -25,6 +25,13 @@ pub struct Options {
     max_buffered_mib: NonZeroU16,
 }
 
+#[cfg(feature = "sql")]
+impl Options {
+    pub fn for_one_caller() -> Self {
+        Self { max_requests: NonZeroU16::MIN, max_buffered_mib: NonZeroU16::MAX }
+    }
+}
+
 /// Reads and writes queue apart, so that neither can starve the other.
 pub struct Admission {
     pub reads: Lane,

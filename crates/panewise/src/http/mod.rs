@@ -2,10 +2,18 @@
 
 mod access;
 mod admission;
+#[cfg(feature = "sql")]
+mod clickhouse;
 mod failure;
+#[cfg(feature = "sql")]
+mod in_process;
 mod native;
+#[cfg(feature = "sql")]
+mod postgres;
 mod prometheus;
 mod router;
+#[cfg(feature = "sql")]
+mod schema;
 #[cfg(feature = "sql")]
 mod sql;
 
@@ -22,8 +30,11 @@ use tokio::sync::watch;
 
 use self::access::Access;
 use self::admission::Admission;
+#[cfg(feature = "sql")]
+pub use self::{access::Token, in_process::InProcess};
 use crate::service::Service;
 
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:9480";
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
 /// Queries are parsed and evaluated by recursion on the runtime's threads.
 const STACK_BYTES: usize = 16 << 20;
@@ -32,8 +43,12 @@ const STACK_BYTES: usize = 16 << 20;
 #[group(id = "http")]
 pub struct Options {
     /// The IP address and port to listen on; port 0 picks a free one
-    #[arg(long, env = "PANEWISE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9480")]
+    #[arg(long, env = "PANEWISE_LISTEN", value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     listen: SocketAddr,
+    /// Also speak the PostgreSQL protocol, on this IP address and port
+    #[cfg(feature = "sql")]
+    #[arg(long, env = "PANEWISE_PG_LISTEN", value_name = "ADDR")]
+    pg_listen: Option<SocketAddr>,
     #[command(flatten)]
     access: access::Options,
     #[command(flatten)]
@@ -76,10 +91,17 @@ impl Shutdown {
     }
 }
 
+fn runtime() -> miette::Result<Runtime> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.enable_all().thread_stack_size(STACK_BYTES).build().into_diagnostic()
+}
+
 /// Bound to its address and catching signals, but not yet answering.
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
+    #[cfg(feature = "sql")]
+    postgres: Option<postgres::Listener>,
     access: Access,
     admission: Admission,
     shutdown: Shutdown,
@@ -90,14 +112,21 @@ impl Server {
     pub fn bind(options: &Options) -> miette::Result<Self> {
         let access = Access::new(options.listen.ip(), &options.access)?;
         let admission = Admission::new(&options.admission);
-        let mut builder = tokio::runtime::Builder::new_multi_thread();
-        let runtime = builder.enable_all().thread_stack_size(STACK_BYTES).build();
-        let runtime = runtime.into_diagnostic()?;
+        let runtime = runtime()?;
         let listener = (runtime.block_on(TcpListener::bind(options.listen)).into_diagnostic())
             .wrap_err_with(|| format!("cannot listen on {}", options.listen))?;
         let address = listener.local_addr().into_diagnostic()?;
         let shutdown = runtime.block_on(async { Shutdown::on_signals() }).into_diagnostic()?;
-        Ok(Self { listener, address, access, admission, shutdown, runtime })
+        Ok(Self {
+            listener,
+            address,
+            #[cfg(feature = "sql")]
+            postgres: postgres::Listener::bind(options, &runtime)?,
+            access,
+            admission,
+            shutdown,
+            runtime,
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -110,7 +139,12 @@ impl Server {
 
     /// Answers requests and keeps the engine up until a signal comes, then drains.
     pub fn run(self, service: &Arc<Service>) -> miette::Result<()> {
-        let Self { listener, access, admission, shutdown, runtime, address: _ } = self;
+        let Self { listener, access, admission, shutdown, runtime, .. } = self;
+        #[cfg(feature = "sql")]
+        let postgres = self.postgres.map(|listener| {
+            println!("Listening on postgresql://{}", listener.address);
+            runtime.spawn(listener.serve(Arc::clone(&service.database), shutdown.clone()))
+        });
         let routes = router::routes(App { service: Arc::clone(service), access, admission });
         let listener = listener.tap_io(|stream| {
             if let Err(error) = stream.set_nodelay(true) {
@@ -120,6 +154,14 @@ impl Server {
         let serving = async move {
             let drained = axum::serve(listener, routes.into_make_service())
                 .with_graceful_shutdown(shutdown.clone().requested());
+            #[cfg(feature = "sql")]
+            let drained = async {
+                let outcome = drained.await;
+                if let (Ok(()), Some(postgres)) = (&outcome, postgres) {
+                    postgres.await?;
+                }
+                outcome
+            };
             let overdue = async {
                 shutdown.requested().await;
                 tokio::time::sleep(DRAIN_LIMIT).await;

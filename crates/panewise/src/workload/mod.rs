@@ -15,7 +15,7 @@ use panewise_promql::Query;
 
 use mistake::{Mistake, Place};
 #[cfg(feature = "sql")]
-pub use sql::dialect;
+pub use sql::{dialect, parse_type};
 
 pub type Tables = Vec<(String, TableDefinition)>;
 
@@ -56,6 +56,10 @@ impl<'a> Declared<'a> {
             .and_then(|()| queries.map(|(position, query)| lower(position, query)).collect())
             .map_err(|mistake| mistake.report(file_name, text))?;
         Ok(Self { file_name, text, workload, promql })
+    }
+
+    pub fn queries(&self) -> &[DeclaredQuery] {
+        &self.workload.queries
     }
 
     pub fn settings(&self) -> Settings {

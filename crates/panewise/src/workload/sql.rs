@@ -104,7 +104,7 @@ fn define(
     definition.check().map(|()| definition).map_err(|problem| ("name", problem))
 }
 
-fn parse_type(text: &str) -> Option<DataType> {
+pub fn parse_type(text: &str) -> Option<DataType> {
     use DataType::*;
     let text = text.to_lowercase().replace(' ', "");
     if let Some(digits) = text.strip_prefix("decimal(").and_then(|rest| rest.strip_suffix(')')) {

@@ -2,6 +2,8 @@
 
 mod access;
 mod api;
+#[cfg(feature = "sql")]
+mod commands;
 mod declared;
 mod demo;
 mod durability;
