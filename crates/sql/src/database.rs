@@ -1,0 +1,281 @@
+//! Runs statements against an engine's tables.
+
+pub(crate) mod uncommitted;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::sql::sqlparser::ast::Query;
+use panewise_engine::{Engine, TableDefinition};
+use panewise_model::{Accuracy, Aggregation, Timestamp};
+use parking_lot::Mutex;
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+use crate::bindings::{Bindings, position};
+use crate::catalog::Catalog;
+use crate::query::{self, Plans, Prepared, Reading};
+use crate::resolver::Resolver;
+use crate::syntax::{self, Command};
+use crate::write::{self, Insertion, Target};
+use crate::{Description, Dialect, Error, Outcome, Session, clickhouse, conform};
+
+#[derive(Clone, Debug)]
+pub struct Limits {
+    /// The bytes that one query's sorts, groups and joins may hold. Past it they spill or fail.
+    pub query_memory: usize,
+    /// The bytes that one query's result may have.
+    pub result_bytes: usize,
+    /// The system's temporary directory, if there is none.
+    pub spill_directory: Option<PathBuf>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { query_memory: 1 << 30, result_bytes: 512 << 20, spill_directory: None }
+    }
+}
+
+pub struct Database {
+    engine: Arc<Engine>,
+    limits: Limits,
+    runtime: RuntimeEnv,
+    current: Mutex<Option<Arc<Snapshot>>>,
+}
+
+/// The tables of one catalog version, and the plans that were made for them.
+struct Snapshot {
+    version: u64,
+    catalog: Catalog,
+    plans: Plans,
+}
+
+/// What is left of a statement when its blocking first part is done.
+enum Started {
+    Finished(Outcome),
+    Query(Reading),
+    Insert(Reading, Target),
+}
+
+impl Database {
+    pub fn new(engine: Arc<Engine>, limits: Limits) -> Result<Self, Error> {
+        let mut runtime = RuntimeEnvBuilder::new();
+        if let Some(directory) = &limits.spill_directory {
+            runtime = runtime.with_temp_file_path(directory);
+        }
+        Ok(Self { engine, limits, runtime: runtime.build()?, current: Mutex::default() })
+    }
+
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    /// Runs one statement.
+    pub async fn execute(
+        &self,
+        sql: &str,
+        parameters: &[ScalarValue],
+        session: &Session,
+    ) -> Result<Outcome, Error> {
+        match session.dialect {
+            Dialect::Postgres => self.run(sql, parameters, session, None).await,
+            Dialect::ClickHouse => clickhouse::execute(self, sql, session, None).await,
+        }
+    }
+
+    /// Runs a declared query, whose quantiles and distinct counts all get its accuracy.
+    pub async fn execute_declared(
+        &self,
+        sql: &str,
+        session: &Session,
+        accuracy: Option<Accuracy>,
+    ) -> Result<Outcome, Error> {
+        match session.dialect {
+            Dialect::Postgres => self.run(sql, &[], session, accuracy).await,
+            Dialect::ClickHouse => clickhouse::execute(self, sql, session, accuracy).await,
+        }
+    }
+
+    pub(crate) async fn run(
+        &self,
+        sql: &str,
+        parameters: &[ScalarValue],
+        session: &Session,
+        accuracy: Option<Accuracy>,
+    ) -> Result<Outcome, Error> {
+        let bindings = Bindings { session: *session, values: parameters.to_vec() };
+        match blocking(|| self.start(sql, bindings, accuracy))? {
+            Started::Finished(outcome) => Ok(outcome),
+            Started::Query(reading) => {
+                reading.finish(&self.runtime, &self.limits).await.map(Outcome::Rows)
+            }
+            Started::Insert(reading, target) => {
+                let rows = reading.finish(&self.runtime, &self.limits).await?;
+                let rows =
+                    blocking(|| self.store(&target.table, target.batches(&rows, session)?, None))?;
+                Ok(Outcome::Done { tag: "INSERT", rows })
+            }
+        }
+    }
+
+    fn start(
+        &self,
+        sql: &str,
+        bindings: Bindings,
+        accuracy: Option<Accuracy>,
+    ) -> Result<Started, Error> {
+        let (command, parameters) = syntax::parse(sql)?;
+        if parameters > bindings.values.len() {
+            return Err(Error::Invalid(format!("no value was given for ${parameters}")));
+        }
+        let (engine, snapshot) = (&*self.engine, self.snapshot()?);
+        let mut resolver = Resolver::new(&snapshot.catalog, bindings);
+        let read = |query: Query, mut resolver: Resolver<'_>| {
+            let prepared = snapshot.plans.prepare(query, &mut resolver, accuracy)?;
+            query::read(engine, prepared, resolver.bindings)
+        };
+        let done = |tag, rows| Started::Finished(Outcome::Done { tag, rows });
+        Ok(match command {
+            Command::Query(query) => Started::Query(read(*query, resolver)?),
+            Command::Explain(query) => {
+                let prepared = snapshot.plans.prepare(*query, &mut resolver, accuracy)?;
+                let rows = query::explain(engine, &prepared, &resolver.bindings)?;
+                Started::Finished(Outcome::Rows(rows))
+            }
+            Command::Insert(insert) => {
+                let insertion = Insertion::of(*insert, &resolver)?;
+                match insertion.values(&resolver)? {
+                    Some(batch) => {
+                        done("INSERT", self.store(&insertion.target.table, vec![batch], None)?)
+                    }
+                    None => Started::Insert(read(insertion.source, resolver)?, insertion.target),
+                }
+            }
+            Command::Create(create) => {
+                write::create_table(engine, *create, &resolver)?;
+                done("CREATE TABLE", 0)
+            }
+            Command::Alter(alter) => {
+                write::alter_table(engine, *alter, &resolver)?;
+                done("ALTER TABLE", 0)
+            }
+            Command::Drop { names, if_exists } => {
+                write::drop_tables(engine, names, if_exists, &resolver)?;
+                done("DROP TABLE", 0)
+            }
+        })
+    }
+
+    /// What a statement of the default dialect takes and returns, without running it.
+    pub async fn describe(&self, sql: &str, session: &Session) -> Result<Description, Error> {
+        blocking(|| {
+            let ((command, count), snapshot) = (syntax::parse(sql)?, self.snapshot()?);
+            let bindings = Bindings { session: *session, values: Vec::new() };
+            let mut resolver = Resolver::new(&snapshot.catalog, bindings);
+            let inferred = |query: &Query| query::parameter_types(query.clone(), &resolver);
+            let (known, query, schema) = match command {
+                Command::Query(query) if count == 0 => (Vec::new(), Some(query), None),
+                Command::Query(query) => (inferred(&query)?, Some(query), None),
+                Command::Explain(query) => (inferred(&query)?, None, Some(query::explain_schema())),
+                Command::Insert(insert) => {
+                    let insertion = Insertion::of(*insert, &resolver)?;
+                    let types = insertion.parameter_types();
+                    (types.map_or_else(|| inferred(&insertion.source), Ok)?, None, None)
+                }
+                Command::Create(_) | Command::Alter(_) | Command::Drop { .. } => {
+                    (Vec::new(), None, None)
+                }
+            };
+            let mut parameters = vec![None; count];
+            for (position, kind) in known {
+                parameters[position] = Some(kind).filter(|kind| !kind.is_null());
+            }
+            let Some(query) = query else { return Ok(Description { parameters, schema }) };
+            let nulls = parameters.iter().map(|kind| kind.as_ref().unwrap_or(&DataType::Utf8));
+            resolver.bindings.values =
+                nulls.map(ScalarValue::try_from).collect::<Result<_, _>>()?;
+            let (_, schema) = query::analyze(*query, &resolver, |id| position(id).is_some(), None)?;
+            Ok(Description { parameters, schema: Some(schema) })
+        })
+    }
+
+    /// Matches columns by name, fills absent ones with NULL and converts types, text too.
+    ///
+    /// Returns the rows that it stored: none, if a recent insert into the table had the token.
+    pub async fn insert(
+        &self,
+        table: &str,
+        batches: Vec<RecordBatch>,
+        token: Option<&str>,
+    ) -> Result<usize, Error> {
+        blocking(|| {
+            let unknown = || Error::UnknownTable(table.to_owned());
+            let (schema, mut rows) = (self.engine.table(table).ok_or_else(unknown)?.schema, 0);
+            let batches = batches.iter().map(|batch| {
+                rows += batch.num_rows();
+                conform::batch(batch, &schema, rows - batch.num_rows(), None)
+            });
+            self.store(table, batches.collect::<Result<_, _>>()?, token)
+        })
+    }
+
+    fn store(
+        &self,
+        table: &str,
+        batches: Vec<RecordBatch>,
+        token: Option<&str>,
+    ) -> Result<usize, Error> {
+        let rows = batches.iter().map(RecordBatch::num_rows).sum();
+        Ok(if self.engine.insert(table, batches, token)? { rows } else { 0 })
+    }
+
+    fn snapshot(&self) -> Result<Arc<Snapshot>, Error> {
+        // The version is read first, so the tables are never older than it says.
+        let version = self.engine.catalog_version();
+        let mut current = self.current.lock();
+        if let Some(snapshot) = current.as_ref().filter(|snapshot| snapshot.version == version) {
+            return Ok(snapshot.clone());
+        }
+        let catalog = Catalog::new(self.engine.tables())?;
+        Ok(current.insert(Arc::new(Snapshot { version, catalog, plans: Plans::default() })).clone())
+    }
+}
+
+/// The aggregations of a query that views could answer, for the planner.
+pub fn readers(
+    sql: &str,
+    dialect: Dialect,
+    tables: &[(String, TableDefinition)],
+    accuracy: Option<Accuracy>,
+) -> Result<Vec<Aggregation>, Error> {
+    let (Command::Query(query), 0) = syntax::parse(&in_default_dialect(sql, dialect, tables)?)?
+    else {
+        return Err(Error::Invalid("only a query without parameters can be declared".into()));
+    };
+    let catalog = Catalog::new(tables.to_vec())?;
+    let session = Session::new(Dialect::Postgres, Timestamp::EPOCH);
+    let resolver = Resolver::new(&catalog, Bindings { session, values: Vec::new() });
+    Ok(Prepared::new(*query, &resolver, |_| false, accuracy)?.readers(&resolver.bindings))
+}
+
+fn in_default_dialect(
+    sql: &str,
+    dialect: Dialect,
+    tables: &[(String, TableDefinition)],
+) -> Result<String, Error> {
+    match dialect {
+        Dialect::Postgres => Ok(sql.to_owned()),
+        Dialect::ClickHouse => clickhouse::to_default_dialect(sql, tables),
+    }
+}
+
+/// Lets the runtime move its other tasks to another thread meanwhile.
+fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
+        _ => work(),
+    }
+}

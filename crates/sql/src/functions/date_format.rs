@@ -1,0 +1,66 @@
+//! Translates the patterns of PostgreSQL's `to_char` into those of `strftime`.
+
+use datafusion::common::{Result, not_impl_err};
+
+/// Longer patterns come before their prefixes.
+const PATTERNS: [(&str, &str); 27] = [
+    ("YYYY", "%Y"),
+    ("IYYY", "%G"),
+    ("YY", "%y"),
+    ("FMMonth", "%B"),
+    ("FMDay", "%A"),
+    ("FMMM", "%-m"),
+    ("FMDD", "%-d"),
+    ("Mon", "%b"),
+    ("Dy", "%a"),
+    ("MM", "%m"),
+    ("DDD", "%j"),
+    ("DD", "%d"),
+    ("IW", "%V"),
+    ("ID", "%u"),
+    ("Q", "%q"),
+    ("HH24", "%H"),
+    ("HH12", "%I"),
+    ("HH", "%I"),
+    ("MI", "%M"),
+    ("SS", "%S"),
+    ("MS", "%3f"),
+    ("US", "%6f"),
+    ("AM", "%p"),
+    ("PM", "%p"),
+    ("am", "%P"),
+    ("pm", "%P"),
+    ("%", "%%"),
+];
+
+pub fn translate(format: &str) -> Result<String> {
+    let mut translated = String::new();
+    // Every second part stands between double quotes.
+    for (position, mut rest) in format.split('"').enumerate() {
+        if position % 2 == 1 {
+            translated.push_str(&rest.replace('%', "%%"));
+            continue;
+        }
+        while let Some(next) = rest.chars().next() {
+            let starts = |pattern: &str| {
+                let lower = || rest.starts_with(&pattern.to_lowercase());
+                rest.starts_with(pattern) || !pattern.contains(['o', 'y', 'A', 'P']) && lower()
+            };
+            let padded = rest.starts_with("Month");
+            match PATTERNS.iter().find(|(pattern, _)| !padded && starts(pattern)) {
+                Some((pattern, directive)) => {
+                    translated.push_str(directive);
+                    rest = &rest[pattern.len()..];
+                }
+                None if next.is_ascii_alphabetic() => {
+                    return not_impl_err!("to_char does not support the pattern at '{rest}'");
+                }
+                None => {
+                    translated.push(next);
+                    rest = &rest[next.len_utf8()..];
+                }
+            }
+        }
+    }
+    Ok(translated)
+}

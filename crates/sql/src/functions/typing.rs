@@ -1,0 +1,249 @@
+//! Decides the types of mixed operands, ahead of DataFusion's coercion.
+//!
+//! Left alone, DataFusion turns a float into a decimal when the two meet, cuts quotients of
+//! decimals short, and compares times in nanoseconds, which end in the year 2262.
+
+use std::sync::Arc;
+
+use chrono_tz::Tz;
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::config::ConfigOptions;
+use datafusion::functions::math::round;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Union, binary_expr, cast,
+    lit,
+};
+use datafusion::optimizer::AnalyzerRule;
+
+use super::{date_format, numbers, time, zone_of};
+use crate::bindings::map_keeping_names;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Typing {
+    pub zone: Tz,
+}
+
+impl AnalyzerRule for Typing {
+    fn name(&self) -> &str {
+        "typing"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let typed = plan.transform_up_with_subqueries(|plan| {
+            if let LogicalPlan::Union(union) = plan {
+                return union_of_floats(union).map(Transformed::yes);
+            }
+            let schema = merge_schema(&plan.inputs());
+            let plan =
+                map_keeping_names(plan, |expr| self.apply(expr, &schema).map(Transformed::yes))?;
+            plan.data.recompute_schema().map(Transformed::yes)
+        });
+        Ok(typed?.data)
+    }
+}
+
+impl Typing {
+    pub fn apply(self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
+        let typed = expr.transform_up(|mut expr| {
+            self.adjust(&mut expr, schema)?;
+            Ok(Transformed::yes(expr))
+        });
+        Ok(typed?.data)
+    }
+
+    fn adjust(self, expr: &mut Expr, schema: &DFSchema) -> Result<()> {
+        match expr {
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Divide, right }) => {
+                let mut operands = typed([&mut **left, &mut **right], schema);
+                let types = || operands.iter().map(|(_, given)| given);
+                if types().all(DataType::is_numeric) && !types().all(DataType::is_integer) {
+                    decimals_to_floats(&mut operands);
+                    wrap(right, |divisor| numbers::nonzero().call(vec![divisor]));
+                }
+            }
+            Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: op @ (Operator::Plus | Operator::Minus),
+                right,
+            }) if matches!(right.as_literal(), Some(ScalarValue::IntervalMonthDayNano(_))) => {
+                if let Some(moved) = self.move_wall_clock(left, *op, right, schema) {
+                    *expr = moved;
+                }
+            }
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
+                let operands = [&mut **left, &mut **right];
+                if op.is_numerical_operators() {
+                    prefer_floats(&mut typed(operands, schema));
+                } else if op.supports_propagation() && !op.is_logic_operator() {
+                    self.compare(typed(operands, schema))?;
+                }
+            }
+            Expr::Between(between) => {
+                let operands = [&mut *between.expr, &mut *between.low, &mut *between.high];
+                self.compare(typed(operands, schema))?;
+            }
+            Expr::InList(list) => {
+                self.compare(typed([&mut *list.expr].into_iter().chain(&mut list.list), schema))?;
+            }
+            Expr::Case(case) => {
+                let results = case.when_then_expr.iter_mut().map(|(_, result)| &mut **result);
+                prefer_floats(&mut typed(results.chain(case.else_expr.as_deref_mut()), schema));
+            }
+            Expr::ScalarFunction(call) => match call.func.name() {
+                "coalesce" | "nullif" | "nvl" | "greatest" | "least" => {
+                    prefer_floats(&mut typed(&mut call.args, schema));
+                }
+                "power" | "log" => decimals_to_floats(&mut typed(&mut call.args, schema)),
+                "to_char" => {
+                    if let [_, Expr::Literal(format, _)] = call.args.as_mut_slice()
+                        && let Some(Some(text)) = format.try_as_str()
+                    {
+                        *format = date_format::translate(text)?.into();
+                    }
+                }
+                _ => {}
+            },
+            Expr::Cast(conversion) => {
+                if let (Expr::Literal(text, _), DataType::Timestamp(..)) =
+                    (&mut *conversion.expr, conversion.field.data_type())
+                {
+                    time::complete_time(text);
+                }
+                let whole = matches!(&*conversion.expr, Expr::ScalarFunction(call)
+                    if matches!(call.name(), "floor" | "ceil" | "trunc"));
+                match (conversion.expr.get_type(schema), conversion.field.data_type()) {
+                    (Ok(from), to) if to.is_integer() && is_fractional(&from) && !whole => {
+                        wrap(&mut conversion.expr, |value| round().call(vec![value]));
+                    }
+                    (Ok(from @ DataType::Timestamp(_, Some(_))), DataType::Timestamp(_, None)) => {
+                        self.drop_zone(&mut conversion.expr, &from)?;
+                    }
+                    (Ok(DataType::Timestamp(_, None)), to) if zone_of(to)? != Tz::UTC => {
+                        let zone = zone_of(to)?;
+                        wrap(&mut conversion.expr, |time| self.at_time_zone(time, zone));
+                    }
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Brings the other operands to the type of the time among them, which stays as it is.
+    fn compare(self, mut operands: Vec<(&mut Expr, DataType)>) -> Result<()> {
+        prefer_floats(&mut operands);
+        let times = operands.iter().filter(|(_, given)| matches!(given, DataType::Timestamp(..)));
+        let time = times.min_by_key(|(time, _)| !time.any_column_refs());
+        let Some((_, DataType::Timestamp(unit, zone))) = time else { return Ok(()) };
+        let (unit, zone) = ((*unit).max(TimeUnit::Microsecond), zone.clone());
+        for (operand, given) in operands {
+            match given {
+                DataType::Timestamp(_, Some(_)) if zone.is_none() => {
+                    self.drop_zone(operand, &given)?;
+                }
+                _ if given.is_string() || given == DataType::Date32 => {
+                    if let Expr::Literal(text, _) = operand {
+                        time::complete_time(text);
+                    }
+                    wrap(operand, |time| cast(time, DataType::Timestamp(unit, zone.clone())));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Arrow fails where adding days or months ends in an hour that the clock skips or repeats.
+    fn move_wall_clock(
+        self,
+        time: &Expr,
+        op: Operator,
+        by: &Expr,
+        schema: &DFSchema,
+    ) -> Option<Expr> {
+        let zone = zone_of(&time.get_type(schema).ok()?).ok().filter(|zone| *zone != Tz::UTC)?;
+        let ScalarValue::IntervalMonthDayNano(Some(by)) = by.as_literal()? else { return None };
+        let moved = |time, months, days, nanos| match (months, days, nanos) {
+            (0, 0, 0) => time,
+            _ => binary_expr(time, op, lit(ScalarValue::new_interval_mdn(months, days, nanos))),
+        };
+        (by.months != 0 || by.days != 0).then(|| {
+            let wall = moved(self.at_time_zone(time.clone(), zone), by.months, by.days, 0);
+            moved(self.at_time_zone(wall, zone), 0, 0, by.nanoseconds)
+        })
+    }
+
+    fn at_time_zone(self, time: Expr, zone: Tz) -> Expr {
+        time::timezone(self.zone).call(vec![lit(zone.name()), time])
+    }
+
+    /// Keeps the wall clock, where a cast would keep that of UTC.
+    fn drop_zone(self, time: &mut Expr, given: &DataType) -> Result<()> {
+        let DataType::Timestamp(unit, _) = given else { return Ok(()) };
+        if zone_of(given)? != Tz::UTC {
+            let zone = zone_of(given)?;
+            wrap(time, |time| self.at_time_zone(time, zone));
+        } else {
+            wrap(time, |time| cast(time, DataType::Timestamp(*unit, None)));
+        }
+        Ok(())
+    }
+}
+
+/// Leaves out an operand without a type, which coercion then reports.
+fn typed<'a>(
+    operands: impl IntoIterator<Item = &'a mut Expr>,
+    schema: &DFSchema,
+) -> Vec<(&'a mut Expr, DataType)> {
+    let with_type = |operand: &'a mut Expr| {
+        let given = operand.get_type(schema).ok()?;
+        Some((operand, given))
+    };
+    operands.into_iter().filter_map(with_type).collect()
+}
+
+fn wrap(expr: &mut Expr, around: impl FnOnce(Expr) -> Expr) {
+    *expr = around(std::mem::take(expr));
+}
+
+fn is_fractional(number: &DataType) -> bool {
+    number.is_floating() || number.is_decimal()
+}
+
+fn prefer_floats(operands: &mut [(&mut Expr, DataType)]) {
+    if operands.iter().any(|(_, given)| given.is_floating()) {
+        decimals_to_floats(operands);
+    }
+}
+
+fn decimals_to_floats(operands: &mut [(&mut Expr, DataType)]) {
+    for (operand, _) in operands.iter_mut().filter(|(_, given)| given.is_decimal()) {
+        wrap(operand, |decimal| cast(decimal, DataType::Float64));
+    }
+}
+
+fn union_of_floats(union: Union) -> Result<LogicalPlan> {
+    let has_float = |position| {
+        union.inputs.iter().any(|input| input.schema().field(position).data_type().is_floating())
+    };
+    let inputs = union.inputs.iter().map(|input| {
+        let columns = input.schema().iter().enumerate().map(|(position, (table, field))| {
+            let column = Expr::from((table, field));
+            if field.data_type().is_decimal() && has_float(position) {
+                return cast(column, DataType::Float64)
+                    .alias_qualified(table.cloned(), field.name());
+            }
+            column
+        });
+        Ok(Arc::new(LogicalPlan::Projection(Projection::try_new(
+            columns.collect(),
+            input.clone(),
+        )?)))
+    });
+    let inputs = inputs.collect::<Result<Vec<_>>>()?;
+    Union::try_new_with_loose_types(inputs).map(LogicalPlan::Union)
+}

@@ -1,0 +1,103 @@
+//! An optimised plan over numbered inputs: the answers of leaves, and scans of raw rows.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, LogicalPlanBuilder, TableScan, WindowFunctionDefinition,
+};
+use datafusion::optimizer::OptimizerContext;
+
+use super::chain::Chain;
+use super::inputs::{Feed, Input};
+use crate::catalog::Table;
+use crate::environment::Environment;
+use crate::functions::error_bound;
+use crate::lower::{Bound, Lowered, scan_bounds};
+
+/// How a lowered node is answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Way {
+    Raw,
+    Views,
+    /// From views, and then buckets with the same keys are merged.
+    Merged,
+}
+
+pub struct Program {
+    /// Its leaves are numbered in the order of the nodes that are not raw.
+    pub plan: LogicalPlan,
+    pub scans: Vec<(Table, Vec<Bound>)>,
+    /// The same plan, where it is simple enough to need no physical planning.
+    pub chain: Option<Chain>,
+    /// That of the approximate functions which are still in the plan.
+    pub error_bound: Option<f64>,
+}
+
+impl Program {
+    pub fn new(
+        plan: &LogicalPlan,
+        lowered: &[Lowered],
+        ways: &[Way],
+        environment: &Environment,
+    ) -> Result<Self> {
+        let (mut replacements, mut leaves) = (Vec::new(), 0);
+        for (lowered, way) in lowered.iter().zip(ways).filter(|(_, way)| **way != Way::Raw) {
+            let inputs = lowered.leaves.iter().zip(leaves..).map(|(leaf, number)| {
+                let input = Input { feed: Feed::Leaf(number), schema: leaf.schema.clone() };
+                let source = provider_as_source(Arc::new(input));
+                LogicalPlanBuilder::scan(format!("leaf{number}"), source, None)?.build()
+            });
+            let inputs = inputs.collect::<Result<_>>()?;
+            replacements.push((&lowered.node, lowered.replacement(inputs, *way == Way::Merged)?));
+            leaves += lowered.leaves.len();
+        }
+        let plan = plan.clone().transform_down_with_subqueries(|node| {
+            Ok(match replacements.iter().find(|(original, _)| **original == node) {
+                Some((_, replacement)) => Transformed::yes(replacement.clone()),
+                None => Transformed::no(node),
+            })
+        })?;
+
+        let state = &environment.serial;
+        let context = OptimizerContext::new_with_config_options(state.config_options().clone());
+        let context = context.without_query_execution_start_time();
+        let plan = state.optimizer().optimize(plan.data, &context, |_, _| {})?;
+
+        let mut scans = Vec::new();
+        let plan = plan.transform_up_with_subqueries(|node| {
+            let LogicalPlan::TableScan(scan) = &node else { return Ok(Transformed::no(node)) };
+            let Some(table) = Table::scanned_by(scan) else { return Ok(Transformed::no(node)) };
+            let feed = Feed::Scan(scans.len());
+            let input = Input { feed, schema: table.definition.schema.clone() };
+            let bounds = scan_bounds(&table, &scan.filters, environment);
+            scans.push((table, bounds));
+            let source = provider_as_source(Arc::new(input));
+            let scan = TableScan { source, filters: Vec::new(), ..scan.clone() };
+            Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
+        });
+        let plan = plan?.data;
+        let (chain, error_bound) = (Chain::of(&plan, environment), largest_error(&plan)?);
+        Ok(Self { plan, scans, chain, error_bound })
+    }
+}
+
+fn largest_error(plan: &LogicalPlan) -> Result<Option<f64>> {
+    let mut bounds = Vec::new();
+    let mut note = |expr: &Expr| {
+        match expr {
+            Expr::AggregateFunction(call) => bounds.extend(error_bound(&call.func)),
+            Expr::WindowFunction(call) => {
+                if let WindowFunctionDefinition::AggregateUDF(function) = &call.fun {
+                    bounds.extend(error_bound(function));
+                }
+            }
+            _ => {}
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut note)))?;
+    Ok(bounds.into_iter().reduce(f64::max))
+}

@@ -1,0 +1,160 @@
+//! Binds a prepared query to one request, reads its inputs at one moment, and finishes it.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::compute::cast;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::physical_plan::execute_stream;
+use futures::TryStreamExt;
+use panewise_engine::{Engine, Leaf, ReadError, Route, TableReading};
+use panewise_model::{Aggregation, Steps};
+
+use super::Prepared;
+use super::inputs::Inputs;
+use super::program::{Program, Way};
+use crate::bindings::{Bindings, rewrite_expressions};
+use crate::lower::{Groups, intersection};
+use crate::{Error, Limits, Rows};
+
+/// Fewer raw rows are done sooner than they are handed to other threads.
+const LEAST_PARALLEL_ROWS: usize = 100_000;
+
+pub struct Reading {
+    prepared: Arc<Prepared>,
+    program: Arc<Program>,
+    bindings: Bindings,
+    inputs: Inputs,
+    route: Route,
+    error_bound: Option<f64>,
+}
+
+/// For each lowered node, its leaves over the request's window, and whether views serve them all.
+pub fn bind(
+    engine: &Engine,
+    prepared: &Prepared,
+    bindings: &Bindings,
+) -> Vec<(Vec<Aggregation>, Way)> {
+    let steps = Steps::at(bindings.session.now);
+    let nodes = prepared.lowered.iter().enumerate().map(|(node, lowered)| {
+        let spans = lowered.bounds.iter().map(|bound| bound.span(bindings));
+        let Some(spans) = spans.collect::<Option<Vec<_>>>() else { return (Vec::new(), Way::Raw) };
+        let span = intersection(spans.into_iter());
+        let leaves: Vec<_> = lowered.leaves.iter().map(|leaf| leaf.over(span)).collect();
+        let served =
+            leaves.iter().all(|aggregation| engine.has_view_for(Leaf { aggregation, steps }));
+        (leaves, if served { prepared.way_by_views(node) } else { Way::Raw })
+    });
+    nodes.collect()
+}
+
+/// An answer that turns out not to do is dropped with all the rest, and all is read again.
+pub fn read(
+    engine: &Engine,
+    prepared: Arc<Prepared>,
+    bindings: Bindings,
+) -> Result<Reading, Error> {
+    let (aggregations, mut ways): (Vec<_>, Vec<_>) =
+        bind(engine, &prepared, &bindings).into_iter().unzip();
+    let steps = Steps::at(bindings.session.now);
+    loop {
+        let program = prepared.program(&ways)?;
+        let nodes: Vec<_> = (0..ways.len()).filter(|node| ways[*node] != Way::Raw).collect();
+        let leaves = nodes.iter().flat_map(|node| &aggregations[*node]);
+        let leaves: Vec<_> = leaves.map(|aggregation| Leaf { aggregation, steps }).collect();
+        let scans = program.scans.iter().map(|(table, bounds)| {
+            (&*table.name, intersection(bounds.iter().filter_map(|bound| bound.span(&bindings))))
+        });
+        let TableReading { answers, scans, route } =
+            match engine.read_tables(&leaves, &scans.collect::<Vec<_>>()) {
+                // An expression may fail on a row that the query as written never gives it.
+                Err(ReadError::TooLarge { .. } | ReadError::Failed(_)) if !leaves.is_empty() => {
+                    ways.fill(Way::Raw);
+                    continue;
+                }
+                reading => reading?,
+            };
+        for ((table, _), scan) in program.scans.iter().zip(&scans) {
+            if !scan.schema.fields().starts_with(table.definition.schema.fields()) {
+                return Err(Error::Execution(format!("{} was replaced meanwhile", table.name)));
+            }
+        }
+
+        let errors = answers.iter().filter_map(|answer| answer.error);
+        let error_bound = errors.chain(program.error_bound).reduce(f64::max);
+        let (mut answers, mut batches) = (answers.into_iter(), Vec::new());
+        for node in nodes {
+            let (lowered, way) = (&prepared.lowered[node], ways[node]);
+            for (leaf, answer) in lowered.leaves.iter().zip(&mut answers) {
+                match leaf.groups(answer)? {
+                    Groups::Rows(batch) => batches.push(batch),
+                    Groups::Unmerged(batch) if way == Way::Merged => batches.push(batch),
+                    Groups::Unmerged(_) if lowered.merges() && ways[node] != Way::Raw => {
+                        prepared.remember_merging(node);
+                        ways[node] = Way::Merged;
+                    }
+                    Groups::Unmerged(_) | Groups::Unusable => ways[node] = Way::Raw,
+                }
+            }
+        }
+        if batches.len() == leaves.len() {
+            let inputs = Inputs { leaves: batches, scans };
+            return Ok(Reading { prepared, program, bindings, inputs, route, error_bound });
+        }
+    }
+}
+
+impl Reading {
+    /// Each query has a memory pool of its own, so that it spills or fails alone.
+    pub async fn finish(self, runtime: &RuntimeEnv, limits: &Limits) -> Result<Rows, Error> {
+        let Self { prepared, program, bindings, mut inputs, route, error_bound } = self;
+        let schema = prepared.schema.clone();
+        let mut rows = Rows { schema, batches: Vec::new(), route, error_bound };
+        let mut room = limits.result_bytes;
+        let mut keep = |batch: RecordBatch| {
+            let sizes =
+                batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
+            room = room.checked_sub(sizes.sum::<Result<usize, _>>()?).ok_or_else(|| {
+                let most = limits.result_bytes;
+                Error::Limit(format!("the result is larger than {most} bytes; add a LIMIT"))
+            })?;
+            let columns = batch.columns().iter().zip(rows.schema.fields());
+            let columns = columns.map(|(column, field)| cast(column, field.data_type()));
+            let columns = columns.collect::<Result<_, _>>()?;
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            let schema = rows.schema.clone();
+            rows.batches.push(RecordBatch::try_new_with_options(schema, columns, &options)?);
+            Ok::<_, Error>(())
+        };
+        if let Some(chain) = &program.chain {
+            keep(chain.run(inputs.leaves.swap_remove(chain.leaf))?)?;
+            return Ok(rows);
+        }
+
+        let parts = inputs.scans.iter().flat_map(|scan| &scan.parts);
+        let state = match parts.map(|part| part.rows()).sum() {
+            ..LEAST_PARALLEL_ROWS => &prepared.environment.serial,
+            _ => &prepared.environment.parallel,
+        };
+        let plan = rewrite_expressions(program.plan.clone(), |node| bindings.fill(node, |_| true))?;
+        let plan = state.query_planner().create_physical_plan(&plan, state).await?;
+        let memory_pool = Arc::new(FairSpillPool::new(limits.query_memory));
+        let context = TaskContext::new(
+            None,
+            String::new(),
+            state.config().clone().with_extension(Arc::new(inputs)),
+            Default::default(),
+            Default::default(),
+            Default::default(),
+            Default::default(),
+            Arc::new(RuntimeEnv { memory_pool, ..runtime.clone() }),
+        );
+        let mut batches = execute_stream(plan, Arc::new(context))?;
+        while let Some(batch) = batches.try_next().await? {
+            keep(batch)?;
+        }
+        Ok(rows)
+    }
+}

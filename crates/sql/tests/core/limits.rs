@@ -1,0 +1,77 @@
+//! What a statement may not reach, and how large it may be.
+
+use panewise_engine::Settings;
+use panewise_sql::{Error, Limits};
+
+use crate::rig::Rig;
+
+#[test]
+fn sql_reads_and_writes_no_files() {
+    let rig = Rig::new();
+    rig.run("CREATE TABLE t (x INT)");
+    let [present, absent] = ["in.csv", "out.csv"].map(|name| rig.directory.path().join(name));
+    std::fs::write(&present, "x\n1\n").unwrap();
+    let (input, output) = (present.display(), absent.display());
+    for sql in [
+        format!("SELECT * FROM '{input}'"),
+        format!("SELECT * FROM \"{input}\""),
+        format!("SELECT * FROM read_csv('{input}')"),
+        format!("COPY t FROM '{input}'"),
+        format!("COPY (SELECT 1) TO '{output}'"),
+        format!("EXPLAIN COPY (SELECT 1) TO '{output}'"),
+        format!("CREATE EXTERNAL TABLE e (x INT) STORED AS TEXTFILE LOCATION '{input}'"),
+        format!("CREATE TABLE e (x INT) LOCATION '{input}'"),
+        format!("INSERT OVERWRITE DIRECTORY '{output}' SELECT 1"),
+        format!("SET datafusion.runtime.temp_directory = '{output}'"),
+    ] {
+        assert!(rig.try_run(&sql).is_err(), "{sql}");
+    }
+    assert!(!absent.exists());
+    assert_eq!(rig.database.engine().tables().len(), 1);
+}
+
+#[test]
+fn a_query_past_its_memory_spills_or_fails_alone() {
+    let limits = Limits { query_memory: 24 << 20, result_bytes: 1 << 20, spill_directory: None };
+    let rig = Rig::with(Settings::default(), limits);
+    let wide = "(SELECT value, repeat(value::text, 60) AS padding FROM range(120000)) wide";
+    let sorted = format!(
+        "SELECT count(*), max(place) FROM (SELECT row_number() OVER (ORDER BY padding) AS place FROM {wide}) s"
+    );
+    assert_eq!(rig.text(&sorted), "120000 120000");
+    for sql in [
+        format!("SELECT cardinality(array_agg(padding)) FROM {wide}"),
+        format!("SELECT * FROM {wide}"),
+    ] {
+        assert!(matches!(rig.try_run(&sql), Err(Error::Limit(_))), "{sql}");
+    }
+    assert_eq!(rig.text("SELECT 1"), "1");
+}
+
+#[test]
+fn a_statement_that_is_too_deep_is_refused() {
+    let rig = Rig::new();
+    for sql in [
+        format!("SELECT {}1{}", "(".repeat(1000), ")".repeat(1000)),
+        format!("SELECT 1{}", " + 1".repeat(500)),
+        format!("SELECT 1{}", " + (1)".repeat(100_000)),
+        format!("SELECT 1, 1{}", " UNION SELECT 1, 1".repeat(10_000)),
+        format!("SELECT 1 FROM t{}", ", t".repeat(1000)),
+    ] {
+        assert!(matches!(rig.try_run(&sql), Err(Error::Limit(_))), "{}", &sql[..40]);
+    }
+}
+
+#[test]
+fn a_large_table_is_written_and_scanned_in_parallel() {
+    let rig = Rig::new();
+    rig.run("CREATE TABLE t (ts TIMESTAMP, n INT)");
+    let values: Vec<_> = (0..20_000).map(|n| format!("('2024-03-10', {n})")).collect();
+    rig.run(&format!("INSERT INTO t VALUES {}", values.join(", ")));
+    rig.run(
+        "INSERT INTO t SELECT to_timestamp(1710000000 + value), value FROM range(20000, 120000)",
+    );
+    rig.database.engine().checkpoint().unwrap();
+    let sql = "SELECT n % 2, count(*), median(n), round(approx_distinct(n) / 5000.0)::int FROM t GROUP BY 1 ORDER BY 1";
+    assert_eq!(rig.text(sql), "0 60000 59999 12; 1 60000 60000 12");
+}
