@@ -1,4 +1,4 @@
-//! One keep-alive connection to a Prometheus API, without compression.
+//! One keep-alive connection to a Prometheus or ClickHouse API, without compression.
 
 use std::io::Read;
 use std::net::SocketAddr;
@@ -23,7 +23,7 @@ pub struct Reply<'a> {
     pub status: StatusCode,
     /// Panewise's `X-Panewise-Route`.
     pub route: Option<String>,
-    /// From before the request is sent to the last byte of the body.
+    /// From before the request is sent to the last byte of the body, or chdb's own time.
     pub elapsed: Duration,
     body: &'a [u8],
 }
@@ -37,6 +37,10 @@ impl Reply<'_> {
 
     pub fn answer(&self) -> Result<Answer> {
         Ok(Answer::from_reply(self.successful()?)?)
+    }
+
+    pub fn text(&self) -> Result<String> {
+        Ok(str::from_utf8(self.successful()?)?.to_owned())
     }
 
     pub fn is_from_summaries(&self) -> bool {
@@ -82,6 +86,17 @@ impl Client {
         self.exchange(|| request.send(body))?.successful().map(drop)
     }
 
+    pub fn sql(&mut self, statement: &str) -> Result<Reply<'_>> {
+        let request = self.agent.post(format!("{}/clickhouse/", self.url));
+        self.exchange(|| request.send(statement))
+    }
+
+    pub fn insert(&mut self, statement: &str, rows: &[u8]) -> Result<()> {
+        let request =
+            self.agent.post(format!("{}/clickhouse/", self.url)).query("query", statement);
+        self.exchange(|| request.send(rows))?.successful().map(drop)
+    }
+
     fn exchange(
         &mut self,
         send: impl FnOnce() -> Result<Response<Body>, ureq::Error>,
@@ -91,8 +106,10 @@ impl Client {
         let mut response = send()?;
         response.body_mut().as_reader().read_to_end(&mut self.body)?;
         let elapsed = started.elapsed();
-        let route = response.headers().get("x-panewise-route");
-        let route = route.and_then(|route| route.to_str().ok()).map(str::to_owned);
+        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+        let route = header("x-panewise-route").map(str::to_owned);
+        let own_time = header("x-query-nanoseconds").map(str::parse).transpose()?;
+        let elapsed = own_time.map_or(elapsed, Duration::from_nanos);
         Ok(Reply { status: response.status(), route, elapsed, body: &self.body })
     }
 }

@@ -2,9 +2,11 @@
 
 mod client;
 mod differential;
+mod events;
 mod metrics;
 mod process;
 mod programs;
+mod report;
 mod self_scrape;
 mod system;
 
@@ -23,6 +25,8 @@ struct Cli {
 enum Command {
     /// Time ingest and a dashboard's panels against Prometheus and VictoriaMetrics
     Metrics(metrics::Args),
+    /// Time loading, folding and a dashboard's SQL panels against ClickHouse
+    Events(events::Args),
     /// Check random queries over random series against Prometheus
     Differential(differential::Args),
     /// Check a Prometheus that scrapes itself and writes to Panewise, through promtool
@@ -33,6 +37,7 @@ fn main() -> anyhow::Result<()> {
     let Cli { command, programs } = Cli::parse();
     match command {
         Command::Metrics(args) => metrics::run(&args, &programs),
+        Command::Events(args) => events::run(&args, &programs),
         Command::Differential(args) => differential::run(&args, &programs),
         Command::SelfScrape => self_scrape::run(&programs),
     }

@@ -14,6 +14,9 @@ pub struct Programs {
     pub promtool: PathBuf,
     #[arg(long, global = true, value_name = "PATH", default_value = "victoria-metrics")]
     pub victoria_metrics: PathBuf,
+    /// An interpreter that has the package chdb, which is ClickHouse
+    #[arg(long, global = true, value_name = "PATH", default_value = "python3")]
+    pub python: PathBuf,
 }
 
 impl Programs {

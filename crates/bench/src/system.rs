@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -53,6 +53,11 @@ impl System {
         Self::start(&programs.victoria_metrics, &flags, "")
     }
 
+    pub fn clickhouse(programs: &Programs) -> Result<Self> {
+        let flags = ["-c", include_str!("chdb_server.py"), "--listen=ADDRESS", "--data-dir=DATA"];
+        Self::start(&programs.python, &flags, "")
+    }
+
     fn start(program: &Path, flags: &[&str], config: &str) -> Result<Self> {
         let dir = tempfile::Builder::new().prefix("panewise-bench-").tempdir()?;
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
@@ -73,6 +78,16 @@ impl System {
     /// Kills the server without warning and starts it on the same data with a new configuration.
     pub fn crash_into(&mut self, config: &str) -> Result<()> {
         self.process.kill()?;
+        self.start_again(config)
+    }
+
+    /// The same after a clean shutdown.
+    pub fn restart_into(&mut self, config: &str) -> Result<()> {
+        self.process.stop()?;
+        self.start_again(config)
+    }
+
+    fn start_again(&mut self, config: &str) -> Result<()> {
         fs::write(self.dir.path().join(CONFIG), config)?;
         self.process = Process::spawn(&mut self.command, &self.dir.path().join(LOG))?;
         self.wait_until_ready()
@@ -89,6 +104,10 @@ impl System {
 
     pub fn client(&self) -> Client {
         Client::new(self.address)
+    }
+
+    pub fn scratch_file(&self) -> PathBuf {
+        self.dir.path().join("scratch")
     }
 
     pub fn disk_bytes(&self) -> Result<u64> {

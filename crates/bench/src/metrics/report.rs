@@ -3,17 +3,15 @@
 use panewise::synthetic::PANELS;
 
 use super::Load;
-use super::side::{
-    Mode, NO_VIEWS, PANEWISE, PROMETHEUS, RULES, Side, VICTORIA_COLD, VICTORIA_WARM,
-};
-use super::trial::{Column, Ingest, Outcome};
+use super::side::{NO_VIEWS, PANEWISE, PROMETHEUS, RULES, Side, VICTORIA_COLD, VICTORIA_WARM};
+use super::trial::{Ingest, Outcome};
+use crate::report::{print_medians, print_query_targets, print_target};
 
-/// How many times faster than the second the first should answer.
-const QUERY_TARGETS: [(Mode, Mode, f64); 4] = [
-    (PANEWISE, PROMETHEUS, 500.0),
-    (PANEWISE, VICTORIA_WARM, 50.0),
-    (PANEWISE, RULES, 2.0),
-    (NO_VIEWS, VICTORIA_COLD, 2.0),
+const QUERY_TARGETS: [(&str, &str, f64); 4] = [
+    (PANEWISE.name, PROMETHEUS.name, 500.0),
+    (PANEWISE.name, VICTORIA_WARM.name, 50.0),
+    (PANEWISE.name, RULES.name, 2.0),
+    (NO_VIEWS.name, VICTORIA_COLD.name, 2.0),
 ];
 const INGEST_TARGET: f64 = 4.0;
 const MEMORY_TARGET: f64 = 2.0;
@@ -23,7 +21,9 @@ pub fn print(load: &Load, outcomes: &[Outcome]) {
     println!("\n{} series, {samples} samples, {} timed rounds", load.series, load.live.len());
     let columns: Vec<_> = outcomes.iter().flat_map(|outcome| &outcome.columns).collect();
     print_ingest(outcomes);
-    print_queries(&columns);
+    let times: Vec<_> =
+        columns.iter().map(|column| (column.mode.name, &column.times[..])).collect();
+    print_medians(&PANELS.map(|panel| panel.name), &times);
 
     println!();
     for Outcome { side, reference, .. } in outcomes {
@@ -39,7 +39,8 @@ pub fn print(load: &Load, outcomes: &[Outcome]) {
             panewise.from_summaries
         );
     }
-    print_targets(outcomes, &columns);
+    print_query_targets(&QUERY_TARGETS, &times);
+    print_ingest_targets(outcomes);
 }
 
 fn print_ingest(outcomes: &[Outcome]) {
@@ -59,51 +60,16 @@ fn print_ingest(outcomes: &[Outcome]) {
     }
 }
 
-fn print_queries(columns: &[&Column]) {
-    let row = |title: &str, cell: &dyn Fn(&Column) -> String| {
-        let cells: Vec<_> = columns.iter().map(|column| format!("{:>11}", cell(column))).collect();
-        println!("{title:<16}{}", cells.concat());
-    };
-    println!();
-    row("Median ms", &|column| column.mode.name.to_owned());
-    for (index, panel) in PANELS.iter().enumerate() {
-        row(panel.name, &|column| format!("{:.2}", median_millis(column, index)));
-    }
-    row("geometric mean", &|column| format!("{:.2}", geometric_mean(column)));
-}
-
-fn print_targets(outcomes: &[Outcome], columns: &[&Column]) {
-    let line = |title: &str, ratio: f64, target: f64| {
-        let verdict = if ratio >= target { "met" } else { "MISSED" };
-        println!("{title:<52} {ratio:>8.1}x   target {target:>3}x   {verdict}");
-    };
-    println!();
-    let mean = |mode| columns.iter().find(|column| column.mode == mode).map(|c| geometric_mean(c));
-    for (ours, theirs, target) in QUERY_TARGETS {
-        if let Some((fast, slow)) = mean(ours).zip(mean(theirs)) {
-            line(&format!("Queries, {} against {}", ours.name, theirs.name), slow / fast, target);
-        }
-    }
+fn print_ingest_targets(outcomes: &[Outcome]) {
     let ingest = |side| -> Option<&Ingest> {
         outcomes.iter().find(|outcome| outcome.side == side).map(|outcome| &outcome.ingest)
     };
     if let Some((ours, theirs)) = ingest(Side::Panewise).zip(ingest(Side::Victoria)) {
         let ratio = ours.samples_per_cpu_second / theirs.samples_per_cpu_second;
-        line("Samples a CPU-second, against VictoriaMetrics", ratio, INGEST_TARGET);
+        print_target("Samples a CPU-second, against VictoriaMetrics", ratio, INGEST_TARGET);
     }
     if let Some((ours, theirs)) = ingest(Side::Panewise).zip(ingest(Side::Prometheus)) {
         let ratio = theirs.peak_resident_bytes / ours.peak_resident_bytes;
-        line("Peak memory at ingest, Prometheus's over Panewise's", ratio, MEMORY_TARGET);
+        print_target("Peak memory at ingest, Prometheus's over Panewise's", ratio, MEMORY_TARGET);
     }
-}
-
-fn median_millis(column: &Column, panel: usize) -> f64 {
-    let mut times = column.times[panel].clone();
-    times.sort();
-    (times[(times.len() - 1) / 2] + times[times.len() / 2]).as_secs_f64() * 1e3 / 2.0
-}
-
-fn geometric_mean(column: &Column) -> f64 {
-    let logs = (0..PANELS.len()).map(|panel| median_millis(column, panel).ln());
-    (logs.sum::<f64>() / PANELS.len() as f64).exp()
 }

@@ -1,8 +1,14 @@
-//! A generated fleet of services and the dashboard that watches it, for the demo and benchmarks.
+//! Generated metrics and events, and the dashboards that watch them, for the demo and benchmarks.
 
 mod dashboard;
+mod event_panels;
+mod events;
 mod fleet;
 mod instance;
 
 pub use dashboard::{PANEL_RANGE, PANELS, Panel, WARM_UP, dashboard_steps, dashboard_workload};
+pub use event_panels::{
+    EVENT_PANELS, EVENT_REFRESH, EventPanel, compare_rows, events_workload, with_bounds,
+};
+pub use events::{CREATE_EVENTS, DAY, Events};
 pub use fleet::{Fleet, SCRAPE_INTERVAL, Scrapes};
