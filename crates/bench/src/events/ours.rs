@@ -1,7 +1,7 @@
 //! Panewise's turns, through its ClickHouse interface.
 
 use anyhow::{Context, Error, Result, ensure};
-use panewise::synthetic::{EVENT_PANELS, EventPanel, Events, compare_rows, events_workload};
+use panewise::synthetic::{EVENT_PANELS, EventPanel, Events, add_events, compare_rows};
 
 use super::report::{Results, Work};
 use super::trial::{Answers, Column, Trial};
@@ -46,7 +46,7 @@ pub fn with_views(
 
 /// The table comes first, from the statement that ClickHouse got, so that its types are the same.
 fn declare_panels(args: &Args, trial: &mut Trial) -> Result<()> {
-    trial.system.restart_into(&events_workload(args.rows))?;
+    trial.system.restart_into(&add_events("queries:\n", args.rows))?;
     trial.client = trial.system.client();
     Ok(())
 }

@@ -61,15 +61,15 @@ pub const EVENT_PANELS: [EventPanel; 6] = [
     },
 ];
 
-/// A workload file, whose last section is `queries`, that declares the table and every panel.
-pub fn events_workload(rows_a_day: u64) -> String {
+/// Adds the table and every panel to a workload file whose last section is `queries`.
+pub fn add_events(workload: &str, rows_a_day: u64) -> String {
     let queries = EVENT_PANELS.map(|panel| {
         let (name, sql) = (panel.name, panel.until_now());
         format!(
             "  - {{name: {name}, dialect: clickhouse, sql: \"{sql}\", every: {EVENT_REFRESH}}}\n"
         )
     });
-    format!("{}queries:\n{}", declare_table(rows_a_day), queries.concat())
+    format!("{}{workload}{}", declare_table(rows_a_day), queries.concat())
 }
 
 /// Fills in a template with literal bounds, both inclusive, as Grafana's time filter does.

@@ -8,7 +8,7 @@ mod instance;
 
 pub use dashboard::{PANEL_RANGE, PANELS, Panel, WARM_UP, dashboard_steps, dashboard_workload};
 pub use event_panels::{
-    EVENT_PANELS, EVENT_REFRESH, EventPanel, compare_rows, events_workload, with_bounds,
+    EVENT_PANELS, EVENT_REFRESH, EventPanel, add_events, compare_rows, with_bounds,
 };
 pub use events::{CREATE_EVENTS, DAY, Events};
 pub use fleet::{Fleet, SCRAPE_INTERVAL, Scrapes};

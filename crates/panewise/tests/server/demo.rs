@@ -14,6 +14,13 @@ fn the_demo_compares_every_panel_serves_and_leaves_nothing() {
         assert!(row.ends_with("summary  agree"), "{row}");
         assert!(!server.get("/api/v1/query", &[("query", panel.promql)]).values().is_empty());
     }
+    #[cfg(feature = "sql")]
+    for panel in panewise::synthetic::EVENT_PANELS {
+        let row = server.preamble.lines().find(|line| line.starts_with(panel.name)).unwrap();
+        assert!(row.contains(" agree") && !row.contains(" raw "), "{row}");
+        let reply = server.get("/clickhouse/", &[("query", &panel.until_now())]);
+        assert!(reply.status == 200 && !reply.text.is_empty(), "{reply:?}");
+    }
     assert_eq!(temporary.path().read_dir().unwrap().count(), 1);
     assert!(server.stop().success());
     assert_eq!(temporary.path().read_dir().unwrap().count(), 0);

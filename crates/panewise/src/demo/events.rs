@@ -1,0 +1,87 @@
+//! The demo's table of events and its SQL panels.
+
+use std::net::SocketAddr;
+
+use axum::http::Request;
+use indicatif::HumanCount;
+use miette::{IntoDiagnostic, ensure};
+use panewise_model::Timestamp;
+use panewise_sql::clickhouse;
+use tokio::runtime::Runtime;
+
+use super::comparison::{Measured, measure, print_head, print_row};
+use super::{SEED, Scene};
+use crate::service::Service;
+use crate::synthetic::{DAY, EVENT_PANELS, Events, compare_rows};
+
+/// As many as two cores load and query in a few seconds.
+pub const ROWS_A_DAY: u64 = if cfg!(debug_assertions) { 20_000 } else { 5_000_000 };
+const MOST_ROWS_A_WRITE: usize = 250_000;
+
+pub struct Requests {
+    events: Events,
+    runtime: Runtime,
+}
+
+impl Requests {
+    pub fn until(now: Timestamp) -> miette::Result<Self> {
+        let events = Events::new(SEED, ROWS_A_DAY, now - DAY);
+        Ok(Self { events, runtime: Runtime::new().into_diagnostic()? })
+    }
+
+    fn ask(&self, service: &Service, sql: &str) -> miette::Result<Measured<String>> {
+        measure(|| {
+            let request = Request::post("/").body(sql.to_owned().into()).into_diagnostic()?;
+            let reply = clickhouse::handle(&service.database, request, service.engine.now());
+            let (head, body) = self.runtime.block_on(reply).into_parts();
+            let text = String::from_utf8(body).into_diagnostic()?;
+            ensure!(head.status.is_success(), "{sql}: {text}");
+            let route = head.headers.get("x-panewise-route").and_then(|route| route.to_str().ok());
+            Ok((route.unwrap_or_default().to_owned(), text))
+        })
+    }
+}
+
+impl Scene for Requests {
+    fn describe(&self) -> String {
+        format!("a day of {} events", HumanCount(ROWS_A_DAY))
+    }
+
+    fn writes_due(&self, now: Timestamp) -> u64 {
+        self.events.due_by(now).div_ceil(MOST_ROWS_A_WRITE) as u64
+    }
+
+    fn write(&mut self, now: Timestamp, services: &[&Service]) -> miette::Result<()> {
+        let rows = self.events.due_by(now).min(MOST_ROWS_A_WRITE);
+        let batch = self.events.next_batch(rows).into_diagnostic()?;
+        for service in services {
+            let insert = service.database.insert("events", vec![batch.clone()], None);
+            self.runtime.block_on(insert).into_diagnostic()?;
+        }
+        Ok(())
+    }
+
+    fn compare(&self, raw: &Service, accelerated: &Service) -> miette::Result<()> {
+        print_head("SQL");
+        for panel in EVENT_PANELS {
+            let sql = panel.until(self.events.newest());
+            let (slow, fast) = (self.ask(raw, &sql)?, self.ask(accelerated, &sql)?);
+            // Both answers are estimates, so their errors may add up.
+            let verdict = compare_rows(&fast.answer, &slow.answer, 2.0 * panel.error).map(|()| {
+                let bound = format!(" (±{}% each)", panel.error * 100.0);
+                format!("agree{}", if panel.error > 0.0 { &bound } else { "" })
+            });
+            print_row(panel.name, &slow, &fast, verdict)?;
+        }
+        Ok(())
+    }
+
+    fn examples(&self, address: SocketAddr) -> [String; 2] {
+        let counts = "SELECT region, count(*) FROM events \
+                      WHERE ts >= now() - INTERVAL '1 day' GROUP BY region";
+        [
+            format!("curl -i http://{address}/panewise/v1/sql -d \"{counts}\""),
+            format!("curl -i http://{address}/clickhouse/ -d '{}'", EVENT_PANELS[1].until_now()),
+        ]
+    }
+}
