@@ -15,6 +15,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -137,7 +138,7 @@ def check_values(dsn: str) -> None:
         midnight = datetime(2024, 2, 29, 18, 30, tzinfo=UTC)
         days = rows("SELECT DISTINCT date_trunc('day', ts) FROM kinds")
         check("days follow the zone", days, [(midnight,)])
-        local = rows("SELECT count(*) FROM kinds WHERE ts > %s", "2024-03-01 18:00")
+        local = rows("SELECT count(*) FROM kinds WHERE ts > %s", "2024-03-01 18:00:00")
         check("parameters follow the zone", local, [(3,)])
         for sql, state in [
             ("SELEC 1", "42601"),
@@ -158,8 +159,11 @@ def check_values(dsn: str) -> None:
             ("BEGIN ISOLATION LEVEL SERIALIZABLE", "0A000"),
         ]:
             check(sql, rows(sql), state)
+        endless = rows("SELECT sum(v) FROM generate_series(1, 2000000000) t(v)")
+        threading.Timer(0.3, db.cancel).start()
+        check("a cancellation", endless, "57014")
         db.execute("SET statement_timeout = '50ms'")
-        check("a timeout", rows("SELECT sum(v) FROM generate_series(1, 100000000000) t(v)"), "57014")
+        check("a timeout", endless, "57014")
 
 
 def check_transactions(dsn: str) -> None:
@@ -243,6 +247,8 @@ def check_psql(psql: Path, dsn: str) -> None:
     says(r"\dt", r"public\|kinds\|table\|\w+\npublic\|ledger\|table\|\w+\n")
     says(r"\d ledger", r"n\|integer\|\|not null\|\n")
     says(r"\d kinds", r"ts\|timestamp with time zone\|\|not null\|\n(.*\n){8}")
+    says(r"\d+ ledger", r"n\|integer\|\|not null\|.*\n")
+    says(r"\dt+ ledger", r"public\|ledger\|table\|.*\n")
     says(r"\dn", r"public\|.*\n")
     says("SELECT 1; SELECT 'a;b' -- c;\n; SHOW timezone", "1\na;b\nUTC\n")
     says(

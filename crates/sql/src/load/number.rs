@@ -13,6 +13,9 @@ pub struct Number<'a>(Cow<'a, str>);
 
 impl<'a> Number<'a> {
     pub fn parse(text: &'a str, mark: DecimalMark) -> Option<Self> {
+        if is_simple(text.as_bytes(), mark) {
+            return Some(Self(text.into()));
+        }
         let (is_negative, body) = split_sign(text);
         let (point, thousands) = match mark {
             DecimalMark::Point => ('.', ','),
@@ -56,7 +59,7 @@ impl<'a> Number<'a> {
         let is_too_long = || self.0.len() > 18 && self.0.parse::<i64>().is_err();
         has_leading_zero
             || self.is_written_whole() && (is_telephone || is_too_long())
-            || self.float().is_none()
+            || self.0.bytes().any(|byte| byte | 0x20 == b'e') && self.float().is_none()
     }
 
     /// `None` for a finite number beyond the range of floats.
@@ -78,6 +81,18 @@ impl<'a> Number<'a> {
             value = value.checked_mul(10)?.checked_add(digit.into())?;
         }
         Some((if is_negative { -value } else { value }, digits.all(|digit| digit == '0')))
+    }
+}
+
+/// Nearly all numbers are such as -12.5, and need no closer look.
+fn is_simple(text: &[u8], mark: DecimalMark) -> bool {
+    let body = text.strip_prefix(b"-").unwrap_or(text);
+    match body.split_at(body.iter().take_while(|byte| byte.is_ascii_digit()).count()) {
+        ([_, ..], []) => true,
+        ([_, ..], [b'.', fraction @ ..]) => {
+            mark == DecimalMark::Point && fraction.iter().all(u8::is_ascii_digit)
+        }
+        _ => false,
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use chrono_tz::Tz;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::ObjectName;
@@ -15,7 +16,7 @@ use panewise_engine::Route;
 use super::command::Command;
 use super::encode::Table;
 use super::failure::{Failure, code};
-use super::parameters::Prepared;
+use super::parameters::{Prepared, without_quantifiers};
 use super::settings::Settings;
 use super::transaction::{COMMIT_FIRST, Transaction};
 use super::{MAX_NAMED, Server, catalog};
@@ -93,7 +94,16 @@ impl<'a> Backend<'a> {
         }
         let schema = match command {
             Command::Query { sql, .. } | Command::Write(sql) => {
-                return Ok(self.server.database.describe(sql, &self.transaction.session()).await?);
+                let (sql, arrays) = without_quantifiers(sql);
+                let mut description =
+                    self.server.database.describe(&sql, &self.transaction.session()).await?;
+                for (position, kind) in description.parameters.iter_mut().enumerate() {
+                    if arrays.contains(&(position + 1)) {
+                        *kind =
+                            Some(DataType::new_list(kind.take().unwrap_or(DataType::Utf8), true));
+                    }
+                }
+                return Ok(description);
             }
             Command::Show(name) => Some(self.show(name.as_deref())?.schema),
             _ => None,
@@ -209,11 +219,12 @@ impl<'a> Backend<'a> {
     ) -> Result<T, Failure> {
         let cancelled = self.cancel.start_query().await;
         let limit = self.transaction.settings().statement_timeout();
+        // A busy query uses up the task's turn, so a timer polled after it would never fire.
         let cause = tokio::select! {
             biased;
-            outcome = work => return outcome,
             _ = cancelled => "user request",
             () = tokio::time::sleep(limit.unwrap_or_default()), if limit.is_some() => "statement timeout",
+            outcome = work => return outcome,
         };
         Err(Failure::new(code::QUERY_CANCELED, format!("canceling statement due to {cause}")))
     }

@@ -7,6 +7,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::empty::EmptyTable;
+use datafusion::datasource::source_as_provider;
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -14,10 +16,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser::Statement as Planned;
-use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, SelectItem, SetExpr,
-    Statement, Value, visit_expressions_mut, visit_relations,
-};
+use datafusion::sql::sqlparser::ast::{ObjectName, visit_relations};
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
@@ -31,7 +30,9 @@ use tokio::sync::OnceCell;
 use super::encode::Table;
 use super::failure::{Failure, code};
 use super::information_schema::Listing;
-use super::settings::{SERVER_VERSION, Settings};
+use super::settings::Settings;
+use super::substitution::substitute;
+use crate::syntax::folded;
 use crate::{Description, Error};
 
 pub const DATABASE: &str = "panewise";
@@ -82,9 +83,9 @@ impl Catalog {
         // The library knows some queries by their exact tokens, and has the search path as empty.
         if !sql.contains("search_path") {
             statement = parser.parse(sql).map_err(Error::from)?.pop().unwrap_or(statement);
-            fill_in_session(&mut statement, settings)?;
+            substitute(&mut statement, settings)?;
         } else {
-            fill_in_session(&mut statement, settings)?;
+            substitute(&mut statement, settings)?;
             statement = parser.rewrite(statement);
         }
         let plan =
@@ -124,9 +125,8 @@ fn scans_a_table(plan: &LogicalPlan) -> Result<bool, Failure> {
     let mut found = false;
     plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node {
-            let provider = datafusion::datasource::source_as_provider(&scan.source);
-            let is_shell = provider
-                .is_ok_and(|provider| provider.is::<datafusion::datasource::empty::EmptyTable>());
+            let provider = source_as_provider(&scan.source);
+            let is_shell = provider.is_ok_and(|provider| provider.is::<EmptyTable>());
             found |= is_shell && scan.table_name.schema().is_none_or(|schema| schema == "public");
         }
         Ok(TreeNodeRecursion::Continue)
@@ -158,73 +158,4 @@ pub async fn answer(query: DataFrame, parameters: &[ScalarValue]) -> Result<Tabl
         batches.push(batch);
     }
     Ok(Table { schema: stream.schema(), batches })
-}
-
-fn folded(ident: &Ident) -> String {
-    if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_lowercase() }
-}
-
-fn function_name(expr: &Expr) -> Option<String> {
-    let Expr::Function(function) = expr else { return None };
-    function.name.0.last()?.as_ident().map(folded)
-}
-
-fn first_argument(expr: &Expr) -> Option<String> {
-    let Expr::Function(function) = expr else { return None };
-    let FunctionArguments::List(list) = &function.args else { return None };
-    let FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(value))) = list.args.first()? else {
-        return None;
-    };
-    value.value.clone().into_string()
-}
-
-/// Puts the session's values in place of the functions that read them.
-fn fill_in_session(statement: &mut Statement, settings: &Settings) -> Result<(), Failure> {
-    if let Statement::Query(query) = statement
-        && let SetExpr::Select(select) = query.body.as_mut()
-    {
-        let mut named = Vec::new();
-        for item in &mut select.projection {
-            if let SelectItem::UnnamedExpr(expr) = item
-                && let Some(name) = function_name(expr).filter(|name| !named.contains(name))
-            {
-                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::new(&name) };
-                named.push(name);
-            }
-        }
-    }
-    let text = |text: &str| Expr::value(Value::SingleQuotedString(text.to_owned()));
-    let filled = visit_expressions_mut(statement, |expr| {
-        let setting = match (function_name(expr).as_deref(), &*expr) {
-            (Some("current_setting"), _) => first_argument(expr),
-            (Some("current_user" | "session_user" | "user"), _) => {
-                Some("session_authorization".into())
-            }
-            (Some("version"), _) => {
-                *expr = text(&format!("PostgreSQL {SERVER_VERSION}"));
-                None
-            }
-            // Grafana splits the search path with a lateral series, which DataFusion cannot plan.
-            (_, Expr::InSubquery { expr: schema, subquery, negated })
-                if subquery
-                    .to_string()
-                    .contains("generate_series(array_lower(string_to_array(") =>
-            {
-                *expr = Expr::InList {
-                    expr: schema.clone(),
-                    list: vec![text("public")],
-                    negated: *negated,
-                };
-                None
-            }
-            _ => None,
-        };
-        match setting.map(|name| settings.get(&name)) {
-            Some(Ok((_, value))) => *expr = text(value),
-            Some(Err(unknown)) => return ControlFlow::Break(unknown),
-            None => {}
-        }
-        ControlFlow::Continue(())
-    });
-    filled.break_value().map_or(Ok(()), Err)
 }

@@ -111,6 +111,14 @@ pub fn c_string(text: &str) -> String {
     text.replace('\0', "\\0")
 }
 
+/// An insert reads its literals as text, and so calls a number that does not fit invalid.
+fn names_too_large_a_number(message: &str) -> bool {
+    let Some((before, kind)) = message.rsplit_once("' is not a valid ") else { return false };
+    let value = before.rsplit('\'').next().unwrap_or_default();
+    kind.contains("int") && value.parse::<i128>().is_ok()
+        || kind.starts_with("decimal") && value.parse::<f64>().is_ok()
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let message = error.to_string();
@@ -124,6 +132,9 @@ impl From<Error> for Failure {
             Error::UnknownTable(_) | Error::Table(TableError::Unknown(_)) => code::UNDEFINED_TABLE,
             Error::Table(TableError::Exists(_)) => code::DUPLICATE_TABLE,
             Error::Unsupported(_) => code::FEATURE_NOT_SUPPORTED,
+            Error::Invalid(_) if names_too_large_a_number(&message) => {
+                code::NUMERIC_VALUE_OUT_OF_RANGE
+            }
             Error::Invalid(_) => worded(code::SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION),
             Error::Execution(_) | Error::Table(TableError::Invalid(_)) => {
                 worded(code::DATA_EXCEPTION)

@@ -10,6 +10,7 @@ mod information_schema;
 mod parameters;
 mod settings;
 mod startup;
+mod substitution;
 mod transaction;
 mod wire;
 

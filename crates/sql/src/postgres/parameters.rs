@@ -118,6 +118,26 @@ impl Prepared {
     }
 }
 
+/// Turns `a = ANY($1)` into `a = ($1)`, from which the planner can infer the type of the array's
+/// items, and gives the numbers of such parameters.
+pub fn without_quantifiers(sql: &str) -> (String, Vec<usize>) {
+    let mut pieces = sql.split("($");
+    let (mut plain, mut arrays) = (pieces.next().unwrap_or_default().to_owned(), Vec::new());
+    for piece in pieces {
+        let before = plain.trim_end();
+        let start = before.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').len();
+        let is_quantified =
+            ["any", "all"].iter().any(|word| before[start..].eq_ignore_ascii_case(word));
+        let number = piece.split_once(')').and_then(|(number, _)| number.parse().ok());
+        if let Some(number) = number.filter(|_| is_quantified) {
+            plain.truncate(start);
+            arrays.push(number);
+        }
+        plain.extend(["($", piece]);
+    }
+    (plain, arrays)
+}
+
 /// Each value keeps its own type: fitting it to a column's could change what a comparison finds.
 fn decode(
     bytes: Option<bytes::Bytes>,

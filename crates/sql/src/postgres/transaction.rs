@@ -14,6 +14,10 @@ use super::settings::Settings;
 use crate::database::uncommitted::{HeldRows, Uncommitted};
 use crate::{Database, Dialect, Outcome, Session};
 
+pub const COMMIT_FIRST: &str = "Commit before this statement, or use autocommit.";
+const PARTLY_COMMITTED: &str =
+    "Some of the statements sent before are committed, and are not undone.";
+
 const MAX_HELD_BYTES: usize = 256 << 20;
 /// A batch of one row takes far more memory than its values, so runs of this many are joined.
 const MAX_LOOSE_BATCHES: usize = 256;
@@ -102,7 +106,7 @@ impl<'a> Transaction<'a> {
                 "there is already a transaction in progress",
             ));
         }
-        (self.status, self.has_committed_early) = (TransactionStatus::Transaction, false);
+        self.status = TransactionStatus::Transaction;
     }
 
     pub async fn hold(&mut self, HeldRows { table, batches }: HeldRows) -> Result<(), Failure> {
@@ -197,6 +201,9 @@ impl<'a> Transaction<'a> {
     }
 
     pub async fn rollback(&mut self) {
+        if self.has_committed_early {
+            self.warnings.push(Failure::new(code::WARNING, PARTLY_COMMITTED));
+        }
         self.restore(self.at_start.clone()).await;
         self.end();
     }
@@ -212,11 +219,7 @@ impl<'a> Transaction<'a> {
             self.status = TransactionStatus::Error;
             return failure;
         }
-        if self.has_committed_early {
-            failure.detail = Some(
-                "Some of the statements sent before this one are committed, and are not undone.",
-            );
-        }
+        failure.detail = std::mem::take(&mut self.has_committed_early).then_some(PARTLY_COMMITTED);
         self.rollback().await;
         failure
     }
@@ -290,5 +293,3 @@ impl<'a> Transaction<'a> {
         }
     }
 }
-
-pub const COMMIT_FIRST: &str = "Commit before this statement, or use autocommit.";
