@@ -9,4 +9,6 @@ mod demo;
 mod durability;
 mod harness;
 mod lifecycle;
+#[cfg(feature = "sql")]
+mod sql;
 mod write;
