@@ -70,6 +70,10 @@ impl From<DataFusionError> for Error {
         match root {
             DataFusionError::SQL(cause, _) => ParserError::clone(cause).into(),
             DataFusionError::Plan(_) | DataFusionError::SchemaError(..) => Self::Invalid(message),
+            // The rest of this message is a dump of the subquery's plan.
+            DataFusionError::NotImplemented(_) if message.contains("expression InSubquery(") => {
+                Self::unsupported("IN with a subquery outside WHERE and HAVING")
+            }
             DataFusionError::NotImplemented(_) => Self::Unsupported(message),
             DataFusionError::ResourcesExhausted(_) => {
                 Self::Limit(format!("the query needs more memory than its limit: {message}"))

@@ -4,11 +4,14 @@ mod aggregates;
 mod date_format;
 mod distinct;
 mod division;
+mod extreme;
+mod nulls;
 mod numbers;
 mod percentile;
 mod time;
 mod types;
 mod typing;
+mod zoning;
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -26,6 +29,7 @@ use panewise_model::{Accuracy, Statistic};
 pub use aggregates::AggregateForms;
 pub use distinct::ApproxDistinct;
 pub use division::{DAY, Division, Step};
+pub use extreme::FloatExtreme;
 pub use numbers::SUMMAND;
 pub use percentile::Percentile;
 pub use time::{clock, complete_time, from_micros, tick, with_seconds, zone_named, zone_of};
@@ -34,7 +38,12 @@ pub use typing::Typing;
 
 pub fn scalars(zone: Tz) -> Vec<ScalarUDF> {
     let mut functions = time::functions(zone);
-    functions.extend([numbers::summand(), numbers::nonzero(), distinct::row_key()]);
+    functions.extend([
+        numbers::summand(),
+        numbers::nonzero(),
+        numbers::quotient(),
+        distinct::row_key(),
+    ]);
     functions
 }
 

@@ -1,6 +1,6 @@
 //! The scalar steps around `sum` that make sums and averages exact.
 
-use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::compute::kernels::numeric::div;
 use datafusion::arrow::datatypes::{DataType, Float64Type, TimeUnit};
 use datafusion::common::{Result, exec_err};
@@ -22,8 +22,9 @@ pub fn summand() -> ScalarUDF {
         [DataType::Decimal128(_, scale)] => Some(DataType::Decimal256(66, *scale)),
         [narrow] if narrow.is_integer() || narrow.is_null() => Some(DataType::Int64),
         [float] if float.is_floating() => Some(DataType::Float64),
-        // `sum` names what it does not take.
-        [other] => Some(other.clone()),
+        [wide @ (DataType::Decimal256(..) | DataType::Duration(_) | DataType::Interval(_))] => {
+            Some(wide.clone())
+        }
         _ => None,
     };
     Function::new(SUMMAND, returns, cast_to_result).into()
@@ -54,18 +55,31 @@ pub fn mean() -> ScalarUDF {
     Function::new("mean", returns, invoke).into()
 }
 
-/// Guards the divisor of a float, which would give an infinity.
+/// Guards a constant divisor of floats, and is folded away, which leaves a plain division.
 pub fn nonzero() -> ScalarUDF {
-    let returns = |types: &[DataType], _| match types {
-        [number] if number.is_numeric() || number.is_null() => Some(DataType::Float64),
-        _ => None,
-    };
+    let returns = |_: &[DataType], _| Some(DataType::Float64);
     let invoke = |call: &ScalarFunctionArgs| {
         let divisors = cast_to_result(call)?;
-        if divisors.as_primitive::<Float64Type>().iter().any(|divisor| divisor == Some(0.0)) {
-            return exec_err!("division by zero");
-        }
-        Ok(divisors)
+        refuse_zero(&divisors, &divisors).map(|()| divisors)
     };
     Function::new("nonzero", returns, invoke).into()
+}
+
+/// A division of floats that fails where the operator would give an infinity.
+pub fn quotient() -> ScalarUDF {
+    let returns = |types: &[DataType], _| (types.len() == 2).then_some(DataType::Float64);
+    let invoke = |call: &ScalarFunctionArgs| {
+        let divisors = strict_cast(&argument(call, 1)?, &DataType::Float64)?;
+        let quotients = div(&cast_to_result(call)?, &divisors)?;
+        refuse_zero(&divisors, &quotients).map(|()| quotients)
+    };
+    Function::new("quotient", returns, invoke).into()
+}
+
+fn refuse_zero(divisors: &ArrayRef, results: &ArrayRef) -> Result<()> {
+    let mut divisors = divisors.as_primitive::<Float64Type>().values().iter().enumerate();
+    if divisors.any(|(row, divisor)| *divisor == 0.0 && results.is_valid(row)) {
+        return exec_err!("division by zero");
+    }
+    Ok(())
 }

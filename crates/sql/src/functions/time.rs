@@ -5,6 +5,7 @@ use std::sync::Arc;
 use chrono::{DateTime, TimeZone};
 use chrono_tz::Tz;
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array};
+use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
 use datafusion::arrow::compute::kernels::numeric::mul;
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit};
 use datafusion::common::{
@@ -32,11 +33,6 @@ pub fn functions(zone: Tz) -> Vec<ScalarUDF> {
         returns: |_, zone| Some(zoned(zone)),
         invoke: |_| internal_err!("now() has no value before a request binds it"),
     };
-    let from_seconds = |types: &[DataType], zone| match types {
-        [seconds] if seconds.is_numeric() || seconds.is_null() => Some(zoned(zone)),
-        [text] if text.is_string() => Some(zoned(zone)),
-        _ => None,
-    };
     let divided = |types: &[DataType], _| match types {
         [_, time @ DataType::Timestamp(..)] | [_, time @ DataType::Timestamp(..), _] => {
             Some(time.clone())
@@ -46,7 +42,7 @@ pub fn functions(zone: Tz) -> Vec<ScalarUDF> {
     };
     vec![
         ScalarUDF::from(now).with_aliases(["current_timestamp"]),
-        Function { zone, ..Function::new("to_timestamp", from_seconds, to_timestamp) }.into(),
+        to_timestamp(zone),
         timezone(zone),
         Function::new("date_trunc", divided, |call| floor("date_trunc", call)).into(),
         Function::new("date_bin", divided, |call| floor("date_bin", call)).into(),
@@ -172,22 +168,46 @@ pub fn timezone(zone: Tz) -> ScalarUDF {
         if *call.return_type() == NAIVE {
             return map_times(call, |time| time.checked_add(offset_at(time, zone)?));
         }
-        map_times(call, |wall| {
-            let local = DateTime::from_timestamp_micros(wall)?.naive_utc();
-            match zone.from_local_datetime(&local).latest() {
-                Some(instant) => Some(instant.timestamp_micros()),
-                // A time that the clock skipped is read with the offset from before.
-                None => Some(wall - offset_at(wall - DAY, zone)?),
-            }
-        })
+        map_times(call, |wall| instant_of(wall, zone))
     };
     Function { zone, ..Function::new("timezone", returns, invoke) }.into()
 }
 
-fn to_timestamp(call: &ScalarFunctionArgs) -> Result<ArrayRef> {
+/// A time that the clock repeats is the later one; one that it skips has the offset from before.
+fn instant_of(wall: i64, zone: Tz) -> Option<i64> {
+    match zone.from_local_datetime(&DateTime::from_timestamp_micros(wall)?.naive_utc()).latest() {
+        Some(instant) => Some(instant.timestamp_micros()),
+        None => Some(wall - offset_at(wall - DAY, zone)?),
+    }
+}
+
+/// From seconds since the epoch, or from text.
+pub fn to_timestamp(zone: Tz) -> ScalarUDF {
+    let returns = |types: &[DataType], zone| match types {
+        [given] if given.is_numeric() || given.is_null() || given.is_string() => Some(zoned(zone)),
+        _ => None,
+    };
+    Function { zone, ..Function::new("to_timestamp", returns, read_instants) }.into()
+}
+
+fn parse_instant(text: &str, zone: Tz) -> Result<i64> {
+    // Only a time without an offset can be valid in UTC and not in the zone.
+    string_to_datetime(&zone, text).map(|time| time.timestamp_micros()).or_else(|_| {
+        let wall = string_to_datetime(&Tz::UTC, text)?.timestamp_micros();
+        instant_of(wall, zone).ok_or_else(|| exec_datafusion_err!("timestamp out of range"))
+    })
+}
+
+fn read_instants(call: &ScalarFunctionArgs) -> Result<ArrayRef> {
     let seconds = argument(call, 0)?;
     let micros = match seconds.data_type() {
-        text if text.is_string() => seconds,
+        text if text.is_string() => {
+            let (texts, zone) =
+                (strict_cast(&seconds, &DataType::Utf8)?, zone_of(call.return_type())?);
+            let texts = texts.as_string::<i32>().iter();
+            let instants = texts.map(|text| text.map(|text| parse_instant(text, zone)).transpose());
+            Arc::new(instants.collect::<Result<Int64Array>>()?)
+        }
         integer if integer.is_integer() => {
             mul(&strict_cast(&seconds, &DataType::Int64)?, &Int64Array::new_scalar(1_000_000))?
         }

@@ -3,6 +3,7 @@
 //! Left alone, DataFusion turns a float into a decimal when the two meet, cuts quotients of
 //! decimals short, and compares times in nanoseconds, which end in the year 2262.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use chrono_tz::Tz;
@@ -13,12 +14,11 @@ use datafusion::config::ConfigOptions;
 use datafusion::functions::math::round;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Union, binary_expr, cast,
-    lit,
+    BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Union, cast, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 
-use super::{date_format, numbers, time, zone_of};
+use super::{FloatExtreme, date_format, nulls, numbers, time, zone_of};
 use crate::bindings::map_keeping_names;
 
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +49,7 @@ impl Typing {
     pub fn apply(self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
         let typed = expr.transform_up(|mut expr| {
             self.adjust(&mut expr, schema)?;
-            Ok(Transformed::yes(expr))
+            nulls::guard(expr).map(Transformed::yes)
         });
         Ok(typed?.data)
     }
@@ -61,7 +61,11 @@ impl Typing {
                 let types = || operands.iter().map(|(_, given)| given);
                 if types().all(DataType::is_numeric) && !types().all(DataType::is_integer) {
                     decimals_to_floats(&mut operands);
-                    wrap(right, |divisor| numbers::nonzero().call(vec![divisor]));
+                    if right.any_column_refs() {
+                        *expr = numbers::quotient().call(vec![take(left), take(right)]);
+                    } else {
+                        wrap(right, |divisor| numbers::nonzero().call(vec![divisor]));
+                    }
                 }
             }
             Expr::BinaryExpr(BinaryExpr {
@@ -97,6 +101,12 @@ impl Typing {
                     prefer_floats(&mut typed(&mut call.args, schema));
                 }
                 "power" | "log" => decimals_to_floats(&mut typed(&mut call.args, schema)),
+                "date_part"
+                    if call.args.first().and_then(Expr::as_literal).is_some_and(is_second) =>
+                {
+                    call.args[0] = lit("microsecond");
+                    wrap(expr, |micros| cast(micros, DataType::Float64) / lit(1e6));
+                }
                 "to_char" => {
                     if let [_, Expr::Literal(format, _)] = call.args.as_mut_slice()
                         && let Some(Some(text)) = format.try_as_str()
@@ -106,6 +116,7 @@ impl Typing {
                 }
                 _ => {}
             },
+            Expr::AggregateFunction(call) => FloatExtreme::take_over(call, schema),
             Expr::Cast(conversion) => {
                 if let (Expr::Literal(text, _), DataType::Timestamp(..)) =
                     (&mut *conversion.expr, conversion.field.data_type())
@@ -121,10 +132,7 @@ impl Typing {
                     (Ok(from @ DataType::Timestamp(_, Some(_))), DataType::Timestamp(_, None)) => {
                         self.drop_zone(&mut conversion.expr, &from)?;
                     }
-                    (Ok(DataType::Timestamp(_, None)), to) if zone_of(to)? != Tz::UTC => {
-                        let zone = zone_of(to)?;
-                        wrap(&mut conversion.expr, |time| self.at_time_zone(time, zone));
-                    }
+                    (Ok(from), to) => self.add_zone(&mut conversion.expr, &from, zone_of(to)?),
                     _ => {}
                 }
             }
@@ -142,6 +150,13 @@ impl Typing {
         let (unit, zone) = ((*unit).max(TimeUnit::Microsecond), zone.clone());
         for (operand, given) in operands {
             match given {
+                DataType::Timestamp(_, None) => {
+                    self.add_zone(
+                        operand,
+                        &given,
+                        zone_of(&DataType::Timestamp(unit, zone.clone()))?,
+                    );
+                }
                 DataType::Timestamp(_, Some(_)) if zone.is_none() => {
                     self.drop_zone(operand, &given)?;
                 }
@@ -149,46 +164,12 @@ impl Typing {
                     if let Expr::Literal(text, _) = operand {
                         time::complete_time(text);
                     }
-                    wrap(operand, |time| cast(time, DataType::Timestamp(unit, zone.clone())));
+                    let wanted = DataType::Timestamp(unit, zone.clone());
+                    self.add_zone(operand, &given, zone_of(&wanted)?);
+                    wrap(operand, |time| cast(time, wanted));
                 }
                 _ => {}
             }
-        }
-        Ok(())
-    }
-
-    /// Arrow fails where adding days or months ends in an hour that the clock skips or repeats.
-    fn move_wall_clock(
-        self,
-        time: &Expr,
-        op: Operator,
-        by: &Expr,
-        schema: &DFSchema,
-    ) -> Option<Expr> {
-        let zone = zone_of(&time.get_type(schema).ok()?).ok().filter(|zone| *zone != Tz::UTC)?;
-        let ScalarValue::IntervalMonthDayNano(Some(by)) = by.as_literal()? else { return None };
-        let moved = |time, months, days, nanos| match (months, days, nanos) {
-            (0, 0, 0) => time,
-            _ => binary_expr(time, op, lit(ScalarValue::new_interval_mdn(months, days, nanos))),
-        };
-        (by.months != 0 || by.days != 0).then(|| {
-            let wall = moved(self.at_time_zone(time.clone(), zone), by.months, by.days, 0);
-            moved(self.at_time_zone(wall, zone), 0, 0, by.nanoseconds)
-        })
-    }
-
-    fn at_time_zone(self, time: Expr, zone: Tz) -> Expr {
-        time::timezone(self.zone).call(vec![lit(zone.name()), time])
-    }
-
-    /// Keeps the wall clock, where a cast would keep that of UTC.
-    fn drop_zone(self, time: &mut Expr, given: &DataType) -> Result<()> {
-        let DataType::Timestamp(unit, _) = given else { return Ok(()) };
-        if zone_of(given)? != Tz::UTC {
-            let zone = zone_of(given)?;
-            wrap(time, |time| self.at_time_zone(time, zone));
-        } else {
-            wrap(time, |time| cast(time, DataType::Timestamp(*unit, None)));
         }
         Ok(())
     }
@@ -206,8 +187,13 @@ fn typed<'a>(
     operands.into_iter().filter_map(with_type).collect()
 }
 
-fn wrap(expr: &mut Expr, around: impl FnOnce(Expr) -> Expr) {
-    *expr = around(std::mem::take(expr));
+pub fn wrap(expr: &mut Expr, around: impl FnOnce(Expr) -> Expr) {
+    *expr = around(take(expr));
+}
+
+/// DataFusion leaves the fraction out of this field.
+fn is_second(field: &ScalarValue) -> bool {
+    field.try_as_str().flatten().is_some_and(|field| field.eq_ignore_ascii_case("second"))
 }
 
 fn is_fractional(number: &DataType) -> bool {

@@ -30,6 +30,7 @@ use self::selection::{Selection, is_pure};
 use self::time_column::TimeColumn;
 use crate::catalog::Table;
 use crate::environment::Environment;
+use crate::functions::FloatExtreme;
 
 /// A node of a plan that leaves can answer: one leaf for each of its grouping sets.
 pub struct Lowered {
@@ -107,8 +108,13 @@ impl Lowered {
             if merge && leaf.time_keys.is_some() {
                 let (fields, measures) = (leaf.schema.fields(), &leaf.aggregation.measures);
                 let (keys, values) = fields.split_at(fields.len() - measures.len());
+                let columns = plan.schema().clone();
                 let merged = values.iter().zip(measures).filter_map(|(field, measure)| {
-                    Some(merger(measure.statistic)?(ident(field.name())).alias(field.name()))
+                    let mut merged = merger(measure.statistic)?(ident(field.name()));
+                    if let Expr::AggregateFunction(call) = &mut merged {
+                        FloatExtreme::take_over(call, &columns);
+                    }
+                    Some(merged.alias(field.name()))
                 });
                 plan = plan.aggregate(keys.iter().map(|key| ident(key.name())), merged)?;
             }

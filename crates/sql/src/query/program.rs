@@ -8,7 +8,6 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{
     Expr, LogicalPlan, LogicalPlanBuilder, TableScan, WindowFunctionDefinition,
 };
-use datafusion::optimizer::OptimizerContext;
 
 use super::chain::Chain;
 use super::inputs::{Feed, Input};
@@ -62,9 +61,7 @@ impl Program {
         })?;
 
         let state = &environment.serial;
-        let context = OptimizerContext::new_with_config_options(state.config_options().clone());
-        let context = context.without_query_execution_start_time();
-        let plan = state.optimizer().optimize(plan.data, &context, |_, _| {})?;
+        let plan = state.optimizer().optimize(plan.data, state, |_, _| {})?;
 
         let mut scans = Vec::new();
         let plan = plan.transform_up_with_subqueries(|node| {

@@ -8,7 +8,8 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, Query, Select, SelectItem, VisitMut, VisitorMut,
+    Distinct, Expr, Ident, OrderBy, OrderByKind, Query, Select, SelectItem, SetExpr, Value,
+    VisitMut, VisitorMut,
 };
 
 pub const SUFFIX: char = '\u{1f}';
@@ -25,6 +26,30 @@ struct Names;
 
 impl VisitorMut for Names {
     type Break = Infallible;
+
+    /// After DISTINCT, DataFusion finds an expression with an alias only by its position.
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+        if let SetExpr::Select(select) = &*query.body
+            && select.distinct == Some(Distinct::Distinct)
+            && let Some(OrderBy { kind: OrderByKind::Expressions(keys), interpolate: _ }) =
+                &mut query.order_by
+        {
+            let selected = select.projection.iter().map_while(|item| match item {
+                SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, alias: _ } => {
+                    Some(expr)
+                }
+                _ => None,
+            });
+            // A bare name or number means an output column already.
+            let computed = |key: &Expr| !matches!(key, Expr::Identifier(_) | Expr::Value(_));
+            for key in keys.iter_mut().filter(|key| computed(&key.expr)) {
+                if let Some(position) = selected.clone().position(|expr| *expr == key.expr) {
+                    key.expr = Expr::value(Value::Number((position + 1).to_string(), false));
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
         // A derived name must not take the place of one that the query wrote.
