@@ -76,6 +76,11 @@ pub fn substitute(statement: &mut Statement, settings: &Settings) -> Result<(), 
                 *expr = unknown_text();
                 None
             }
+            // The library keeps this array as text, and no table has a constraint that it lists.
+            (_, Expr::CompoundFieldAccess { .. }) if expr.to_string().ends_with("conkey[1]") => {
+                *expr = Expr::value(Value::Null);
+                None
+            }
             // Grafana splits the search path with a lateral series, which DataFusion cannot plan.
             (_, Expr::InSubquery { expr: schema, subquery, negated })
                 if subquery
