@@ -1,5 +1,6 @@
 //! Runs statements against an engine's tables.
 
+mod nearest;
 pub(crate) mod uncommitted;
 
 use std::path::PathBuf;
@@ -107,7 +108,8 @@ impl Database {
         accuracy: Option<Accuracy>,
     ) -> Result<Outcome, Error> {
         let bindings = Bindings { session: *session, values: parameters.to_vec() };
-        match blocking(|| self.start(sql, bindings, accuracy))? {
+        let explained = |error| self.name_nearest_times(error, sql, session, accuracy);
+        match blocking(|| self.start(sql, bindings, accuracy).map_err(explained))? {
             Started::Finished(outcome) => Ok(outcome),
             Started::Query(reading) => {
                 reading.finish(&self.runtime, &self.limits).await.map(Outcome::Rows)

@@ -136,6 +136,7 @@ fn declared_queries_are_answered_by_name_with_and_without_raw_data() {
         assert_eq!(off_its_grid.status, 422, "{}", off_its_grid.text);
         assert!(off_its_grid.text.contains("is not retained"), "{}", off_its_grid.text);
         for nearest in [600, 900] {
+            assert!(off_its_grid.text.contains(&at(nearest).to_string()), "{}", off_its_grid.text);
             let reply = ask(&server, &format!("{COUNTS} {WINDOW}"), nearest);
             assert_eq!(rows(&reply), json!([[3_601 + 300 - nearest, 7]]));
         }

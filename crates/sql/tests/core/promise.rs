@@ -7,7 +7,7 @@ use panewise_engine::{ReadError, Route};
 use panewise_model::{Accuracy, Bound, Duration, Keys, Window};
 use panewise_sql::Error;
 
-use crate::rig::{Rig, rows, text, view};
+use crate::rig::{NOW, Rig, rows, text, view};
 
 const MINUTE: Duration = Duration::from_mins(1);
 
@@ -24,7 +24,7 @@ fn assert_summary(rig: &Rig, sql: &str, expected: &str) {
 
 #[test]
 fn a_trailing_window_is_answered_without_raw_data() {
-    let rig = events(Rig::without_raw_data());
+    let mut rig = events(Rig::without_raw_data());
     let sql = "SELECT count(*), count(DISTINCT a) FROM t WHERE ts >= now() - INTERVAL '5 minutes'";
     let window = Window { start: Bound::Relative(MINUTE * -5), end: Bound::Absent };
     assert_eq!(rig.readers(sql, None)[0].window, window);
@@ -40,6 +40,9 @@ fn a_trailing_window_is_answered_without_raw_data() {
         let error = rig.try_run(refused).unwrap_err();
         assert!(matches!(error, Error::Read(ReadError::Unanswerable { .. })), "{refused}: {error}");
     }
+    rig.session.now = NOW - MINUTE;
+    let refusal = rig.try_run(sql).unwrap_err().to_string();
+    assert!(refusal.ends_with("2024-03-10T23:55:00Z, 2024-03-11T00:00:00Z"), "{refusal}");
 }
 
 #[test]
