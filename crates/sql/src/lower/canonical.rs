@@ -9,7 +9,6 @@ use datafusion::common::{DFSchema, DFSchemaRef, ScalarValue};
 use datafusion::logical_expr::{Expr, Volatility, cast, ident, lit, try_cast};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
-use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use panewise_engine::{Expression, Expressions};
 use panewise_model::{Key, Timestamp};
@@ -17,6 +16,7 @@ use panewise_model::{Key, Timestamp};
 use crate::bindings::Bindings;
 use crate::catalog::Catalog;
 use crate::resolver::Resolver;
+use crate::syntax::Grammar;
 use crate::{Dialect, Error, Session};
 
 /// Evaluates, for the engine, the keys, inputs and predicates of views.
@@ -48,7 +48,7 @@ fn read(text: &str, columns: &DFSchemaRef, resolver: &Resolver<'_>) -> Result<Ex
     if columns.has_column_with_unqualified_name(text) {
         return Ok(ident(text));
     }
-    let parsed = Parser::new(&PostgreSqlDialect {}).try_with_sql(text)?.parse_expr()?;
+    let parsed = Parser::new(&Grammar).try_with_sql(text)?.parse_expr()?;
     let options = ParserOptions::new().with_map_string_types_to_utf8view(false);
     let planner = SqlToRel::new_with_options(resolver, options);
     let expr = planner.sql_to_expr(parsed, columns, &mut PlannerContext::new())?;

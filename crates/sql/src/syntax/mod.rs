@@ -1,6 +1,7 @@
 //! From text to a statement that DataFusion plans as it was meant.
 
 mod clauses;
+mod grammar;
 mod names;
 mod spelling;
 
@@ -13,6 +14,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 pub use clauses::check;
+pub use grammar::Grammar;
 pub use names::{SUFFIX, folded, name_columns, shown_name};
 
 use crate::Error;
@@ -91,7 +93,7 @@ fn one_statement(sql: &str) -> Result<Statement, Error> {
     let tokens = Tokenizer::new(&PostgreSqlDialect {}, sql).tokenize_with_location();
     let tokens = tokens.map_err(ParserError::from)?;
     check_chains(&tokens)?;
-    let parser = Parser::new(&PostgreSqlDialect {}).with_recursion_limit(DEEPEST_NESTING);
+    let parser = Parser::new(&Grammar).with_recursion_limit(DEEPEST_NESTING);
     let statements = parser.with_tokens_with_locations(tokens).parse_statements()?;
     let [statement] = <[Statement; 1]>::try_from(statements)
         .map_err(|all| Error::Syntax(format!("expected one statement, found {}", all.len())))?;
