@@ -14,6 +14,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 import urllib.error
 import urllib.parse
 import urllib.request
@@ -92,7 +93,7 @@ def compare(url: str, oracle: Session, sql: str, routes: tuple[str, ...] = ()) -
     exact = sql.replace("quantile(", "quantileExactInclusive(")
     expected = oracle.query(exact, format).bytes().decode().replace("quantileExactInclusive(", "quantile(", sql != exact)
     ours, theirs = ([line.split("\t") for line in text.split("\n")] for text in (body.decode(), expected))
-    theirs[1] = [re.sub(r"LowCardinality\((String)\)", r"\1", name) for name in theirs[1]]
+    theirs[1] = [re.sub(r"LowCardinality\((.*)\)", r"\1", name) for name in theirs[1]]
     if ours[:2] != theirs[:2]:
         pairs = zip(zip(*ours[:2]), zip(*theirs[:2]))
         return "; ".join(filter(None, (unless_equal(a, b) for a, b in pairs))) or "other columns"
@@ -120,14 +121,15 @@ def check_formats(url: str, oracle: Session) -> None:
     readers: dict[str, Callable[[bytes], Any]] = {
         "JSON": lambda body: {**json.loads(body), "statistics": 0, "rows_before_limit_at_least": 0},
         "Parquet": lambda body: pyarrow.parquet.read_table(io.BytesIO(body)).to_pylist(),
+        "Arrow": lambda body: pyarrow.ipc.open_file(body).read_all().to_pylist(),
         "ArrowStream": lambda body: pyarrow.ipc.open_stream(body).read_all().to_pylist(),
     }
     readers["JSONCompact"] = readers["JSON"]
     both_ways = ["TabSeparated", "TSVWithNames", "CSV", "CSVWithNamesAndTypes", "JSONEachRow"]
-    both_ways += ["Values", "Native", "Parquet", "ArrowStream"]
+    both_ways += ["Values", "Native", "Parquet", "Arrow", "ArrowStream"]
     for format in [*both_ways, "JSON", "JSONCompact"]:
         read = readers.get(format, bytes)
-        for sql in [flat] if format in ("Parquet", "ArrowStream") else [flat, nested]:
+        for sql in [flat] if format in ("Parquet", "Arrow", "ArrowStream") else [flat, nested]:
             found = lambda: read(post(url, f"{sql} FORMAT {format}")[0])
             check(f"{sql} as {format}", lambda: unless_equal(found(), read(oracle.query(sql, format).bytes())))
 
@@ -168,11 +170,47 @@ def check_client(url: str, compress: bool | str) -> str:
     return unless_equal(found, [True, 502, {row}, ("shop",), [{"total": Decimal("627.50")}]])
 
 
+def status(url: str, path: str, headers: dict[str, str]) -> tuple[int, str]:
+    try:
+        with urllib.request.urlopen(urllib.request.Request(url + path, None, headers)) as reply:
+            return reply.status, reply.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()[:10]
+
+
+def check_route(url: str) -> None:
+    pinned = {"X-ClickHouse-Key": TOKEN, "X-Panewise-Time": "2024-01-02T03:04:05Z"}
+    for path, headers, expected in [
+        ("/clickhouse/ping", {}, (200, "Ok.\n")),
+        ("/clickhouse/?query=SELECT+1", {}, (401, "Code: 516.")),
+        ("/clickhouse/?query=SELECT+1", {"X-ClickHouse-Key": "wrong"}, (401, "Code: 516.")),
+        ("/clickhouse?query=SELECT+now()", pinned, (200, "2024-01-02 03:04:05\n")),
+    ]:
+        check(path, lambda: unless_equal(status(url, path, headers), expected))
+
+
+def check_without_raw_data(binary: str) -> None:
+    table = {"name": "events", "time_column": "ts", "columns": {"ts": "timestamp", "region": "string"}}
+    workload = {"deployment": {"raw_data_retained": False}, "tables": [table]}
+    with tempfile.TemporaryDirectory() as folder, panewise(binary, folder, workload) as url:
+        post(url, "INSERT INTO events VALUES (now(), 'eu')")
+        found = status(url, "/clickhouse/?query=SELECT+*+FROM+events", {"X-ClickHouse-Key": TOKEN})
+        check("rows that are not retained", lambda: unless_equal(found[0], 422))
+
+
 def check_panels(url: str, oracle: Session, random: Random, routes: tuple[str, ...]) -> None:
     for panel in queries.PANELS:
         for _ in range(4):
             sql = panel.format(range=queries.time_filter(random))
             check(f"{routes[0]}: {sql}", lambda: compare(url, oracle, sql, routes))
+
+
+def wait_for_views(url: str, panels: list[str]) -> None:
+    """New views are filled from the stored rows in the background."""
+    deadline = time.monotonic() + 20
+    for sql in panels:
+        while post(url, sql)[1]["X-Panewise-Route"] == "raw" and time.monotonic() < deadline:
+            time.sleep(0.1)
 
 
 def main() -> int:
@@ -199,10 +237,13 @@ def main() -> int:
             check_dialect(url, oracle, random, arguments.queries)
             check_panels(url, oracle, random, ("raw",))
             check_formats(url, oracle)
+            check_route(url)
             for compress in [True, False, "gzip", "zstd"]:
                 check(f"clickhouse-connect, compress={compress}", lambda: check_client(url, compress))
         with panewise(arguments.panewise, folder, {"queries": declared}) as url:
+            wait_for_views(url, [sql.format(range="1") for sql in queries.PANELS])
             check_panels(url, oracle, random, ("summary", "mixed"))
+    check_without_raw_data(arguments.panewise)
     print(f"{sum(results)} passed, {results.count(False)} failed")
     return 0 if all(results) else 1
 

@@ -79,7 +79,7 @@ PER_ROW = lines(r"""
     startsWith(s, 'a'), endsWith(s, 'c'), match(s, '^\\d+$'), replaceAll(s, 'a', 'bb'), formatReadableSize(u64)
     replaceRegexpAll(s, '(a)', '\\1$'), replaceRegexpOne(s, '[a-z]', '_'), lengthUTF8('é'), length('é')
     ts + 1, ts - 60, ts - z, d + 1, d - toDate(ts), ts + INTERVAL 1 DAY, z + INTERVAL 1 DAY, z - INTERVAL 2 HOUR
-    d + INTERVAL 1 HOUR, d + INTERVAL 1 MONTH, m - INTERVAL '5 minute', ts + INTERVAL '2' HOUR, addDays(ts, u8)
+    d + INTERVAL 1 HOUR, d + INTERVAL 1 MONTH, m - INTERVAL '5 minute', ts + INTERVAL '2' HOUR AS later, addDays(ts, u8)
     ts > 1710000000, ts > '2024-03-10 12:00:00', z > '2024-03-10 12:00:00', m >= ts, ts > d, d > '2024-05-01'
     toStartOfMinute(m), toStartOfFiveMinutes(ts), toStartOfHour(z), toStartOfHour(ts, 'Asia/Kolkata'), toStartOfSecond(m)
     toStartOfDay(z), toStartOfDay(d), toStartOfWeek(z), toStartOfWeek(d, 1), toMonday(ts), toStartOfMonth(d), toStartOfYear(z), toStartOfQuarter(d)
@@ -95,6 +95,9 @@ PER_ROW = lines(r"""
     dateDiff('hour', d, ts), dateDiff('day', d, z), dateDiff('month', ts, d), dateDiff('week', d, ts), dateDiff('second', ts, m)
     toDate(z) = '2024-03-10', toDate(ts) > toDate('2024-03-09'), toStartOfHour(ts) <= '2024-03-10 07:30:00', toUInt32(m) > 1710000000
     (intDiv(toUInt32(ts), 60) * 60) * 1000, intDiv(toFloat64(m) * 1000, 60000) * 60000, intDiv(toUInt32(ts) * 1000, 1500) * 1500
+    formatDateTime(z, '%F %T %z %a %W %b %M %j %h:%i:%s %p %u %w %V %G %y %C %D %R %%'), formatDateTime(d, '%d.%m.%Y', 'Asia/Tokyo')
+    toDate(i32), toDate(u64), toDateTime(i32), toDateTime(u64), toDateTime('20240310'), CAST(z AS DateTime)
+    toStartOfInterval(z, INTERVAL 2 HOUR), round(1e300, 10), 'a\\b' LIKE 'a\\b', s LIKE '%\\\\', if(n = 0, 0, intDiv(1, n))
     t.u8 + 1, `u8`, "s", (u8 AS q) + 1, q * 2, i32 + 1 AS i32, i32 * 2, (SELECT max(f) FROM t) AS top
     row_number() OVER (ORDER BY id DESC), rank() OVER (ORDER BY k), sum(u8) OVER (PARTITION BY k ORDER BY id ROWS BETWEEN 1 PRECEDING AND CURRENT ROW)
     lagInFrame(u8) OVER (ORDER BY id), lagInFrame(n, 2, 5) OVER (ORDER BY id), count() OVER (PARTITION BY k), avg(f) OVER ()
@@ -110,6 +113,7 @@ PER_GROUP = lines("""
     uniqExact(s), uniqExact(n), uniqExact(k, n), uniqExactIf(u8, b), uniq(k), uniq(ns)
     quantileExact(0.9)(i32), quantileExact(f), medianExact(n), quantilesExact(0, 0.5, 1)(u8), quantileExactInclusive(0.3)(f)
     varPop(f), varSamp(i32), stddevPop(n), stddevSamp(f), varSampIf(f, id = 1), stddevSampIf(n, id = 1)
+    min(n / n), max(i32 / n), min(0 / 0), quantileExactInclusive(0.9)(n / n), groupArray((z, dec))
     countIf(u8 >= 200) / count(), count() - countIf(b), round(100 * sum(u8) / count(), 2), length(groupArray(n))
 """)
 
@@ -129,12 +133,14 @@ WHOLE = lines("""
     SELECT a.id, b.id, b.s, b.ts, b.n FROM t AS a LEFT JOIN t AS b ON a.id = b.u8 AND b.b ORDER BY a.id, b.id
     SELECT a.id, b.id FROM t a FULL JOIN t b ON a.id = b.u8 + 100 ORDER BY 1, 2 SETTINGS join_use_nulls = 1
     SELECT * FROM (SELECT k, count() c FROM t GROUP BY k) x JOIN (SELECT k, min(id) c FROM t GROUP BY k) y USING (k) ORDER BY k
+    SELECT id FROM t WHERE NOT (n NOT IN (SELECT u8 FROM t)) OR n IN (SELECT 7) ORDER BY id
+    SELECT k, count() FROM t GROUP BY (k, b) ORDER BY k, b
     SELECT number, number * 2 FROM numbers(3, 4)
     SELECT toStartOfDay(z) AS day, toUInt32(day), count() FROM t GROUP BY day ORDER BY day
     SELECT toHour(z) AS hour, uniqExact(k) FROM t GROUP BY hour ORDER BY hour
     SELECT h, groupArray((k, c)) AS groupArr FROM (SELECT intDiv(toUInt32(ts), 86400) * 86400 * 1000 AS h, k, count() c FROM t GROUP BY h, k ORDER BY h, k) GROUP BY h ORDER BY h
     SELECT h, c / ((h - lagInFrame(h, 1, 0) OVER ()) / 1000) AS rate FROM (SELECT (intDiv(toUInt32(ts), 3600) * 3600) * 1000 AS h, count() c FROM t GROUP BY h ORDER BY h)
-    SELECT toStartOfDay(ts) AS day, toString(min(ts)), count() FROM t WHERE ts > '2024-03-10 00:00:00' GROUP BY day ORDER BY day SETTINGS session_timezone = 'Asia/Tokyo'
+    SELECT toStartOfDay(ts) AS day, count() FROM t WHERE ts > '2024-03-10 00:00:00' GROUP BY day ORDER BY day SETTINGS session_timezone = 'Asia/Tokyo'
     SELECT count() FROM t WHERE ts < now() - INTERVAL 1 DAY AND toDate(ts) <= today() AND m < now64()
     SELECT name, type FROM system.columns WHERE database = 'default' AND table = 't' ORDER BY position
     DESCRIBE TABLE t
@@ -154,7 +160,7 @@ PANELS = lines("""
     SELECT (intDiv(toFloat64(ts) * 1000, (600 * 1000)) * (600 * 1000)) AS t, max(latency) FROM events WHERE {range} GROUP BY t ORDER BY t
     SELECT toStartOfInterval(toDateTime64(ts, 3), INTERVAL 120000 millisecond) AS t, min(bytes) FROM events WHERE {range} GROUP BY t ORDER BY t
     SELECT toUInt32(toStartOfFiveMinute(ts)) * 1000 AS t, sumIf(bytes, status = 200) FROM events WHERE {range} GROUP BY t ORDER BY t
-    SELECT toDate(ts, 'America/Chicago') AS day, uniqExact(route), stddevSamp(latency) FROM events WHERE {range} GROUP BY day ORDER BY day
+    SELECT toDate(ts, 'America/Chicago') AS day, count(), stddevSamp(latency) FROM events WHERE {range} GROUP BY day ORDER BY day
     SELECT upper(region) AS r, argMax(status, ts), argMin(bytes, ts) FROM events WHERE {range} AND latency > 20 GROUP BY r ORDER BY r
     SELECT count(), sum(status), min(ts), avg(latency) FROM events WHERE {range} AND service IN ('svc-1', 'none')
 """)

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use chrono_tz::Tz;
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, Date32Array, Decimal128Array, Float64Array, Int64Array,
+    Array, ArrayRef, AsArray, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array,
     PrimitiveArray, StringArray, StringBuilder, make_array, new_null_array,
 };
-use datafusion::arrow::compute::kernels::cast_utils::parse_decimal;
-use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
+use datafusion::arrow::compute::kernels::cast_utils::{Parser, parse_decimal};
+use datafusion::arrow::compute::{CastOptions, cast, cast_with_options, nullif};
 use datafusion::arrow::datatypes::{
-    DataType, Decimal128Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
+    DataType, Date32Type, Decimal128Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
 use datafusion::arrow::error::ArrowError;
 
@@ -41,11 +41,22 @@ pub fn conform(array: &ArrayRef, kind: &Kind) -> Converted {
     }
 }
 
-/// Integers wrap around, and fractions are cut off. `zone` stands in where a type names none.
+/// Integers wrap around, fractions are cut off, and dates stop at the ends of their range.
+/// `zone` stands in where a type names none.
 pub fn convert(array: &ArrayRef, from: &Kind, to: &Kind, zone: Tz) -> Converted {
     let converted = convert_or_null(array, from, to, zone)?;
-    let Some(row) = first_lost(array, &converted) else { return Ok(converted) };
-    Err(ArrowError::CastError(refusal(array, row, from, to)))
+    if let Some(row) = first_lost(array, &converted) {
+        return Err(ArrowError::CastError(refusal(array, row, from, to)));
+    }
+    let Some(last) = to.last() else { return Ok(converted) };
+    cast(&wide(&converted)?.unary::<_, Int64Type>(|value| value.clamp(0, last)), &to.arrow())
+}
+
+/// Gives NULL for a date or time that `kind` cannot hold.
+pub fn within_range(array: ArrayRef, kind: &Kind) -> Converted {
+    let Some(last) = kind.last() else { return Ok(array) };
+    let outside = BooleanArray::from_unary(&wide(&array)?, |value| !(0..=last).contains(&value));
+    if outside.true_count() == 0 { Ok(array) } else { nullif(&array, &outside) }
 }
 
 /// The first row that had a value before a conversion and has none after it.
@@ -90,12 +101,16 @@ pub fn convert_or_null(array: &ArrayRef, from: &Kind, to: &Kind, zone: Tz) -> Co
         }
         (_, Kind::Date { wide: is_wide }) => {
             // Past the last date, a number is a count of seconds.
-            let last = if *is_wide { 120_529 } else { 65_535 };
+            let last = to.last().unwrap_or(120_529);
             let days: Date32Array = wide(&scaled(&array, from, 0)?)?.unary_opt(|number| {
                 if number <= last {
                     number.try_into().ok()
                 } else {
-                    day_of(SECOND.checked_mul(number)?, zone)
+                    day_of(
+                        SECOND
+                            * number.min(if *is_wide { 10_413_791_999 } else { u32::MAX.into() }),
+                        zone,
+                    )
                 }
             });
             Ok(Arc::new(days))
@@ -176,6 +191,7 @@ fn parse(texts: &StringArray, to: &Kind, zone: Tz) -> Converted {
         Kind::Date { .. } => {
             let day = |text: &str| match text.parse::<u16>() {
                 Ok(day) => Some(day.into()),
+                Err(_) if text.len() == 8 => Date32Type::parse(text),
                 Err(_) => day_of(parse_time(text, None, Tz::UTC)?, Tz::UTC),
             };
             Ok(Arc::new(Date32Array::from_iter(texts.iter().map(|text| day(text?)))))

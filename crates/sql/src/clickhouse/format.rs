@@ -20,6 +20,7 @@ pub enum Format {
     Values,
     Native,
     Parquet,
+    Arrow,
     ArrowStream,
 }
 
@@ -40,6 +41,7 @@ impl Format {
             ("values", Header::Absent) => Self::Values,
             ("native", Header::Absent) => Self::Native,
             ("parquet", Header::Absent) => Self::Parquet,
+            ("arrow", Header::Absent) => Self::Arrow,
             ("arrowstream", Header::Absent) => Self::ArrowStream,
             _ => return Err(Error::unsupported(format!("the format {name}"))),
         })
@@ -53,7 +55,9 @@ impl Format {
             Self::Json | Self::JsonCompact => "application/json; charset=UTF-8",
             Self::JsonEachRow => "application/x-ndjson; charset=UTF-8",
             Self::Values => "text/plain; charset=UTF-8",
-            Self::Native | Self::Parquet | Self::ArrowStream => "application/octet-stream",
+            Self::Native | Self::Parquet | Self::Arrow | Self::ArrowStream => {
+                "application/octet-stream"
+            }
         }
     }
 }

@@ -4,8 +4,12 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use chrono::DateTime;
+use chrono::format::StrftimeItems;
 use chrono_tz::Tz;
-use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, Float64Array, StringArray};
+use datafusion::arrow::array::{
+    ArrayRef, AsArray, BooleanArray, Float64Array, StringArray, StringBuilder,
+};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::compute::kernels::numeric::div;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float64Type, Int64Type};
@@ -43,6 +47,7 @@ pub fn functions() -> Vec<ScalarUDF> {
         kernel("clickhouse_compare", 2, 1, Some(Kind::Bool), compare),
         kernel("clickhouse_float", 1, 2, Some(Kind::FLOAT64), float),
         kernel("clickhouse_text", 1, 1, Some(Kind::String), text),
+        kernel("clickhouse_format_time", 1, 2, Some(Kind::String), format_time),
         kernel("clickhouse_readable_size", 1, 0, Some(Kind::String), readable_size),
     ]
 }
@@ -167,6 +172,7 @@ fn float(values: &[ArrayRef], words: &[&str]) -> Result<ArrayRef> {
     let digits: i32 = words[1].parse().map_err(|_| plan_datafusion_err!("digits are a number"))?;
     let factor = 10_f64.powf(digits.unsigned_abs().into());
     let results: Float64Array = floats(&values[0])?.unary(|value| match digits {
+        0.. if (value * factor).is_infinite() => function(value),
         0.. => function(value * factor) / factor,
         _ => function(value / factor) * factor,
     });
@@ -189,6 +195,28 @@ fn text(values: &[ArrayRef], words: &[&str]) -> Result<ArrayRef> {
         other => return Err(plan_datafusion_err!("{other} is no function")),
     };
     Ok(Arc::new(StringArray::try_new(offsets, bytes.into(), nulls)?))
+}
+
+/// Takes a pattern in the terms of `strftime`, and a zone.
+fn format_time(values: &[ArrayRef], words: &[&str]) -> Result<ArrayRef> {
+    let invalid = || exec_datafusion_err!("a time cannot be formatted as {}", words[0]);
+    let (pattern, zone) =
+        (StrftimeItems::new(words[0]).parse().map_err(|_| invalid())?, zone(words[1])?);
+    let mut texts = StringBuilder::new();
+    for micros in &wide(&conform(&values[0], &MICROS)?)? {
+        match micros
+            .map(|micros| DateTime::from_timestamp_micros(micros).ok_or_else(invalid))
+            .transpose()?
+        {
+            Some(time) => {
+                let shown = time.with_timezone(&zone).format_with_items(pattern.iter());
+                shown.write_to(&mut texts).map_err(|_| invalid())?;
+                texts.append_value("");
+            }
+            None => texts.append_null(),
+        }
+    }
+    Ok(Arc::new(texts.finish()))
 }
 
 fn readable_size(values: &[ArrayRef], _: &[&str]) -> Result<ArrayRef> {

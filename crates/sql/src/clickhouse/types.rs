@@ -12,6 +12,7 @@ use crate::Error;
 
 /// Field metadata: the type as declared, which says more than Arrow's.
 const DECLARED: &str = "clickhouse.type";
+const MAX_LEVELS: u8 = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Type {
@@ -91,6 +92,15 @@ impl Kind {
 
     pub fn is_temporal(&self) -> bool {
         matches!(self, Self::Date { .. } | Self::Time { .. })
+    }
+
+    /// The last day or second, for the types that start in 1970 and end within reach.
+    pub fn last(&self) -> Option<i64> {
+        match self {
+            Self::Date { wide: false } => Some(u16::MAX.into()),
+            Self::Time { digits: None, .. } => Some(u32::MAX.into()),
+            _ => None,
+        }
     }
 
     pub fn zone(&self) -> Option<Tz> {
@@ -218,11 +228,14 @@ impl Type {
     }
 
     pub fn read(cursor: &mut Cursor<'_>) -> Result<Self, Error> {
-        Self::read_within(cursor, 8)
+        Self::read_within(cursor, MAX_LEVELS)
     }
 
     fn read_within(cursor: &mut Cursor<'_>, levels: u8) -> Result<Self, Error> {
-        let name = cursor.word().filter(|_| levels > 0).ok_or_else(|| cursor.expected("a type"))?;
+        if levels == 0 {
+            return Err(Error::Limit(format!("a type nests deeper than {MAX_LEVELS} levels")));
+        }
+        let name = cursor.word().ok_or_else(|| cursor.expected("a type"))?;
         if matches!(name, "Nullable" | "LowCardinality" | "Array" | "Tuple") {
             cursor.expect("(")?;
             let mut inner = cursor.list_until(")", |inner| Self::read_within(inner, levels - 1))?;

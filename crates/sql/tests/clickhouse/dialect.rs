@@ -108,9 +108,15 @@ fn a_query_past_a_limit_is_refused() {
     let server = Server::new();
     server.refuses(&format!("SELECT {}1", "(".repeat(10_000)), "deeper");
     server.refuses(&format!("SELECT 1{}", " + 1".repeat(10_000)), "deeper");
-    server.refuses(&format!("SELECT {}1", "1, ".repeat(100_000)), "longer");
+    server.refuses(&format!("SELECT [{}]", "1, ".repeat(100_000)), "longer");
+    server.refuses(&format!("SELECT {}1", "1, ".repeat(2000)), "over 2000 items");
     let doubling: String = (1..60).map(|at| format!(", a{0} + a{0} AS a{at}", at - 1)).collect();
     server.refuses(&format!("SELECT x AS a0{doubling} FROM t"), "too large");
+}
+
+#[test]
+fn nested_calls_are_parsed_once_each() {
+    check(&[(&format!("SELECT max({}f{}) FROM t", "abs(".repeat(40), ")".repeat(40)), "1e21")]);
 }
 
 #[test]

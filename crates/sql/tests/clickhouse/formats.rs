@@ -3,7 +3,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::server::{Server, body};
 
-const BOTH_WAYS: [&str; 9] = [
+const BOTH_WAYS: [&str; 10] = [
     "TSV",
     "TSVWithNamesAndTypes",
     "CSV",
@@ -12,6 +12,7 @@ const BOTH_WAYS: [&str; 9] = [
     "Values",
     "Native",
     "Parquet",
+    "Arrow",
     "ArrowStream",
 ];
 

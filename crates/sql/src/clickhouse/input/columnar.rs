@@ -36,6 +36,19 @@ pub fn parquet(data: Bytes, target: &mut Target) -> Result<(), Error> {
     Ok(())
 }
 
+/// A file is a stream between a padded mark and a footer.
+pub fn arrow_file(data: &Bytes, target: &mut Target) -> Result<(), Error> {
+    const MARK: &[u8] = b"ARROW1";
+    let stream = || {
+        let inside = data.strip_prefix(MARK)?.strip_suffix(MARK)?;
+        let (inside, footer) = inside.split_last_chunk()?;
+        let end = inside.len().checked_sub(u32::from_le_bytes(*footer) as usize)?;
+        inside.get(inside.iter().position(|byte| *byte != 0)?..end)
+    };
+    let stream = stream().ok_or_else(|| damaged("Arrow", "its mark or footer is missing"))?;
+    arrow_stream(data.slice_ref(stream), target)
+}
+
 /// The arrays borrow the request's bytes, where those are aligned and not compressed.
 pub fn arrow_stream(data: Bytes, target: &mut Target) -> Result<(), Error> {
     let size =

@@ -36,6 +36,7 @@ pub async fn read(
         Format::JsonEachRow => json::read(&data, target),
         Format::Native => native::read(&data, target),
         Format::Parquet => columnar::parquet(data, target),
+        Format::Arrow => columnar::arrow_file(&data, target),
         Format::ArrowStream => columnar::arrow_stream(data, target),
         Format::Json | Format::JsonCompact => {
             Err(Error::Unsupported("JSON is a format for results; insert JSONEachRow".into()))

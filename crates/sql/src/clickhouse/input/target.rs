@@ -10,7 +10,9 @@ use datafusion::arrow::datatypes::{DataType, SchemaRef};
 
 use super::{MAX_DECODED_BYTES, too_large};
 use crate::Error;
-use crate::clickhouse::convert::{conform, convert_or_null, first_lost, refusal, relabel};
+use crate::clickhouse::convert::{
+    conform, convert_or_null, first_lost, refusal, relabel, within_range,
+};
 use crate::clickhouse::settings::Settings;
 use crate::clickhouse::types::{Kind, Type};
 
@@ -103,6 +105,10 @@ impl Target {
         if arrays.is_empty() {
             return Err(Error::Invalid("the data has none of the table's columns".into()));
         }
+        // A column of NULLs takes no bytes in Arrow, however long it claims to be.
+        if rows.saturating_mul(self.types.len()) > MAX_DECODED_BYTES / 4 {
+            return Err(too_large());
+        }
         let mut given = vec![None; self.types.len()];
         for (column, array) in arrays {
             if given[column].replace(self.converted(column, &array, 0)?).is_some() {
@@ -165,6 +171,7 @@ impl Target {
             }
             _ => convert_or_null(&array, &from, to, self.zone),
         };
+        let converted = converted.and_then(|converted| within_range(converted, to));
         let converted = converted.map_err(|error| mismatch(error.to_string()))?;
         match first_lost(&array, &converted) {
             Some(row) => {

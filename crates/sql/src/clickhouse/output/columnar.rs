@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use chrono_tz::Tz;
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{RecordBatch, RecordBatchWriter};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::arrow::ipc::writer::{FileWriter, StreamWriter};
 use datafusion::error::DataFusionError;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::basic::Compression;
@@ -16,15 +16,14 @@ use super::Table;
 use crate::Error;
 use crate::clickhouse::types::Kind;
 
-pub fn arrow_stream(table: &Table<'_>, zone: Tz, out: &mut Vec<u8>) -> Result<(), Error> {
+pub fn arrow(table: &Table<'_>, as_file: bool, zone: Tz, out: &mut Vec<u8>) -> Result<(), Error> {
     let schema = schema(table, zone, |kind| {
         matches!(kind, Kind::Time { digits: None, .. }).then_some(DataType::UInt32)
     });
-    let mut writer = StreamWriter::try_new(out, &schema)?;
-    for batch in table.batches {
-        writer.write(&retyped(batch, &schema)?)?;
+    match as_file {
+        true => write(table, &schema, FileWriter::try_new(out, &schema)?),
+        false => write(table, &schema, StreamWriter::try_new(out, &schema)?),
     }
-    Ok(writer.finish()?)
 }
 
 pub fn parquet(table: &Table<'_>, zone: Tz, out: &mut Vec<u8>) -> Result<(), Error> {
@@ -35,12 +34,18 @@ pub fn parquet(table: &Table<'_>, zone: Tz, out: &mut Vec<u8>) -> Result<(), Err
     });
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     let writer = ArrowWriter::try_new(out, Arc::clone(&schema), Some(properties));
-    let mut writer = writer.map_err(DataFusionError::from)?;
+    write(table, &schema, writer.map_err(DataFusionError::from)?)
+}
+
+fn write(
+    table: &Table<'_>,
+    schema: &SchemaRef,
+    mut writer: impl RecordBatchWriter,
+) -> Result<(), Error> {
     for batch in table.batches {
-        writer.write(&retyped(batch, &schema)?).map_err(DataFusionError::from)?;
+        writer.write(&retyped(batch, schema)?)?;
     }
-    writer.close().map_err(DataFusionError::from)?;
-    Ok(())
+    Ok(writer.close()?)
 }
 
 fn schema(table: &Table<'_>, zone: Tz, special: fn(&Kind) -> Option<DataType>) -> SchemaRef {

@@ -48,7 +48,8 @@ pub fn write(rows: &Rows, format: Format, options: Options) -> Result<Vec<u8>, E
         Format::Values => text::values(&table, options, &mut out),
         Format::Native => native::write(&table, options.revision, &mut out)?,
         Format::Parquet => columnar::parquet(&table, options.zone, &mut out)?,
-        Format::ArrowStream => columnar::arrow_stream(&table, options.zone, &mut out)?,
+        Format::Arrow => columnar::arrow(&table, true, options.zone, &mut out)?,
+        Format::ArrowStream => columnar::arrow(&table, false, options.zone, &mut out)?,
     }
     Ok(out)
 }

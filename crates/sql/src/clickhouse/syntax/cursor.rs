@@ -9,6 +9,7 @@ use crate::Error;
 pub type Parameters = HashMap<String, String>;
 
 const MAX_DEPTH: usize = 100;
+const MAX_CLAUSE_ITEMS: usize = 2000;
 /// ClickHouse's own default.
 const MAX_QUERY_BYTES: usize = 256 << 10;
 
@@ -204,12 +205,16 @@ impl<'a> Cursor<'a> {
         value.map(String::as_str).ok_or_else(missing)
     }
 
+    /// The items of a clause.
     pub fn list<T>(
         &mut self,
         mut item: impl FnMut(&mut Self) -> Result<T, Error>,
     ) -> Result<Vec<T>, Error> {
         let mut items = vec![item(self)?];
         while self.take(",") {
+            if items.len() == MAX_CLAUSE_ITEMS {
+                return Err(Error::Limit(format!("a clause lists over {MAX_CLAUSE_ITEMS} items")));
+            }
             items.push(item(self)?);
         }
         Ok(items)

@@ -1,7 +1,8 @@
 //! `SELECT` and its clauses.
 
 use super::{
-    Cursor, Expr, Item, Join, Limit, Query, Select, Sort, Source, Table, TableName, Union, With,
+    Cursor, Expr, Item, Join, Limit, Query, Select, Sort, Source, TUPLE, Table, TableName, Union,
+    With,
 };
 use crate::Error;
 
@@ -102,6 +103,11 @@ impl Cursor<'_> {
         } else if self.take("GROUP BY") {
             self.refuse(&["ROLLUP", "CUBE", "GROUPING SETS"])?;
             select.group_by = self.list(Self::expression)?;
+            if let [Expr::Call(only)] = &select.group_by[..]
+                && only.name == TUPLE
+            {
+                select.group_by = only.arguments.clone();
+            }
         }
         self.refuse(&["WITH TOTALS", "WITH ROLLUP", "WITH CUBE"])?;
         if self.take("HAVING") {

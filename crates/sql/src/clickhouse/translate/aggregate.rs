@@ -4,7 +4,7 @@
 use super::condition::{balanced, condition};
 use super::function::unknown;
 use super::joined;
-use super::value::{Value, as_kind};
+use super::value::{Form, Value, as_kind};
 use crate::Error;
 use crate::clickhouse::types::Kind;
 
@@ -165,6 +165,15 @@ impl Aggregate {
                     format!("approx_distinct({key})")
                 }))
             }
+            (Statistic::Extreme(call), [value]) if is_computed_float(value) => {
+                let extreme = read(format!("{call}({})", without_nan(value)));
+                let (count, nan) =
+                    (read(format!("count({})", value.text)), as_kind(&nan, value.kind()));
+                or_default(
+                    format!("CASE WHEN {count} > 0 THEN coalesce({extreme}, {nan}) END"),
+                    value.kind(),
+                )
+            }
             (Statistic::Extreme(call), [value]) if is_flat(value) => {
                 or_default(read(format!("{call}({})", value.sql())), value.kind())
             }
@@ -231,6 +240,16 @@ impl Aggregate {
     }
 }
 
+/// ClickHouse's extremes and quantiles skip NaN, which `0 / 0` gives. A stored column is taken to
+/// have none, so that the default dialect's queries share the view.
+fn is_computed_float(value: &Value) -> bool {
+    value.kind().is_float() && !matches!(value.form, Form::Stored)
+}
+
+fn without_nan(value: &Value) -> String {
+    format!("CASE WHEN NOT isnan({0}) THEN {0} END", value.text)
+}
+
 /// Integers stay as they are, so that the default dialect's queries share the view.
 fn numeric(value: &Value) -> String {
     if value.kind().integer().is_some() { value.number() } else { value.float64() }
@@ -251,16 +270,12 @@ fn quantile(
     method: Method,
     read: &mut dyn FnMut(String) -> String,
 ) -> String {
+    let input = if is_computed_float(value) { without_nan(value) } else { numeric(value) };
     match method {
-        Method::Approximate => {
-            read(format!("approx_percentile_cont({}, {level:?})", value.float64()))
-        }
-        Method::Interpolated => read(format!("percentile_cont({}, {level:?})", value.float64())),
+        Method::Approximate => read(format!("approx_percentile_cont({input}, {level:?})")),
+        Method::Interpolated => read(format!("percentile_cont({input}, {level:?})")),
         Method::Nearest => {
-            let mut input = value.sql();
-            if value.kind().is_float() {
-                input = format!("CASE WHEN NOT isnan({input}) THEN {input} END");
-            }
+            let input = if value.kind().is_float() { without_nan(value) } else { value.sql() };
             let (values, count) =
                 (read(format!("array_agg({input})")), read(format!("count({input})")));
             let rank =

@@ -205,7 +205,7 @@ fn decimals(a: &Value, operator: char, b: &Value) -> Found {
 fn round(name: &str, value: &Value, digits: i64) -> Option<Value> {
     let name = name.trim_end_matches("ing").trim_end_matches("ate");
     let text = match *value.kind() {
-        Kind::Float { .. } if digits.abs() < 300 => as_kind(
+        Kind::Float { .. } if digits.unsigned_abs() < 300 => as_kind(
             &format!("clickhouse_float({}, '{name}', '{digits}')", value.text),
             value.kind(),
         ),

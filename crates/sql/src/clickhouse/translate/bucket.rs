@@ -118,6 +118,11 @@ pub fn function(function: &Function<'_>) -> Found {
     let zone = function.zone_of(time, rest)?;
     let truncates = function.name.starts_with("date");
     let kind = match *time.kind() {
+        Kind::Time { digits: Some(_), .. } | Kind::Date { wide: true }
+            if truncates && unit >= Unit::Week =>
+        {
+            Kind::Date { wide: true }
+        }
         Kind::Time { digits: Some(_), .. } if truncates && unit >= Unit::Second => {
             Kind::Time { digits: Some(0), zone }
         }
@@ -173,6 +178,10 @@ fn start(time: &Value, count: i64, unit: Unit, kind: Kind, zone: Tz) -> Found {
         (Unit::Second | Unit::Minute, _, Some(width)) => floor(&time, width),
 
         (Unit::Hour, _, Some(width)) if zone == Tz::UTC && DAY % width == 0 => floor(&time, width),
+        (Unit::Hour, 2.., Some(width)) if DAY % width == 0 => {
+            let bucket = format!("time_bucket({}, {}, '{zone}')", duration(width), time.text);
+            Value { bucket: Some(bucket.clone()), ..Value::new(bucket, ty.clone()) }
+        }
         (Unit::Hour, 2.., Some(width)) => {
             let shown = Value::new(wall(&time.text, zone), instant()).int64();
             let start = format!("{shown} - ({shown} % {DAY} + {DAY}) % {DAY} % {width}");

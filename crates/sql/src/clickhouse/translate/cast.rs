@@ -32,10 +32,13 @@ pub fn to_named_type(function: &Function<'_>) -> Found {
     let ("cast" | "_cast", [value, name]) = (function.name, function.arguments) else {
         return Ok(None);
     };
-    let Some(ty) = name.string().map(Type::parse).transpose()? else { return Ok(None) };
+    let Some(mut ty) = name.string().map(Type::parse).transpose()? else { return Ok(None) };
     if value.ty.nullable && !ty.nullable {
         let advice = format!("cast {} to Nullable({ty}), or use ifNull first", value.ty);
         return Err(Error::Unsupported(advice));
+    }
+    if let Kind::Time { zone: zone @ None, .. } = &mut ty.kind {
+        *zone = value.kind().zone();
     }
     let parses = ty.nullable && *value.kind() == Kind::String;
     let mut value = if parses {
@@ -58,8 +61,10 @@ pub fn function(function: &Function<'_>) -> Found {
             parsed.ty.nullable = true;
             return Ok(Some(parsed));
         }
-        let filled = format!("coalesce({}, {})", parsed.text, Value::default_of(&kind));
-        let text = format!("CASE WHEN {} IS NOT NULL THEN {filled} END", value.text);
+        let mut text = format!("coalesce({}, {})", parsed.text, Value::default_of(&kind));
+        if value.ty.nullable {
+            text = format!("CASE WHEN {} IS NOT NULL THEN {text} END", value.text);
+        }
         return Ok(Some(function.gives(text, kind)));
     }
     // The value as it reads in the zone that the call names.
@@ -103,6 +108,11 @@ pub fn cast(value: &Value, to: &Kind, zone: Tz) -> Result<Value, Error> {
     let (from, ty) = (value.kind(), to.clone().or_null(value.ty.nullable));
     if from == to {
         return Ok(value.clone());
+    }
+    let is_packed_date =
+        |text: &str| text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit());
+    if matches!(to, Kind::Time { .. }) && value.string().is_some_and(is_packed_date) {
+        return cast(&cast(value, &Kind::DATE, zone)?, to, zone);
     }
     if let Form::Constant(literal) = &value.form
         && let Some(mut folded) = fold(literal, from, to, zone)?

@@ -62,12 +62,17 @@ fn like(value: &Value, other: &Value, zone: Tz) -> Result<Value, Error> {
             let signed = value.string().is_some_and(|text| text.starts_with('-'));
             cast(value, &Kind::Integer { signed, bits: 64 }, zone)
         }
-        (Kind::String, to) if is_literal(value) => cast(value, to, zone),
+        (Kind::String, to)
+            if is_literal(value) && !matches!(to, Kind::Array(_) | Kind::Tuple(_)) =>
+        {
+            cast(value, to, zone)
+        }
         (_, Kind::String) if is_literal(other) => Ok(value.clone()),
         (Kind::Date { .. }, to @ Kind::Time { .. }) => cast(value, to, zone),
         (from, Kind::Time { .. }) if from.is_number() => {
             cast(value, &Kind::time(from.integer().map_or(Some(6), |_| None), None)?, zone)
         }
+
         (Kind::Time { .. }, to) if to.is_number() => Ok(value.clone()),
         (from, to)
             if from.is_number() && to.is_number() || from.is_temporal() && to.is_temporal() =>
@@ -100,7 +105,9 @@ fn time_bound(bucket: &Value, operator: &str, limit: &Value) -> Option<String> {
         }
         Form::Day { time, zone } if !limit.reads_columns() => {
             let start = |later: i64| match limit.integer() {
-                Some(day) => from_wall((day as i64 + later) * DAY, *zone).map(time_literal),
+                Some(day) => {
+                    from_wall(DAY.checked_mul(day as i64 + later)?, *zone).map(time_literal)
+                }
                 None => {
                     let day = as_kind(&format!("{} + {later}", limit.int64()), &Kind::DATE);
                     Some(midnight(&day, *zone))
@@ -149,9 +156,19 @@ pub fn membership(function: &Function<'_>) -> Found {
         }
         texts.push(if *item.kind() == Kind::Bool { item.number() } else { operand(&item, tested) });
     }
-    let text = match (texts.is_empty(), if negated { "NOT IN" } else { "IN" }) {
-        (true, _) => format!("CASE WHEN {} IS NOT NULL THEN {negated} END", tested.text),
-        (false, word) => format!("({} {word} ({}))", tested.number(), joined(texts, ", ")),
-    };
-    Ok(Some(Value::test(text, tested.ty.nullable)))
+    Ok(Some(match texts.is_empty() {
+        true => is_member(tested, negated.to_string()),
+        false => {
+            let word = if negated { "NOT IN" } else { "IN" };
+            is_member(tested, format!("({} {word} ({}))", tested.number(), joined(texts, ", ")))
+        }
+    }))
+}
+
+/// Spells out that NULL gives NULL, which DataFusion forgets when it merges lists or joins.
+pub fn is_member(tested: &Value, test: String) -> Value {
+    match tested.ty.nullable {
+        true => Value::test(format!("CASE WHEN {} IS NOT NULL THEN {test} END", tested.text), true),
+        false => Value::test(test, false),
+    }
 }

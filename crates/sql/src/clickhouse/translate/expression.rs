@@ -3,7 +3,7 @@
 use super::Translator;
 use super::aggregate::{Aggregate, Site};
 use super::cast::{cast, supertype};
-use super::compare::is_negated_membership;
+use super::compare::{is_member, is_negated_membership};
 use super::function::Function;
 use super::select::Surroundings;
 use super::source::Scope;
@@ -137,12 +137,9 @@ impl Translator<'_> {
             let (kind, zone) = (supertype([tested.kind(), &ty.kind])?, self.settings.zone);
             let member = cast(&Value::new("\"#0\"".into(), ty), &kind, zone)?.text;
             let set = format!("SELECT {member} FROM {sql} WHERE \"#0\" IS NOT NULL");
-            let (text, nullable) = (cast(&tested, &kind, zone)?.sql(), tested.ty.nullable);
-            let text = match negated {
-                true => format!("({text} IS NOT NULL AND {text} NOT IN ({set}))"),
-                false => format!("({text} IN ({set}))"),
-            };
-            return Ok(Value::test(text, nullable));
+            let (text, word) =
+                (cast(&tested, &kind, zone)?.sql(), if negated { "NOT IN" } else { "IN" });
+            return Ok(is_member(&tested, format!("({text} {word} ({set}))")));
         }
         self.reads_whole_seconds |= name == "now";
         let arguments = arguments.iter().map(|argument| self.operand(argument, level));

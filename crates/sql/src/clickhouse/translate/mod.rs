@@ -12,6 +12,7 @@ mod condition;
 mod expression;
 mod function;
 mod names;
+mod pattern;
 mod scalar;
 mod select;
 mod source;

@@ -1,6 +1,8 @@
 //! Resolves names. An alias is visible in its whole `SELECT`, and hides a column of the same name
 //! everywhere but in its own definition.
 
+use std::collections::HashMap;
+
 use super::Translator;
 use super::source::Scope;
 use crate::Error;
@@ -9,21 +11,21 @@ use crate::clickhouse::syntax::{Call, Expr, Item, Select, Window, With};
 const MAX_DEPTH: usize = 200;
 
 pub struct Aliases<'a> {
-    own: Vec<(&'a str, &'a Expr)>,
+    own: HashMap<&'a str, &'a Expr>,
     /// From the `WITH` of enclosing queries; a column hides these.
     inherited: &'a [(String, Expr)],
 }
 
 impl<'a> Aliases<'a> {
     pub fn of(select: &'a Select, inherited: &'a [(String, Expr)]) -> Result<Self, Error> {
-        let mut own = Vec::new();
+        let mut own = HashMap::new();
         let mut pending: Vec<_> = (select.filters.iter().chain(&select.group_by))
             .chain(&select.having)
             .chain(select.order_by.iter().map(|sort| &sort.key))
             .collect();
         for with in &select.with {
             if let With::Value(name, expr) = with {
-                own.push((name.as_str(), expr));
+                own.insert(name.as_str(), expr);
             }
         }
         pending.extend(select.items.iter().filter_map(|item| match item {
@@ -31,11 +33,10 @@ impl<'a> Aliases<'a> {
             Item::Star { .. } => None,
         }));
         while let Some(expr) = pending.pop() {
-            if let Expr::Alias(inner, name) = expr {
-                if own.iter().any(|(known, other)| known == name && **other != **inner) {
-                    return Err(Error::Invalid(format!("the alias {name} has two meanings")));
-                }
-                own.push((name, inner));
+            if let Expr::Alias(inner, name) = expr
+                && own.insert(name, inner).is_some_and(|other| *other != **inner)
+            {
+                return Err(Error::Invalid(format!("the alias {name} has two meanings")));
             }
             pending.extend(expr.children());
         }
@@ -43,7 +44,7 @@ impl<'a> Aliases<'a> {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.own.iter().any(|(known, _)| *known == name)
+        self.own.contains_key(name)
     }
 }
 
@@ -79,11 +80,11 @@ impl<'a> Resolver<'a, '_> {
             Expr::Alias(inner, name) => (name, &**inner),
             Expr::Name(table, name) => {
                 let is_open = table.is_none() && !self.defining.contains(&name.as_str());
-                let own = self.aliases.own.iter().find(|(known, _)| is_open && known == name);
+                let own = self.aliases.own.get(name.as_str()).filter(|_| is_open);
                 let inherited =
                     || self.aliases.inherited.iter().rfind(|(known, _)| is_open && known == name);
                 match (own, self.scope.find(table.as_deref(), name)) {
-                    (Some((_, definition)), _) => (name, *definition),
+                    (Some(definition), _) => (name, *definition),
                     (None, Some(column)) => return Ok(Expr::Column(column)),
                     (None, None) if let Some((_, definition)) = inherited() => (name, definition),
                     (None, None) => {

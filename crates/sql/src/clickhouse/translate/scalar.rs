@@ -3,6 +3,8 @@
 use super::cast::cast;
 use super::function::{Found, Function};
 use super::joined;
+use super::pattern::{like_pattern, regex, strftime};
+use super::time::instant;
 use super::value::{Form, Value, as_kind, text_literal};
 use crate::clickhouse::syntax::Literal;
 use crate::clickhouse::types::Kind;
@@ -108,6 +110,19 @@ pub fn function(function: &Function<'_>) -> Found {
             let text = format!("regexp_replace({}, {}, {with}{flags})", whole.text, regex(pattern));
             function.gives(text, Kind::String)
         }
+        ("formatdatetime", [time, pattern, rest @ ..]) if time.kind().is_temporal() => {
+            let zone = function.zone_of(time, rest)?.unwrap_or(function.zone);
+            let Some(pattern) = pattern.string().and_then(strftime) else { return Ok(None) };
+            let time = cast(time, &instant(), zone)?.text;
+            function
+                .gives(format!("clickhouse_format_time({time}, {pattern}, '{zone}')"), Kind::String)
+        }
+        ("like" | "notlike" | "ilike" | "notilike", [whole, pattern])
+            if let Some(pattern) = pattern.string() =>
+        {
+            let arguments = &[whole.clone(), text(&like_pattern(pattern))];
+            return Ok(from_template(&Function { arguments, ..*function }));
+        }
         ("sign", [value]) if value.kind().is_number() => {
             let kind = Kind::Integer { signed: true, bits: 8 };
             function.gives(as_kind(&format!("signum({})", value.float64()), &kind), kind)
@@ -151,24 +166,6 @@ fn from_template(function: &Function<'_>) -> Option<Value> {
 fn fill(template: &str, arguments: &[String]) -> String {
     let pieces = template.split(['{', '}']);
     pieces.map(|piece| piece.parse().map_or(piece, |at: usize| &arguments[at])).collect()
-}
-
-/// In RE2 the dot matches a line feed here, and the Perl classes hold only ASCII.
-fn regex(pattern: &str) -> String {
-    let (mut ours, mut characters) = ("(?s)".to_owned(), pattern.chars());
-    while let Some(character) = characters.next() {
-        match (character == '\\').then(|| characters.next()).flatten() {
-            Some('d') => ours.push_str("[0-9]"),
-            Some('D') => ours.push_str("[^0-9]"),
-            Some('w') => ours.push_str("[[:word:]]"),
-            Some('W') => ours.push_str("[[:^word:]]"),
-            Some('s') => ours.push_str(r"[\t\n\f\r ]"),
-            Some('S') => ours.push_str(r"[^\t\n\f\r ]"),
-            Some('b') => ours.push_str(r"(?-u:\b)"),
-            escaped => ours.extend([character].into_iter().chain(escaped)),
-        }
-    }
-    text_literal(&ours)
 }
 
 fn substring(name: &str, whole: &Value, bounds: &[Value]) -> Option<String> {

@@ -10,7 +10,7 @@ use super::condition::{balanced, condition};
 use super::expression::Level;
 use super::names::Aliases;
 use super::select::{Relation, Surroundings, order_by};
-use super::value::{Value, as_kind};
+use super::value::{Form, Value, as_kind};
 use crate::Error;
 use crate::clickhouse::run::own_name;
 use crate::clickhouse::syntax::{Join, Sort, Source, Table};
@@ -143,7 +143,8 @@ impl Translator<'_> {
             {
                 text = as_kind(&text, &ty.kind);
             }
-            let value = Value::new(text, ty);
+            let form = if ty.kind.is_float() { Form::Stored } else { Form::Plain };
+            let value = Value::new(text, ty).with_form(form);
             scope.add(field.name(), if field.is_nullable() { value.or_default() } else { value });
         }
         scope.time = table.time_column.map(|at| scope.columns[at].value.text.clone());

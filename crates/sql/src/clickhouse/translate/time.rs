@@ -123,6 +123,7 @@ pub fn function(function: &Function<'_>) -> Found {
             let named = |time| Ok::<_, Error>(function.zone_of(time, rest)?.unwrap_or(zone));
             let unit = unit.string().and_then(Unit::named);
             let (from_zone, to_zone) = (named(from)?, named(to)?);
+            let unit = unit.filter(|unit| *unit != Unit::Hour || from_zone == to_zone);
             let numbers = unit
                 .and_then(|unit| ordinal(to, unit, to_zone).zip(ordinal(from, unit, from_zone)));
             let Some((to, from)) = numbers else { return Ok(None) };

@@ -21,6 +21,8 @@ pub struct Value {
 #[derive(Clone, Debug)]
 pub enum Form {
     Plain,
+    /// A float column of a table.
+    Stored,
     /// A `UInt8` whose text is a boolean.
     Condition,
     /// A time is in microseconds, and a date in days.
