@@ -13,11 +13,13 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::optimizer::{Analyzer, AnalyzerRule};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
 
 use crate::clickhouse;
 use crate::functions::{self, AggregateForms, Types, Typing};
+use crate::query::ForgetConstantKeys;
 
 /// They build one value of any size outside the memory limit, or have no stated error bound.
 const WITHHELD: [&str; 5] = [
@@ -67,6 +69,8 @@ impl Environment {
         rules.extend(Analyzer::new().rules);
         let mut planners = Defaults::default_expr_planners();
         planners.insert(0, Arc::new(AggregateForms));
+        let mut physical_rules = PhysicalOptimizer::new().rules;
+        physical_rules.insert(0, Arc::new(ForgetConstantKeys));
 
         let mut parallel = SessionStateBuilder::new()
             .with_config(config)
@@ -77,6 +81,7 @@ impl Environment {
             .with_table_function_list(Defaults::default_table_functions())
             .with_expr_planners(planners)
             .with_analyzer_rules(rules)
+            .with_physical_optimizer_rules(physical_rules)
             .build();
         let options = parallel.config_options().clone();
         parallel.execution_props_mut().config_options = Some(options);

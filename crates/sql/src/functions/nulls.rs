@@ -12,6 +12,13 @@ pub fn nullable() -> ScalarUDF {
     Function::new("nullable", returns, |call| argument(call, 0)).into()
 }
 
+fn is_null(item: &Expr) -> bool {
+    match item {
+        Expr::Cast(conversion) => is_null(&conversion.expr),
+        _ => item.as_literal().is_some_and(|value| value.is_null()),
+    }
+}
+
 pub fn guard(expr: Expr) -> Result<Expr> {
     match &expr {
         // Without a row it is NULL, whatever its column allows.
@@ -20,6 +27,15 @@ pub fn guard(expr: Expr) -> Result<Expr> {
         {
             Ok(nullable().call(vec![expr]))
         }
+        // Merged with another list, it would lose the NULL that keeps it from ever being false.
+        Expr::InList(list) if list.list.iter().any(is_null) => Ok(nullable().call(vec![expr])),
+        // A view's key is read back from its text, and must come out the same.
+        Expr::ScalarFunction(call) if call.name() == "nullable" => match call.args.as_slice() {
+            [inner @ Expr::ScalarFunction(again)] if again.name() == "nullable" => {
+                Ok(inner.clone())
+            }
+            _ => Ok(expr),
+        },
         // Two lists are merged, and an empty one becomes true or false even for NULL.
         Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.is_logic_operator() => {
             match (&**left, &**right) {

@@ -2,6 +2,7 @@
 
 mod chain;
 mod explain;
+mod grouping_sets;
 mod inputs;
 mod prepared;
 mod program;
@@ -16,6 +17,7 @@ use panewise_model::Accuracy;
 use parking_lot::Mutex;
 
 pub use explain::{explain, schema as explain_schema};
+pub use grouping_sets::ForgetConstantKeys;
 pub use prepared::{Prepared, analyze, parameter_types};
 pub use read::{Reading, read};
 
