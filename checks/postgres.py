@@ -81,7 +81,9 @@ def postgresql(tools: Path) -> Iterator[str]:
         with subprocess.Popen(command, stderr=subprocess.DEVNULL, **quiet) as process:
             try:
                 dsn = f"postgresql://ann@127.0.0.1:{port}/postgres"
-                while process.poll() is None and subprocess.call([tools / "pg_isready", "-qd", dsn]):
+                while process.poll() is None and subprocess.call(
+                    [tools / "pg_isready", "-qd", dsn]
+                ):
                     time.sleep(0.2)
                 yield dsn
             finally:
@@ -223,7 +225,10 @@ def check_grafana(dsn: str) -> None:
         for sql, expected in [
             ("SELECT current_setting('server_version_num')::int/100 as version", [(1600,)]),
             ("SELECT extversion FROM pg_extension WHERE extname = 'timescaledb'", []),
-            ("SELECT current_database(), current_schema(), current_user", [("panewise", "public", "ann")]),
+            (
+                "SELECT current_database(), current_schema(), current_user",
+                [("panewise", "public", "ann")],
+            ),
             (tables, [("kinds",), ("ledger",)]),
             (columns.format("ledger"), [("n", "integer")]),
             (columns.format("public.ledger"), [("n", "integer")]),
@@ -231,8 +236,14 @@ def check_grafana(dsn: str) -> None:
                 f'SELECT floor(extract(epoch from ts)/300)*300 AS "time", count(*) {within} GROUP BY 1 ORDER BY 1',
                 [(noon.timestamp(), 3)],
             ),
-            (f"SELECT time_bucket('300.000s',ts) AS \"time\", count(*) {within} GROUP BY 1", [(noon, 3)]),
-            (f'SELECT extract(epoch from ts) as "time" {within} LIMIT 1', [(noon.timestamp() + 0.25,)]),
+            (
+                f"SELECT time_bucket('300.000s',ts) AS \"time\", count(*) {within} GROUP BY 1",
+                [(noon, 3)],
+            ),
+            (
+                f'SELECT extract(epoch from ts) as "time" {within} LIMIT 1',
+                [(noon.timestamp() + 0.25,)],
+            ),
         ]:
             check(sql, lambda: db.execute(sql).fetchall(), expected)
         check("a ping", lambda: db.execute("-- ping").statusmessage, None)
@@ -282,7 +293,10 @@ def check_against_postgresql(binary: str, reference: str, seed: int, count: int)
         theirs.execute(differential.CREATE)
         theirs.cursor().executemany(differential.INSERT, rows)
         for name, workload in [("raw", ""), ("views", differential.workload(queries))]:
-            with panewise(binary, workload) as server, psycopg.connect(server.dsn, autocommit=True) as ours:
+            with (
+                panewise(binary, workload) as server,
+                psycopg.connect(server.dsn, autocommit=True) as ours,
+            ):
                 if not workload:
                     ours.execute(differential.CREATE + " WITH (time_column = 'ts')")
                 for start in range(0, len(rows), 500):
@@ -291,7 +305,10 @@ def check_against_postgresql(binary: str, reference: str, seed: int, count: int)
                 for query in queries:
                     label = f"{name}, in {query.zone}: {query.sql}"
                     check(label, lambda: differential.difference(ours, theirs, query), None)
-                    served += ours.execute("SHOW panewise.route").fetchall() in ([("summary",)], [("mixed",)])
+                    served += ours.execute("SHOW panewise.route").fetchall() in (
+                        [("summary",)],
+                        [("mixed",)],
+                    )
                 if workload:
                     print(f"views served {served} of {len(queries)} queries")
                     check("views serve many queries", lambda: served > len(queries) / 4, True)
@@ -300,7 +317,9 @@ def check_against_postgresql(binary: str, reference: str, seed: int, count: int)
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("panewise", type=os.path.abspath)
-    parser.add_argument("--postgres-bin", type=Path, default=Path(shutil.which("initdb") or ".").parent)
+    parser.add_argument(
+        "--postgres-bin", type=Path, default=Path(shutil.which("initdb") or ".").parent
+    )
     parser.add_argument("--corpora", type=Path, help="a folder that holds events/weather.csv")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--queries", type=int, default=200)

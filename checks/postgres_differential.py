@@ -20,7 +20,15 @@ START = datetime(2022, 11, 4, tzinfo=UTC)
 MINUTES = 4 * 24 * 60
 ZONES = ["UTC", "UTC", "America/Chicago", "Asia/Kolkata"]
 
-KEYS = ["region", "status", "cached", "upper(region)", "status / 100", "status >= 500", "coalesce(region, '?')"]
+KEYS = [
+    "region",
+    "status",
+    "cached",
+    "upper(region)",
+    "status / 100",
+    "status >= 500",
+    "coalesce(region, '?')",
+]
 BUCKETS = [
     "date_trunc('hour', ts)",
     "date_trunc('day', ts)",
@@ -85,7 +93,9 @@ class Query:
 
 def generate(seed: int, count: int) -> tuple[list[tuple[Any, ...]], list[Query]]:
     rng = random.Random(seed)
-    return [row(rng) for _ in range(2_000)], [Query(query(rng), rng.choice(ZONES)) for _ in range(count)]
+    return [row(rng) for _ in range(2_000)], [
+        Query(query(rng), rng.choice(ZONES)) for _ in range(count)
+    ]
 
 
 def instant(rng: random.Random) -> datetime:
@@ -109,7 +119,9 @@ def row(rng: random.Random) -> tuple[Any, ...]:
 
 def bounds(rng: random.Random) -> list[str]:
     def spell(time: datetime) -> str:
-        return rng.choice([f"'{time.isoformat()}'", f"TIMESTAMPTZ '{time}'", f"'{time.replace(tzinfo=None)}'"])
+        return rng.choice(
+            [f"'{time.isoformat()}'", f"TIMESTAMPTZ '{time}'", f"'{time.replace(tzinfo=None)}'"]
+        )
 
     low, high = (spell(time) for time in sorted([instant(rng), instant(rng)]))
     after, before = f"ts {rng.choice(['>', '>='])} {low}", f"ts {rng.choice(['<', '<='])} {high}"
@@ -120,7 +132,11 @@ def query(rng: random.Random) -> str:
     keys = rng.sample(BUCKETS, rng.randrange(2)) + rng.sample(KEYS, rng.randrange(3))
     columns = keys + rng.sample(MEASURES, rng.randint(1, 3))
     conditions = bounds(rng) + rng.sample(FILTERS, rng.randrange(3))
-    sql = "SELECT " + ", ".join(f"{column} AS c{at}" for at, column in enumerate(columns)) + " FROM events"
+    sql = (
+        "SELECT "
+        + ", ".join(f"{column} AS c{at}" for at, column in enumerate(columns))
+        + " FROM events"
+    )
     if conditions:
         sql += " WHERE " + " AND ".join(conditions)
     if keys:
@@ -135,9 +151,14 @@ def query(rng: random.Random) -> str:
 def workload(queries: list[Query]) -> str:
     columns = {"ts": "timestamptz", "region": "string", "status": "int64", "visitor": "int64"}
     columns |= {"latency": "float64", "price": "decimal(12, 2)", "cached": "boolean"}
-    statistics = {"rows_per_second": 1_000, "distinct": {"region": 6, "status": 6, "cached": 3, "visitor": 300}}
+    statistics = {
+        "rows_per_second": 1_000,
+        "distinct": {"region": 6, "status": 6, "cached": 3, "visitor": 300},
+    }
     table = {"name": "events", "time_column": "ts", "columns": columns, "statistics": statistics}
-    declared = [{"name": f"q{at}", "sql": query.sql, "every": "1m"} for at, query in enumerate(queries)]
+    declared = [
+        {"name": f"q{at}", "sql": query.sql, "every": "1m"} for at, query in enumerate(queries)
+    ]
     return json.dumps({"tables": [table], "queries": declared}, indent=1)
 
 
@@ -145,11 +166,17 @@ def is_same(ours: Any, theirs: Any) -> bool:
     """Floats may differ by the order of their sums. PostgreSQL's quotients have 16 digits or more."""
     if ours == theirs or ours is None or theirs is None:
         return bool(ours == theirs)
-    is_inexact = isinstance(ours, float) or isinstance(theirs, Decimal) and len(theirs.as_tuple().digits) >= 16
+    is_inexact = (
+        isinstance(ours, float)
+        or isinstance(theirs, Decimal)
+        and len(theirs.as_tuple().digits) >= 16
+    )
     return is_inexact and math.isclose(ours, theirs, rel_tol=1e-9, abs_tol=1e-9)
 
 
-def difference(ours: psycopg.Connection[Any], theirs: psycopg.Connection[Any], query: Query) -> str | None:
+def difference(
+    ours: psycopg.Connection[Any], theirs: psycopg.Connection[Any], query: Query
+) -> str | None:
     for db in (ours, theirs):
         db.execute(f"SET TIME ZONE '{query.zone}'")
     found, expected = (db.execute(query.sql).fetchall() for db in (ours, theirs))

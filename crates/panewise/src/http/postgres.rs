@@ -27,7 +27,8 @@ impl Listener {
     }
 
     pub async fn serve(self, database: Arc<Database>, shutdown: Shutdown) {
-        panewise_sql::postgres::serve(self.socket, database, self.token, shutdown.requested()).await;
+        panewise_sql::postgres::serve(self.socket, database, self.token, shutdown.requested())
+            .await;
     }
 }
 

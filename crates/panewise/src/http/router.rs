@@ -25,7 +25,10 @@ pub fn routes(app: App) -> Router {
     let routes = Router::new();
     #[cfg(feature = "sql")]
     let routes = routes
-        .merge(protocol(super::sql::routes().merge(super::schema::routes()), prometheus::in_envelope))
+        .merge(protocol(
+            super::sql::routes().merge(super::schema::routes()),
+            prometheus::in_envelope,
+        ))
         .merge(protocol(super::clickhouse::routes(), super::clickhouse::as_exception))
         .route("/clickhouse/ping", get("Ok.\n"));
     routes
