@@ -137,7 +137,7 @@ fn share_out<'a>(
     let empty = |(batch, admissions): (&'a Batch, &'a Vec<usize>)| Share {
         batch,
         admissions,
-        entries: Vec::new(),
+        entries: Vec::with_capacity(batch.entries.len() * 5 / (4 * shards)),
     };
     let mut shares: Vec<Vec<_>> =
         (0..shards).map(|_| batches.iter().zip(positions).map(empty).collect()).collect();

@@ -32,17 +32,18 @@ impl Labels {
         LabelsRef::encode(pairs, &mut String::new()).to_labels()
     }
 
-    /// Appends the name or value `source[..length]` in the encoded form.
+    /// Writes the name or value `source[..length]` in the encoded form, and returns its size.
     ///
-    /// Quickest if the source goes on beyond it, since a copy of a fixed size takes no call.
+    /// Quickest if both slices go on beyond it, since a copy of a fixed size takes no call.
+    ///
+    /// # Panics
+    /// If `into` is too short. The size is at most `length + 3 + length / 1024`.
     #[inline(always)]
-    pub fn encode_part(source: &[u8], length: usize, into: &mut Vec<u8>) {
-        match source.first_chunk::<32>() {
-            Some(padded) if length <= padded.len() => {
-                let end = into.len() + 1 + length;
-                into.push(length as u8);
-                into.extend_from_slice(padded);
-                into.truncate(end);
+    pub fn encode_part(source: &[u8], length: usize, into: &mut [u8]) -> usize {
+        match (source.first_chunk::<32>(), into.first_chunk_mut::<33>()) {
+            (Some(padded), Some([prefix, room @ ..])) if length <= padded.len() => {
+                (*prefix, *room) = (length as u8, *padded);
+                1 + length
             }
             _ => encode_long_part(&source[..length], into),
         }
@@ -80,11 +81,11 @@ impl Labels {
     }
 }
 
-fn encode_long_part(part: &[u8], into: &mut Vec<u8>) {
-    for unit in length_prefix(part.len()) {
-        into.extend_from_slice(unit.encode_utf8(&mut [0; 4]).as_bytes());
-    }
-    into.extend_from_slice(part);
+fn encode_long_part(part: &[u8], into: &mut [u8]) -> usize {
+    let start =
+        length_prefix(part.len()).fold(0, |at, unit| at + unit.encode_utf8(&mut into[at..]).len());
+    into[start..start + part.len()].copy_from_slice(part);
+    start + part.len()
 }
 
 fn length_prefix(length: usize) -> impl Iterator<Item = char> {
@@ -210,11 +211,15 @@ mod tests {
             let value = "x".repeat(length);
             let labels = Labels::from_pairs([("a", value.as_str()), ("b", "1")]);
             assert_eq!((labels.get("a"), labels.get("b")), (value.as_str(), "1"));
-            let mut bytes = Vec::new();
+            let (mut bytes, mut end) = (vec![0; length + 100], 0);
             for part in ["a", &value, "b", "1"] {
-                Labels::encode_part(format!("{part:<40}").as_bytes(), part.len(), &mut bytes);
+                end += Labels::encode_part(
+                    format!("{part:<40}").as_bytes(),
+                    part.len(),
+                    &mut bytes[end..],
+                );
             }
-            assert_eq!(bytes, labels.borrowed().encoded().as_bytes());
+            assert_eq!(&bytes[..end], labels.borrowed().encoded().as_bytes());
         }
     }
 }

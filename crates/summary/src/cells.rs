@@ -142,8 +142,9 @@ impl Cells {
     /// Adds each window's samples, which hold no stale marker, to its own cell, from `at` on.
     pub fn add_samples(&mut self, at: usize, samples: Samples<'_>, windows: &[Span]) {
         each!(&mut self.column => |cells| {
-            for (cell, range) in cells[at..at + windows.len()].iter_mut().zip(samples.ranges(windows)) {
-                cell.add_samples(samples.slice(range));
+            let mut cursor = samples.cursor();
+            for (cell, window) in cells[at..at + windows.len()].iter_mut().zip(windows) {
+                cell.add_samples(samples.slice(cursor.range(*window)));
             }
         });
     }

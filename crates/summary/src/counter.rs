@@ -50,7 +50,7 @@ impl Counter {
 
     /// Stretches the sampled change to the window's ends, or by half an interval where the series
     /// seems to start or stop inside it. A counter is never stretched below zero.
-    #[inline]
+    #[inline(always)]
     fn extrapolate(&self, function: SeriesFunction, window: Span) -> f64 {
         let is_counter = function != SeriesFunction::Delta;
         let change = self.last - self.first + if is_counter { self.correction } else { 0.0 };

@@ -40,8 +40,14 @@ impl<'a> Samples<'a> {
 
     #[inline]
     pub fn within(self, span: Span) -> Self {
-        let start = self.times.partition_point(|time| *time < span.start);
+        self.within_near_end(span, self.len())
+    }
+
+    /// Needs no search if they are the last ones, and about `likely_count` of them.
+    #[inline]
+    pub fn within_near_end(self, span: Span, likely_count: usize) -> Self {
         let end = seek(self.times, self.len(), span.end);
+        let start = seek(self.times, end.saturating_sub(likely_count), span.start);
         self.slice(start..end.max(start))
     }
 
@@ -60,20 +66,30 @@ impl<'a> Samples<'a> {
         buffer.borrowed()
     }
 
-    /// The positions of each window's samples. Quickest when the windows move forward.
     #[inline]
-    pub fn ranges(self, windows: &'a [Span]) -> impl Iterator<Item = Range<usize>> + 'a {
-        let (mut start, mut end) = (0, self.len());
-        windows.iter().map(move |window| {
-            start = seek(self.times, start, window.start);
-            end = seek(self.times, end, window.end);
-            start..end.max(start)
-        })
+    pub(crate) fn cursor(self) -> Cursor<'a> {
+        Cursor { times: self.times, start: 0, end: self.len() }
+    }
+}
+
+/// Finds the positions of one window's samples after another. Quickest when they move forward.
+pub(crate) struct Cursor<'a> {
+    times: &'a [Timestamp],
+    start: usize,
+    end: usize,
+}
+
+impl Cursor<'_> {
+    #[inline(always)]
+    pub fn range(&mut self, window: Span) -> Range<usize> {
+        self.start = seek(self.times, self.start, window.start);
+        self.end = seek(self.times, self.end, window.end);
+        self.start..self.end.max(self.start)
     }
 }
 
 /// The position of the first time at or after `target`, given a position that is likely near it.
-#[inline]
+#[inline(always)]
 fn seek(times: &[Timestamp], near: usize, target: Timestamp) -> usize {
     let before = |at: usize| times.get(at).is_some_and(|time| *time < target);
     let at = near + usize::from(before(near));

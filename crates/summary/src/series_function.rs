@@ -1,5 +1,7 @@
 //! Per-series functions over many windows at once.
 
+use std::ops::Range;
+
 use panewise_model::{SeriesFunction, Span, StateKind, Statistic, Timestamp};
 
 use crate::cell::{Cell, Count, Max, Min};
@@ -40,21 +42,20 @@ impl Evaluator {
                 Some((time, value)) if !is_absent(value) => time.secs_f64(),
                 _ => ABSENT,
             }),
+            F::Rate | F::Increase | F::Delta if !irregular => {
+                each.map(|inside, window| Counter::new(inside, 0.0).apply(function, window));
+            }
             F::Rate | F::Increase | F::Delta => {
                 self.resets.clear();
-                if irregular {
-                    self.resets.extend(resets(samples.values));
-                }
-                for ((range, window), out) in samples.ranges(windows).zip(windows).zip(each.out) {
+                self.resets.extend(resets(samples.values));
+                each.map_ranges(|range, window| {
                     let later =
                         &self.resets[self.resets.partition_point(|(at, _)| *at <= range.start)..];
-                    let lost = later
-                        .iter()
-                        .take_while(|(at, _)| *at < range.end)
-                        .map(|(_, lost)| lost)
-                        .sum();
-                    *out = Counter::new(samples.slice(range), lost).apply(function, *window);
-                }
+                    let lost =
+                        later.iter().take_while(|(at, _)| *at < range.end).map(|(_, lost)| lost);
+                    let lost = lost.sum();
+                    Counter::new(samples.slice(range), lost).apply(function, window)
+                });
             }
             F::OverTime(Statistic::Quantile(q)) => each.map(|inside, _| {
                 inside.values.clone_into(&mut self.values);
@@ -107,13 +108,18 @@ struct Windows<'a> {
 }
 
 impl Windows<'_> {
-    #[inline]
-    fn map(self, mut function: impl FnMut(Samples<'_>, Span) -> f64) {
-        for ((range, window), out) in
-            self.samples.ranges(self.windows).zip(self.windows).zip(self.out)
-        {
-            *out = function(self.samples.slice(range), *window);
+    #[inline(always)]
+    fn map_ranges(self, mut function: impl FnMut(Range<usize>, Span) -> f64) {
+        let mut cursor = self.samples.cursor();
+        for (window, out) in self.windows.iter().zip(self.out) {
+            *out = function(cursor.range(*window), *window);
         }
+    }
+
+    #[inline(always)]
+    fn map(self, mut function: impl FnMut(Samples<'_>, Span) -> f64) {
+        let samples = self.samples;
+        self.map_ranges(|range, window| function(samples.slice(range), window));
     }
 
     fn fold<C: Cell>(self, statistic: Statistic) {

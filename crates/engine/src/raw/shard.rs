@@ -100,6 +100,9 @@ impl Shard {
             Some((metric, *previous))
         };
         let known: Vec<_> = entries().map(look_up).collect();
+        for position in share.admissions {
+            changes[*position].series.reserve(share.entries.len() / share.admissions.len() * 2);
+        }
         for (number, entry) in entries().enumerate() {
             if let Some(Some((metric, soon))) = known.get(number + AHEAD) {
                 self.partitions[*metric].expect_sample(*soon);

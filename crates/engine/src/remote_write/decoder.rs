@@ -20,10 +20,9 @@ pub struct Decoder<'a> {
     /// Labels are checked all at once. Only if that fails is it worth finding the series at fault.
     checks_each_series: bool,
     batch: Batch,
-    /// The batch's labels, not yet known to be UTF-8.
+    /// The batch's labels, not yet known to be UTF-8, and room for as many as the message can hold.
     labels: Vec<u8>,
-    /// Those of the current series.
-    pairs: Vec<Pair<'a>>,
+    labels_end: usize,
     /// The metric of the last series, and its position in the batch.
     metric: (&'a [u8], usize),
 }
@@ -39,8 +38,8 @@ impl<'a> Decoder<'a> {
             length,
             checks_each_series: false,
             batch,
-            labels: Vec::with_capacity(length.min(1 << 20)),
-            pairs: Vec::new(),
+            labels: vec![0; length + length / 1024 + 64],
+            labels_end: 0,
             metric: (&[], 0),
         }
     }
@@ -56,6 +55,7 @@ impl<'a> Decoder<'a> {
                 _ => {}
             }
         }
+        self.labels.truncate(self.labels_end);
         // A length prefix cannot continue a character, so the parts are valid if the whole is.
         match String::from_utf8(self.labels) {
             Ok(labels) => {
@@ -72,13 +72,15 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    fn series(&mut self, mut series: &'a [u8]) -> Result<(), Malformed> {
-        self.pairs.clear();
-        let (first_sample, first_byte) = (self.batch.sample_count(), self.labels.len());
-        let mut histograms = 0;
-        while let Some(field) = next_field(&mut series)? {
+    #[inline]
+    fn series(&mut self, series: &'a [u8]) -> Result<(), Malformed> {
+        let (first_sample, mut histograms) = (self.batch.sample_count(), 0);
+        let (mut rest, mut written) = (series, Written::at(self.labels_end));
+        while let Some(field) = next_field(&mut rest)? {
             match field {
-                (1, Field::Bytes(label)) => self.pairs.push(decode_label(label)?),
+                (1, Field::Bytes(label)) => {
+                    written.push(decode_label(label)?, self.buffer, &mut self.labels)
+                }
                 (2, Field::Bytes(sample)) => {
                     let (time, value) = decode_sample(sample)?;
                     self.batch.samples.push(time, value);
@@ -88,35 +90,35 @@ impl<'a> Decoder<'a> {
                 _ => {}
             }
         }
+        if !written.ascending {
+            written = self.write_sorted(series);
+        }
         let count = self.batch.sample_count() - first_sample;
         if count > 0
-            && let Err(cause) = self.add_entry(first_sample)
+            && let Err(cause) = self.add_entry(written, first_sample)
         {
-            self.labels.truncate(first_byte);
-            self.batch.invalid.add(count, cause, || describe(&self.pairs));
+            self.batch.invalid.add(count, cause, || describe(series));
         }
-        self.batch.invalid.add(histograms, Cause::NativeHistogram, || describe(&self.pairs));
+        self.batch.invalid.add(histograms, Cause::NativeHistogram, || describe(series));
         Ok(())
     }
 
-    fn add_entry(&mut self, first_sample: usize) -> Result<(), Cause> {
-        if !has_ascending_names(&self.pairs) {
-            self.pairs.sort_unstable();
-            has_ascending_names(&self.pairs).then_some(()).ok_or(Cause::BadLabelName)?;
+    /// The protocol asks for sorted labels, but some senders do not sort them.
+    #[inline(never)]
+    fn write_sorted(&mut self, series: &'a [u8]) -> Written<'a> {
+        let (mut pairs, mut written) = (pairs_of(series), Written::at(self.labels_end));
+        pairs.sort_unstable();
+        pairs.into_iter().for_each(|pair| written.push(pair, self.buffer, &mut self.labels));
+        written
+    }
+
+    #[inline]
+    fn add_entry(&mut self, written: Written<'a>, first_sample: usize) -> Result<(), Cause> {
+        let (labels, name) = (self.labels_end..written.end, written.metric);
+        let encoded = &self.labels[labels.clone()];
+        if !written.ascending {
+            return Err(Cause::BadLabelName);
         }
-        // As a local, its length stays in a register.
-        let mut labels = std::mem::take(&mut self.labels);
-        let (start, mut name) = (labels.len(), &[][..]);
-        let from = |part: &[u8]| &self.buffer[part.as_ptr().addr() - self.buffer.as_ptr().addr()..];
-        for (label, value) in self.pairs.iter().copied().filter(|(_, value)| !value.is_empty()) {
-            Labels::encode_part(from(label), label.len(), &mut labels);
-            Labels::encode_part(from(value), value.len(), &mut labels);
-            if name.is_empty() && label == METRIC_NAME.as_bytes() {
-                name = value;
-            }
-        }
-        self.labels = labels;
-        let encoded = &self.labels[start..];
         if encoded.len() > MAX_LABEL_BYTES {
             return Err(Cause::LabelsTooLong);
         }
@@ -138,24 +140,55 @@ impl<'a> Decoder<'a> {
         if self.batch.sample_count() > first_sample + 1 {
             self.batch.samples.sort_from(first_sample);
         }
+        self.labels_end = labels.end;
         self.batch.entries.push(Entry {
             hash: 0,
             metric: self.metric.1,
-            labels: start..self.labels.len(),
+            labels,
             samples: first_sample..self.batch.sample_count(),
         });
         Ok(())
     }
 }
 
-/// False also if a name is empty. The first bytes nearly always decide.
-#[inline]
-fn has_ascending_names(pairs: &[Pair<'_>]) -> bool {
-    let mut previous = &[][..];
-    pairs.iter().all(|(name, _)| {
-        let earlier = std::mem::replace(&mut previous, name);
-        earlier.first() < name.first() || earlier < *name
-    })
+/// The labels of one series, as far as they have been encoded.
+struct Written<'a> {
+    end: usize,
+    last_name: &'a [u8],
+    /// False also if a name is empty or repeated.
+    ascending: bool,
+    metric: &'a [u8],
+}
+
+impl<'a> Written<'a> {
+    #[inline]
+    fn at(end: usize) -> Self {
+        Self { end, last_name: &[], ascending: true, metric: &[] }
+    }
+
+    /// The pair lies in `buffer`.
+    #[inline(always)]
+    fn push(&mut self, (name, value): Pair<'a>, buffer: &[u8], labels: &mut [u8]) {
+        // The first bytes nearly always decide.
+        self.ascending &= self.last_name.first() < name.first() || self.last_name < name;
+        self.last_name = name;
+        if !name.is_empty() && !value.is_empty() {
+            let from = |part: &[u8]| &buffer[part.as_ptr().addr() - buffer.as_ptr().addr()..];
+            self.end += Labels::encode_part(from(name), name.len(), &mut labels[self.end..]);
+            self.end += Labels::encode_part(from(value), value.len(), &mut labels[self.end..]);
+            if name == METRIC_NAME.as_bytes() {
+                self.metric = value;
+            }
+        }
+    }
+}
+
+/// Of a series that is known to decode.
+fn pairs_of(mut series: &[u8]) -> Vec<Pair<'_>> {
+    let fields = std::iter::from_fn(|| next_field(&mut series).ok()?);
+    let label =
+        |field| if let (1, Field::Bytes(label)) = field { decode_label(label).ok() } else { None };
+    fields.filter_map(label).collect()
 }
 
 #[inline(always)]
@@ -195,7 +228,8 @@ fn decode_sample(mut sample: &[u8]) -> Result<(Timestamp, f64), Malformed> {
 }
 
 #[cold]
-fn describe(pairs: &[Pair<'_>]) -> String {
+fn describe(series: &[u8]) -> String {
+    let pairs = pairs_of(series);
     let text = String::from_utf8_lossy;
     let pairs: Vec<_> =
         pairs.iter().map(|(name, value)| format!("{}={:?}", text(name), text(value))).collect();

@@ -50,16 +50,16 @@ impl Recent {
             step.by_shard.resize_with(changes.len(), Values::default);
             for (shard, (partition, values)) in raw.partitions().zip(&mut step.by_shard).enumerate()
             {
-                let written = changes[shard].series.iter().filter(|(series, span)| {
-                    span.overlaps(window) && groups.group_of(shard, *series).is_some()
-                });
-                values.update(
-                    partition,
-                    written.map(|(series, _)| *series),
-                    function,
-                    window,
-                    &mut evaluator,
-                );
+                if changes[shard].written.overlaps(window) {
+                    let touched = |(series, span): &&(Id, Span)| {
+                        span.overlaps(window) && groups.group_of(shard, *series).is_some()
+                    };
+                    let mut written = Vec::with_capacity(changes[shard].series.len());
+                    written.extend(
+                        changes[shard].series.iter().filter(touched).map(|(series, _)| *series),
+                    );
+                    values.update(partition, &written, function, window, &mut evaluator);
+                }
             }
         }
     }
@@ -89,24 +89,23 @@ impl Values {
     fn update(
         &mut self,
         partition: &Partition,
-        written: impl Iterator<Item = Id>,
+        written: &[Id],
         function: SeriesFunction,
         window: Span,
         evaluator: &mut Evaluator,
     ) {
-        let written: Vec<_> = written.collect();
-        if written.is_empty() {
-            return;
-        }
         self.known.resize(partition.series.len(), false);
         self.values.resize(partition.series.len(), ABSENT);
         let in_tails = !partition.blocks.iter().any(|block| block.span.overlaps(window));
-        partition.each_tail(&written, |series, tail| {
+        let mut usual_count = 0;
+        partition.each_tail(written, |series, tail| {
             let series = series as usize;
             let value = std::slice::from_mut(&mut self.values[series]);
             self.known[series] = in_tails && seems_complete(tail, window);
             if self.known[series] {
-                evaluator.evaluate(function, tail.within(window), &[window], value);
+                let inside = tail.within_near_end(window, usual_count);
+                usual_count = inside.len();
+                evaluator.evaluate(function, inside, &[window], value);
             } else {
                 value[0] = ABSENT;
             }
