@@ -21,7 +21,7 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::{
-    AggregateUDF, ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    AggregateUDF, ColumnarValue, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
 };
 use panewise_model::{Accuracy, Statistic};
@@ -44,6 +44,11 @@ pub fn scalars(zone: Tz) -> Vec<ScalarUDF> {
         numbers::quotient(),
         distinct::row_key(),
     ]);
+    functions.extend(
+        [Operator::Plus, Operator::Minus, Operator::Multiply]
+            .into_iter()
+            .filter_map(numbers::checked),
+    );
     functions
 }
 

@@ -1,10 +1,12 @@
-//! The scalar steps around `sum` that make sums and averages exact.
+//! Arithmetic that is exact or fails, and the scalar steps that make sums and averages so.
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray};
-use datafusion::arrow::compute::kernels::numeric::div;
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Datum};
+use datafusion::arrow::compute::kernels::numeric::{add, div, mul, sub};
 use datafusion::arrow::datatypes::{DataType, Float64Type, TimeUnit};
+use datafusion::arrow::error::ArrowError;
 use datafusion::common::{Result, exec_err};
-use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF};
+use datafusion::logical_expr::binary::BinaryTypeCoercer;
+use datafusion::logical_expr::{Operator, ScalarFunctionArgs, ScalarUDF};
 
 use super::{Function, argument, strict_cast};
 
@@ -74,6 +76,27 @@ pub fn quotient() -> ScalarUDF {
         refuse_zero(&divisors, &quotients).map(|()| quotients)
     };
     Function::new("quotient", returns, invoke).into()
+}
+
+/// Stands in for an operator on integers, which would wrap where this fails.
+pub fn checked(operator: Operator) -> Option<ScalarUDF> {
+    type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
+    fn apply(call: &ScalarFunctionArgs, kernel: Kernel) -> Result<ArrayRef> {
+        let right = strict_cast(&argument(call, 1)?, call.return_type())?;
+        Ok(kernel(&cast_to_result(call)?, &right)?)
+    }
+    let returns = |types: &[DataType], _| {
+        let [left, right] = types else { return None };
+        let result = BinaryTypeCoercer::new(left, &Operator::Plus, right).get_result_type();
+        result.ok().filter(DataType::is_integer)
+    };
+    let function = match operator {
+        Operator::Plus => Function::new("checked_add", returns, |call| apply(call, add)),
+        Operator::Minus => Function::new("checked_sub", returns, |call| apply(call, sub)),
+        Operator::Multiply => Function::new("checked_mul", returns, |call| apply(call, mul)),
+        _ => return None,
+    };
+    Some(function.into())
 }
 
 fn refuse_zero(divisors: &ArrayRef, results: &ArrayRef) -> Result<()> {

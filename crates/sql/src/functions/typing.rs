@@ -49,6 +49,7 @@ impl Typing {
     pub fn apply(self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
         let typed = expr.transform_up(|mut expr| {
             self.adjust(&mut expr, schema)?;
+            refuse_overflow(&mut expr, schema)?;
             nulls::guard(expr).map(Transformed::yes)
         });
         Ok(typed?.data)
@@ -173,6 +174,24 @@ impl Typing {
         }
         Ok(())
     }
+}
+
+/// Arithmetic on a time's number keeps its operators, by which buckets and bounds are recognised.
+fn refuse_overflow(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
+    let Expr::BinaryExpr(BinaryExpr { op, .. }) = expr else { return Ok(()) };
+    let Some(checked) = numbers::checked(*op) else { return Ok(()) };
+    let has_type = |part: &Expr, wanted: fn(&DataType) -> bool| {
+        part.get_type(schema).is_ok_and(|given| wanted(&given))
+    };
+    let is_time =
+        |part: &Expr| Ok(matches!(part, Expr::Column(_)) && has_type(part, DataType::is_temporal));
+    if has_type(expr, DataType::is_integer)
+        && !expr.exists(is_time)?
+        && let Expr::BinaryExpr(BinaryExpr { left, op: _, right }) = expr
+    {
+        *expr = checked.call(vec![take(left), take(right)]);
+    }
+    Ok(())
 }
 
 /// Leaves out an operand without a type, which coercion then reports.

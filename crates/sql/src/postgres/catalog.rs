@@ -17,7 +17,6 @@ use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser::Statement as Planned;
 use datafusion::sql::sqlparser::ast::{ObjectName, visit_relations};
-use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use datafusion_postgres::datafusion_pg_catalog::pg_catalog::context::EmptyContextProvider;
@@ -69,7 +68,7 @@ impl Catalog {
     /// `None` if the query is not the catalog's to answer.
     pub async fn plan(&self, sql: &str, settings: &Settings) -> Result<Option<DataFrame>, Failure> {
         let Ok(Some(mut statement)) =
-            Parser::parse_sql(&PostgreSqlDialect {}, sql).map(|mut all| all.pop())
+            Parser::parse_sql(&crate::syntax::Grammar, sql).map(|mut all| all.pop())
         else {
             return Ok(None);
         };

@@ -5,10 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringBuilder};
 use datafusion::arrow::compute::interleave;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, TableReference};
-use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::expressions::BinaryExpr;
 use datafusion::sql::sqlparser::ast::{
     Expr, Insert, Parens, Query, SetExpr, TableObject, UnaryOperator, Value,
 };
@@ -238,21 +235,6 @@ fn compute(cell: &Expr, resolver: &Resolver<'_>) -> Result<ArrayRef> {
     let environment = &resolver.environment;
     let options = RecordBatchOptions::new().with_row_count(Some(1));
     let row = RecordBatch::try_new_with_options(NO_COLUMNS.inner().clone(), Vec::new(), &options)?;
-    // The simplifier's integers wrap, so each operator is evaluated here, and checked.
-    let value = resolver.typed_constant(cell.clone())?.transform_up(|node| {
-        let datafusion::logical_expr::Expr::BinaryExpr(_) = &node else {
-            return Ok(Transformed::no(node));
-        };
-        let operands = node
-            .map_children(|side| environment.simplify(side, &NO_COLUMNS).map(Transformed::yes))?;
-        let compiled = environment.compile(&operands.data, &NO_COLUMNS)?;
-        if let Some(operation) = compiled.downcast_ref::<BinaryExpr>()
-            && operation.evaluate(&row).is_ok()
-        {
-            operation.clone().with_fail_on_overflow(true).evaluate(&row)?;
-        }
-        Ok(operands)
-    });
-    let value = environment.simplify(value?.data, &NO_COLUMNS)?;
+    let value = environment.simplify(resolver.typed_constant(cell.clone())?, &NO_COLUMNS)?;
     environment.compile(&value, &NO_COLUMNS)?.evaluate(&row)?.into_array(1)
 }

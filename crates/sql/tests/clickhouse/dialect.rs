@@ -20,6 +20,14 @@ fn columns_have_clickhouse_s_names_and_types() {
 }
 
 #[test]
+fn a_stored_nan_is_skipped_by_extremes_and_quantiles() {
+    let server = Server::new();
+    server.text("CREATE TABLE gauge (v Float64) ENGINE = MergeTree ORDER BY tuple()");
+    server.text("INSERT INTO gauge VALUES (1), (nan), (3)");
+    assert_eq!(server.text("SELECT min(v), max(v), quantile(0.5)(v) FROM gauge"), "1\t3\t2\n");
+}
+
+#[test]
 fn numbers_divide_widen_and_wrap_as_in_clickhouse() {
     check(&[
         (

@@ -4,7 +4,7 @@
 use super::condition::{balanced, condition};
 use super::function::unknown;
 use super::joined;
-use super::value::{Form, Value, as_kind};
+use super::value::{Value, as_kind};
 use crate::Error;
 use crate::clickhouse::types::Kind;
 
@@ -165,7 +165,7 @@ impl Aggregate {
                     format!("approx_distinct({key})")
                 }))
             }
-            (Statistic::Extreme(call), [value]) if is_computed_float(value) => {
+            (Statistic::Extreme(call), [value]) if value.kind().is_float() => {
                 let extreme = read(format!("{call}({})", without_nan(value)));
                 let (count, nan) =
                     (read(format!("count({})", value.text)), as_kind(&nan, value.kind()));
@@ -240,12 +240,7 @@ impl Aggregate {
     }
 }
 
-/// ClickHouse's extremes and quantiles skip NaN, which `0 / 0` gives. A stored column is taken to
-/// have none, so that the default dialect's queries share the view.
-fn is_computed_float(value: &Value) -> bool {
-    value.kind().is_float() && !matches!(value.form, Form::Stored)
-}
-
+/// ClickHouse's extremes and quantiles skip NaN, where the default dialect's rank it highest.
 fn without_nan(value: &Value) -> String {
     format!("CASE WHEN NOT isnan({0}) THEN {0} END", value.text)
 }
@@ -270,7 +265,7 @@ fn quantile(
     method: Method,
     read: &mut dyn FnMut(String) -> String,
 ) -> String {
-    let input = if is_computed_float(value) { without_nan(value) } else { numeric(value) };
+    let input = if value.kind().is_float() { without_nan(value) } else { numeric(value) };
     match method {
         Method::Approximate => read(format!("approx_percentile_cont({input}, {level:?})")),
         Method::Interpolated => read(format!("percentile_cont({input}, {level:?})")),
