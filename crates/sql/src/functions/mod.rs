@@ -49,6 +49,7 @@ pub fn scalars(zone: Tz) -> Vec<ScalarUDF> {
             .into_iter()
             .filter_map(numbers::checked),
     );
+    functions.extend(numbers::wrapping());
     functions
 }
 

@@ -1,7 +1,7 @@
 //! Arithmetic that is exact or fails, and the scalar steps that make sums and averages so.
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Datum};
-use datafusion::arrow::compute::kernels::numeric::{add, div, mul, sub};
+use datafusion::arrow::compute::kernels::numeric::{self, div};
 use datafusion::arrow::datatypes::{DataType, Float64Type, TimeUnit};
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::{Result, exec_err};
@@ -78,25 +78,42 @@ pub fn quotient() -> ScalarUDF {
     Function::new("quotient", returns, invoke).into()
 }
 
-/// Stands in for an operator on integers, which would wrap where this fails.
-pub fn checked(operator: Operator) -> Option<ScalarUDF> {
-    type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
-    fn apply(call: &ScalarFunctionArgs, kernel: Kernel) -> Result<ArrayRef> {
-        let right = strict_cast(&argument(call, 1)?, call.return_type())?;
-        Ok(kernel(&cast_to_result(call)?, &right)?)
-    }
+type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
+
+fn on_integers(
+    name: &'static str,
+    invoke: fn(&ScalarFunctionArgs) -> Result<ArrayRef>,
+) -> ScalarUDF {
     let returns = |types: &[DataType], _| {
         let [left, right] = types else { return None };
         let result = BinaryTypeCoercer::new(left, &Operator::Plus, right).get_result_type();
         result.ok().filter(DataType::is_integer)
     };
-    let function = match operator {
-        Operator::Plus => Function::new("checked_add", returns, |call| apply(call, add)),
-        Operator::Minus => Function::new("checked_sub", returns, |call| apply(call, sub)),
-        Operator::Multiply => Function::new("checked_mul", returns, |call| apply(call, mul)),
+    Function::new(name, returns, invoke).into()
+}
+
+fn apply(call: &ScalarFunctionArgs, kernel: Kernel) -> Result<ArrayRef> {
+    let right = strict_cast(&argument(call, 1)?, call.return_type())?;
+    Ok(kernel(&cast_to_result(call)?, &right)?)
+}
+
+/// Stands in for an operator on integers, which would wrap where this fails.
+pub fn checked(operator: Operator) -> Option<ScalarUDF> {
+    Some(match operator {
+        Operator::Plus => on_integers("checked_add", |call| apply(call, numeric::add)),
+        Operator::Minus => on_integers("checked_sub", |call| apply(call, numeric::sub)),
+        Operator::Multiply => on_integers("checked_mul", |call| apply(call, numeric::mul)),
         _ => return None,
-    };
-    Some(function.into())
+    })
+}
+
+/// For ClickHouse's dialect, in which 64-bit integers do wrap.
+pub fn wrapping() -> [ScalarUDF; 3] {
+    [
+        on_integers("wrapping_add", |call| apply(call, numeric::add_wrapping)),
+        on_integers("wrapping_sub", |call| apply(call, numeric::sub_wrapping)),
+        on_integers("wrapping_mul", |call| apply(call, numeric::mul_wrapping)),
+    ]
 }
 
 fn refuse_zero(divisors: &ArrayRef, results: &ArrayRef) -> Result<()> {

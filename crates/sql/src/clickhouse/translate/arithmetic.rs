@@ -102,7 +102,17 @@ fn integers(a: &Value, operator: char, b: &Value, kind: Kind) -> Result<Value, E
         return Ok(steps(time, *width, factor, ty));
     }
     let [left, right] = [cast(a, &kind, Tz::UTC)?.sql(), cast(b, &kind, Tz::UTC)?.sql()];
-    let value = Value::new(format!("({left} {operator} {right})"), ty);
+    let is_wide = |value: &Value| value.kind().integer().is_some_and(|(_, bits)| bits == 64);
+    let text = match operator {
+        // Narrower operands cannot overflow, and a bucket is recognised by its operator.
+        _ if scaled.is_some() || !is_wide(a) && !is_wide(b) => {
+            format!("({left} {operator} {right})")
+        }
+        '+' => format!("wrapping_add({left}, {right})"),
+        '-' => format!("wrapping_sub({left}, {right})"),
+        _ => format!("wrapping_mul({left}, {right})"),
+    };
+    let value = Value::new(text, ty);
     Ok(match scaled {
         Some((input, _)) => value.mapping(input),
         None => value,
