@@ -24,8 +24,9 @@ pub struct Usage {
     pub disk_bytes: u64,
 }
 
-enum Owner {
-    Metric(MetricId),
+enum Backlog {
+    /// One view of a metric.
+    Metric(MetricId, usize),
     Table(String),
 }
 
@@ -68,20 +69,16 @@ impl Engine {
         let mut pending = Vec::new();
         let state = self.state.read();
         for (id, metric) in state.metrics.values().enumerate() {
-            pending.extend((0..metric.views.len()).map(|view| (Owner::Metric(id), view)));
+            pending.extend((0..metric.views.len()).map(|view| Backlog::Metric(id, view)));
         }
-        for (name, table) in &state.tables {
-            pending.extend(
-                (0..table.source.views.len()).map(|view| (Owner::Table(name.clone()), view)),
-            );
-        }
+        pending.extend(state.tables.keys().cloned().map(Backlog::Table));
         drop(state);
         let (mut done, mut outcome) = (0, Ok(()));
         while done < BACKFILL_WORK && !pending.is_empty() {
-            pending.retain(|(owner, view)| {
-                let work = match owner {
-                    Owner::Metric(id) => self.backfill_metric_once(*id, *view),
-                    Owner::Table(name) => self.backfill_table_once(name, *view),
+            pending.retain(|backlog| {
+                let work = match backlog {
+                    Backlog::Metric(id, view) => self.backfill_metric_once(*id, *view),
+                    Backlog::Table(name) => self.backfill_table_once(name),
                 };
                 let work = work.map_err(|error| outcome = Err(error));
                 done += work.unwrap_or(0);

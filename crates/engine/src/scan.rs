@@ -144,7 +144,7 @@ impl<'a> Scan<'a> {
             recent.is_some_and(|step| step.knows(shard, series))
         });
         let scan = Self::new(raw, members, windows, view.definition.layout.per_series(), kinds);
-        Self { known: recent.map(|step| step.fold(&view.groups, &scan.partial_kinds())), ..scan }
+        Self { known: recent.map(|step| step.fold(&view.groups, &mergeable(&scan.kinds))), ..scan }
     }
 
     pub fn detach(self) -> Scan<'static> {
@@ -158,17 +158,9 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// A finished quantile cannot merge, so its values are gathered first.
-    fn partial_kinds(&self) -> Vec<StateKind> {
-        let mergeable = |kind: &StateKind| {
-            if matches!(kind, StateKind::Quantile(_)) { StateKind::Values } else { *kind }
-        };
-        self.kinds.iter().map(mergeable).collect()
-    }
-
     /// How many cells or single values it will hold, if its members fall into this many groups.
     pub fn size(&self, groups: usize) -> usize {
-        let keeps_values = self.partial_kinds().contains(&StateKind::Values);
+        let keeps_values = mergeable(&self.kinds).contains(&StateKind::Values);
         self.series_windows().min(if keeps_values {
             usize::MAX
         } else {
@@ -191,7 +183,7 @@ impl<'a> Scan<'a> {
     }
 
     pub fn run(self, lane: Lane) -> Result<Tile, StorageError> {
-        let partial_kinds = self.partial_kinds();
+        let partial_kinds = mergeable(&self.kinds);
         let extracts = self.extracts.iter().collect();
         let partials = parallel::map(lane, self.series_windows(), extracts, |extract| {
             self.fold(extract, &partial_kinds)
@@ -232,4 +224,12 @@ impl<'a> Scan<'a> {
         })?;
         Ok(tile)
     }
+}
+
+/// A finished quantile cannot merge, so its values are gathered first.
+pub fn mergeable(kinds: &[StateKind]) -> Vec<StateKind> {
+    let gathered = |kind: &StateKind| {
+        if matches!(kind, StateKind::Quantile(_)) { StateKind::Values } else { *kind }
+    };
+    kinds.iter().map(gathered).collect()
 }

@@ -207,7 +207,13 @@ impl Costs<'_> {
             // The two edges of a window add up to one pane on average.
             let edges = data.per_second * width * points;
             ns += data.series * (SCAN_SERIES_NS + points * SCAN_SERIES_STEP_NS)
-                + edges * (raw_sample_ns(data) + FOLD_SAMPLE_NS);
+                + edges
+                    * (raw_sample_ns(data)
+                        + read
+                            .states
+                            .iter()
+                            .map(|state| fold_value_ns(view.states[*state].kind))
+                            .sum::<f64>());
         }
         Access { ns, slots }
     }

@@ -35,7 +35,9 @@ pub(crate) struct Eligibility {
 
 pub(crate) fn judge(candidates: &[View], readers: &[Reader<'_>], costs: Costs<'_>) -> Eligibility {
     let shelves = Shelves::of(candidates);
-    let mut resident_slots = vec![0.0_f64; candidates.len()];
+    // Of the readers that use all of a view, if there are any. One that needs only a count of a
+    // view of sketches has leaner views to choose from, and must not make this one look dear.
+    let mut resident_slots = vec![(false, 0.0_f64); candidates.len()];
     let mut verdicts = Vec::with_capacity(readers.len());
     for reader in readers {
         let (scan_ns, can_scan) = (costs.scan(reader), can_scan(reader, costs.deployment));
@@ -59,7 +61,10 @@ pub(crate) fn judge(candidates: &[View], readers: &[Reader<'_>], costs: Costs<'_
             if !can_scan || access.ns < scan_ns {
                 offers.push(Offer { candidate, read_ns: access.ns, ragged: read.ragged });
                 if reader.repeats() {
-                    resident_slots[candidate] = resident_slots[candidate].max(access.slots);
+                    let uses_all = (0..view.states.len()).all(|state| read.states.contains(&state));
+                    if (uses_all, access.slots) > resident_slots[candidate] {
+                        resident_slots[candidate] = (uses_all, access.slots);
+                    }
                 }
             } else if read.ragged {
                 // Its edges cost as much as a scan, so it is refused for what makes it ragged.
@@ -72,7 +77,7 @@ pub(crate) fn judge(candidates: &[View], readers: &[Reader<'_>], costs: Costs<'_
     let upkeep = candidates.iter().zip(resident_slots);
     Eligibility {
         verdicts,
-        upkeep: upkeep.map(|(view, slots)| costs.upkeep(view, slots)).collect(),
+        upkeep: upkeep.map(|(view, (_, slots))| costs.upkeep(view, slots)).collect(),
     }
 }
 

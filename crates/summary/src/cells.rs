@@ -171,6 +171,15 @@ impl Cells {
         });
     }
 
+    /// As [`Self::merge`], into cells that have seen nothing, for which a copy will do.
+    #[inline]
+    pub fn merge_into_empty(&mut self, at: usize, source: &Self, range: Range<usize>) {
+        if std::mem::discriminant(&self.column) != std::mem::discriminant(&source.column) {
+            return self.merge(at, source, range);
+        }
+        each!(&mut self.column, &source.column => |cells, source| cells[at..at + range.len()].clone_from_slice(&source[range]));
+    }
+
     /// Merges each cell of `range` into the one that `places` gives for it.
     pub fn scatter(&mut self, places: &[usize], source: &Self, range: Range<usize>) {
         each!(&mut self.column, &source.column => |cells, source| {

@@ -58,14 +58,14 @@ impl Assembly {
 
         let (mut starts, mut values) = (Vec::new(), Vec::new());
         for sources in self.rollup.sources.chunk_by(|a, b| a.0 == b.0) {
-            for (_, group) in sources {
+            for (position, (_, group)) in sources.iter().enumerate() {
                 starts.clear();
                 starts.extend(tiles.iter().map(|tile| tile.row(*group)));
                 let Some(function) = per_series else {
-                    self.merge_runs(&tiles, &starts, &mut rows);
+                    self.merge_runs(&tiles, &starts, &mut rows, position == 0);
                     continue;
                 };
-                self.merge_runs(&tiles, &starts, &mut series_rows);
+                self.merge_runs(&tiles, &starts, &mut series_rows, true);
                 for (panes, row) in series_rows.iter_mut().zip(&mut rows) {
                     values.clear();
                     panes.finish_panes(function, windows, &mut values);
@@ -80,7 +80,13 @@ impl Assembly {
     }
 
     /// Merges in one group, given where it starts in each tile.
-    fn merge_runs(&self, tiles: &[&Tile], starts: &[Option<usize>], rows: &mut [Cells]) {
+    fn merge_runs(
+        &self,
+        tiles: &[&Tile],
+        starts: &[Option<usize>],
+        rows: &mut [Cells],
+        are_empty: bool,
+    ) {
         for (measure, row) in rows.iter_mut().enumerate() {
             for run in &self.pieces.runs {
                 let (tile, column) = run
@@ -91,6 +97,8 @@ impl Assembly {
                     (&tiles[tile].columns[column], start + run.slots.start..start + run.slots.end);
                 if self.in_panes {
                     row.reduce(run.step, source, cells);
+                } else if are_empty {
+                    row.merge_into_empty(run.step, source, cells);
                 } else {
                     row.merge(run.step, source, cells);
                 }

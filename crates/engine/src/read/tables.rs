@@ -21,7 +21,7 @@ use crate::parallel::{self, Lane};
 use crate::state::State;
 use crate::tables::columns::{key_array, to_array};
 use crate::tables::expressions::{Compiled, Compiler};
-use crate::tables::fold::{Chunk, Fold};
+use crate::tables::fold::Fold;
 use crate::tables::table::Table;
 use crate::views::groups::Rollup;
 use crate::views::tile::Tile;
@@ -59,7 +59,6 @@ pub struct TableScan {
 }
 
 struct Plan {
-    compiler: Arc<Compiler>,
     /// Each bucket's start, and the part of the window in it.
     starts: Vec<Timestamp>,
     windows: Vec<Span>,
@@ -186,15 +185,7 @@ impl Table {
             true if !assembly.pieces.pages.is_empty() => Route::Mixed,
             _ => Route::Raw,
         };
-        Ok(Plan {
-            compiler: Arc::clone(&self.compiler),
-            starts,
-            windows,
-            assembly,
-            fold,
-            parts,
-            route,
-        })
+        Ok(Plan { starts, windows, assembly, fold, parts, route })
     }
 
     /// The buckets that may have rows. Without a bucket, the window is the only one.
@@ -327,11 +318,7 @@ impl Plan {
                 parts.iter().map(Part::rows).sum(),
                 parts.iter().collect(),
                 |part| {
-                    let mut chunk = Chunk::new(
-                        &self.compiler.definition,
-                        part.batch(&fold.columns)?,
-                        &fold.columns,
-                    )?;
+                    let mut chunk = part.chunk(&fold.columns)?;
                     Ok::<_, ReadError>(fold.run(&mut chunk, locate)?)
                 },
             );

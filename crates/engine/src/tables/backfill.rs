@@ -1,8 +1,10 @@
 //! Fills the missing panes of a table's view from its raw rows, newest first.
 
-use panewise_model::Span;
+use std::collections::BTreeSet;
 
-use super::fold::{Chunk, Fold, Partial};
+use panewise_model::{Grid, Span, View};
+
+use super::fold::{Fold, Partial};
 use super::rows::Part;
 use super::table::Table;
 use crate::parallel::{self, Lane};
@@ -40,60 +42,84 @@ impl Table {
     }
 }
 
+/// The panes of one view that a job fills.
+struct Hole {
+    view: usize,
+    span: Span,
+    fold: Fold,
+    grid: Grid,
+}
+
+impl Table {
+    /// The next holes of the views that lack the same rows, so that those are decoded once.
+    ///
+    /// The panes are emptied now, as the rows are pinned. Inserts go on adding to them, so the
+    /// pinned rows are just what they still lack.
+    fn start_job(&self) -> Result<Vec<Hole>, StorageError> {
+        let mut holes = Vec::<Hole>::new();
+        for (position, view) in self.source.views.iter().enumerate() {
+            let Some(span) = self.next_hole(view) else {
+                view.widen(&self.source.timeline)?;
+                continue;
+            };
+            if holes.first().is_none_or(|first| first.span.overlaps(span)) {
+                let View { filter, keys, states, layout, source: _ } = &view.definition;
+                let mut store = view.store.write();
+                let fold =
+                    Fold::new(&self.compiler, filter, keys, states).map_err(StorageError::from);
+                let started = store.start_filling(&view.definition.kinds(), span).and(fold);
+                let fold = started.inspect_err(|_| store.unfillable.insert(span))?;
+                holes.push(Hole { view: position, span, fold, grid: layout.grid() });
+            }
+        }
+        Ok(holes)
+    }
+}
+
 impl Engine {
     /// Runs one job, mostly without a lock, and returns its size.
-    ///
-    /// The panes are emptied when the rows are pinned. Inserts go on adding to them, so the
-    /// pinned rows are just what they still lack.
-    pub(crate) fn backfill_table_once(
-        &self,
-        name: &str,
-        view: usize,
-    ) -> Result<usize, StorageError> {
-        let (hole, definition, compiler, parts) = {
+    pub(crate) fn backfill_table_once(&self, name: &str) -> Result<usize, StorageError> {
+        let (holes, parts) = {
             let state = self.state.read();
             let table = &state.tables[name];
-            let view = &table.source.views[view];
-            let Some(hole) = table.next_hole(view) else {
-                return view.widen(&table.source.timeline).map(|()| 0);
+            let holes = table.start_job()?;
+            let Some(span) = holes.iter().map(|hole| hole.span).reduce(Span::hull) else {
+                return Ok(0);
             };
-            view.store.write().start_filling(&view.definition.kinds(), hole)?;
-            (
-                hole,
-                view.definition.clone(),
-                table.compiler.clone(),
-                table.rows.parts(&table.compiler, hole),
-            )
+            (holes, table.rows.parts(&table.compiler, span))
         };
+        let columns = Vec::from_iter(
+            holes.iter().flat_map(|hole| &hole.fold.columns).copied().collect::<BTreeSet<_>>(),
+        );
         let rows = parts.iter().map(Part::rows).sum::<usize>();
-        let partials =
-            Fold::new(&compiler, &definition.filter, &definition.keys, &definition.states)
-                .map_err(StorageError::from)
-                .and_then(|fold| {
-                    let partials = parallel::map(Lane::Bulk, rows, parts, |part| {
-                        let mut chunk = Chunk::new(
-                            &compiler.definition,
-                            part.batch(&fold.columns)?,
-                            &fold.columns,
-                        )?;
-                        Ok(fold.panes(&mut chunk, definition.layout.grid())?)
-                    });
-                    partials.into_iter().collect::<Result<Vec<Partial>, StorageError>>()
-                });
+        let folded = parallel::map(Lane::Bulk, rows, parts, |part| {
+            let mut chunk = part.chunk(&columns)?;
+            let fold = |hole: &Hole| match chunk.cut_to(hole.span) {
+                Some(mut some) => Ok(hole.fold.panes(&mut some, hole.grid)?),
+                None => Ok(hole.fold.panes(&mut chunk, hole.grid)?),
+            };
+            Ok::<Vec<Result<Partial, StorageError>>, StorageError>(holes.iter().map(fold).collect())
+        });
 
-        let mut state = self.state.write();
-        let Some(view) = state.tables.get_mut(name).map(|table| &mut table.source.views[view])
-        else {
-            return Ok(0);
-        };
-        let added =
-            partials.and_then(|partials| partials.iter().try_for_each(|partial| view.add(partial)));
-        let store = view.store.get_mut();
-        let undisturbed = store.filling.take().is_some();
-        added.inspect_err(|_| store.unfillable.insert(hole))?;
-        if undisturbed {
-            store.levels[0].coverage.mark_complete(hole);
+        let mut outcome = Ok(rows + 1);
+        for (position, hole) in holes.iter().enumerate() {
+            let mut state = self.state.write();
+            let Some(table) = state.tables.get_mut(name) else { break };
+            let view = &mut table.source.views[hole.view];
+            let added = folded.iter().try_for_each(|partials| {
+                let partial = partials.as_ref().and_then(|partials| partials[position].as_ref());
+                view.add(partial.map_err(StorageError::clone)?)
+            });
+            let store = view.store.get_mut();
+            match (added, store.filling.take()) {
+                (Ok(()), Some(undisturbed)) => store.levels[0].coverage.mark_complete(undisturbed),
+                (Ok(()), None) => {}
+                (Err(error), _) => {
+                    store.unfillable.insert(hole.span);
+                    outcome = Err(error);
+                }
+            }
         }
-        Ok(rows + 1)
+        outcome
     }
 }

@@ -8,7 +8,7 @@ use arrow::array::{
 };
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, UInt64Type};
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int32Type, Int64Type, UInt64Type};
 use arrow::error::ArrowError;
 use panewise_model::{Key, Labels};
 use panewise_summary::{Input, Scalar};
@@ -30,6 +30,14 @@ impl<'a> Values<'a> {
         Ok(match array.data_type() {
             DataType::Null => Self::Nulls,
             DataType::Utf8 => texts(array.as_string::<i32>()),
+            DataType::Dictionary(..) => {
+                let strings = array
+                    .as_dictionary_opt::<Int32Type>()
+                    .and_then(|array| array.downcast_dict::<StringArray>());
+                texts(strings.ok_or_else(|| {
+                    ArrowError::InvalidArgumentError("only strings are read as a dictionary".into())
+                })?)
+            }
             DataType::LargeUtf8 => texts(array.as_string::<i64>()),
             DataType::Utf8View => texts(array.as_string_view()),
             DataType::Decimal128(..) => {

@@ -52,6 +52,8 @@ pub struct Compiled {
     pub key: Key,
     pub data_type: DataType,
     expression: Arc<dyn Expression>,
+    /// That of the columns which it reads; `None` if it is a column itself.
+    inputs: Option<SchemaRef>,
 }
 
 impl Compiled {
@@ -63,7 +65,19 @@ impl Compiled {
     pub fn evaluate(&self, batch: &RecordBatch, columns: &[usize]) -> Result<ArrayRef, ArrowError> {
         let positions: Vec<_> =
             self.columns().iter().filter_map(|column| columns.binary_search(column).ok()).collect();
-        self.expression.evaluate(&batch.project(&positions)?).map_err(ArrowError::ComputeError)
+        let mut batch = batch.project(&positions)?;
+        // A column may stay a dictionary, but an expression expects the table's own types.
+        if let Some(inputs) =
+            self.inputs.as_ref().filter(|inputs| inputs.fields() != batch.schema_ref().fields())
+        {
+            let arrays = batch
+                .columns()
+                .iter()
+                .zip(inputs.fields())
+                .map(|(array, field)| arrow::compute::cast(array, field.data_type()));
+            batch = RecordBatch::try_new(Arc::clone(inputs), arrays.collect::<Result<_, _>>()?)?;
+        }
+        self.expression.evaluate(&batch).map_err(ArrowError::ComputeError)
     }
 
     pub fn test(&self, batch: &RecordBatch, columns: &[usize]) -> Result<BooleanArray, ArrowError> {
@@ -99,7 +113,8 @@ impl Compiler {
         let no_rows = RecordBatch::new_empty(Arc::new(schema.project(expression.columns())?));
         let data_type =
             expression.evaluate(&no_rows).map_err(ArrowError::ComputeError)?.data_type().clone();
-        let compiled = Compiled { key: key.clone(), data_type, expression };
+        let inputs = schema.fields().find(key.as_str()).is_none().then(|| no_rows.schema());
+        let compiled = Compiled { key: key.clone(), data_type, expression, inputs };
         let mut cache = self.cache.lock();
         if cache.len() >= MOST_CACHED {
             cache.clear();

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::DataType;
+use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use bytes::Bytes;
 use panewise_model::{Duration, Grid, Span, Timestamp};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
@@ -39,7 +40,15 @@ pub struct File {
     /// The time of the first of every `PAGE_ROWS` rows.
     marks: Vec<i64>,
     #[serde(skip)]
-    metadata: OnceLock<ArrowReaderMetadata>,
+    metadata: [OnceLock<ArrowReaderMetadata>; 2],
+}
+
+/// The form in which a file gives back its strings.
+#[derive(Clone, Copy)]
+pub enum Strings {
+    Plain,
+    /// As it stores them, which spares a fold from copying and hashing each row's.
+    Dictionary,
 }
 
 impl File {
@@ -63,17 +72,10 @@ impl File {
         rows: Range<usize>,
         span: Span,
         columns: &[usize],
+        strings: Strings,
     ) -> Result<RecordBatch, StorageError> {
         let bytes = self.blob.shared()?;
-        let metadata = match self.metadata.get() {
-            Some(metadata) => metadata,
-            None => {
-                let options =
-                    ArrowReaderOptions::new().with_offset_index_policy(PageIndexPolicy::Optional);
-                let loaded = ArrowReaderMetadata::load(&bytes, options)?;
-                self.metadata.get_or_init(|| loaded)
-            }
-        };
+        let metadata = self.metadata(&bytes, strings)?;
         let held = self.span_of(&rows);
         let needs_trim = held.intersect(span) != held;
         let mut stored: Vec<_> =
@@ -114,7 +116,48 @@ impl File {
         let find = |column| {
             stored.binary_search(&column).ok().map(|position| Arc::clone(batch.column(position)))
         };
-        Ok(definition.assemble(columns, batch.num_rows(), find)?)
+        let schema = definition.schema.project(columns)?;
+        let arrays: Vec<_> = columns
+            .iter()
+            .zip(schema.fields())
+            .map(|(column, field)| {
+                find(*column).unwrap_or_else(|| new_null_array(field.data_type(), batch.num_rows()))
+            })
+            .collect();
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(
+            retyped(&schema, |position| arrays[position].data_type().clone()),
+            arrays,
+            &options,
+        )?)
+    }
+
+    fn metadata(
+        &self,
+        bytes: &Bytes,
+        strings: Strings,
+    ) -> Result<&ArrowReaderMetadata, ParquetError> {
+        let cached = &self.metadata[strings as usize];
+        if let Some(metadata) = cached.get() {
+            return Ok(metadata);
+        }
+        let options = ArrowReaderOptions::new().with_offset_index_policy(PageIndexPolicy::Optional);
+        let mut loaded = ArrowReaderMetadata::load(bytes, options.clone())?;
+        if let Strings::Dictionary = strings {
+            let schema = retyped(loaded.schema(), |position| {
+                match loaded.schema().field(position).data_type() {
+                    DataType::Utf8 => {
+                        DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())
+                    }
+                    other => other.clone(),
+                }
+            });
+            loaded = ArrowReaderMetadata::try_new(
+                Arc::clone(loaded.metadata()),
+                options.with_schema(schema),
+            )?;
+        }
+        Ok(cached.get_or_init(|| loaded))
     }
 
     fn write(
@@ -152,9 +195,18 @@ impl File {
             ),
             rows: times.len(),
             marks: times.iter().step_by(PAGE_ROWS).copied().collect(),
-            metadata: OnceLock::new(),
+            metadata: Default::default(),
         })
     }
+}
+
+fn retyped(schema: &Schema, type_of: impl Fn(usize) -> DataType) -> SchemaRef {
+    let fields = schema
+        .fields()
+        .iter()
+        .enumerate()
+        .map(|(position, field)| (**field).clone().with_data_type(type_of(position)));
+    Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), schema.metadata().clone()))
 }
 
 /// Turns `head` into files, joined with the small ones that are no larger than it, so that a row
@@ -174,7 +226,8 @@ pub fn flush(
             && file.blob.len() <= MOST_JOINED_BYTES
     }) {
         // A damaged file is left alone, or it would fail every checkpoint.
-        let Ok(earlier) = file.read(definition, 0..file.rows, kept, &definition.all_columns())
+        let Ok(earlier) =
+            file.read(definition, 0..file.rows, kept, &definition.all_columns(), Strings::Plain)
         else {
             break;
         };

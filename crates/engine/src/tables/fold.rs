@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::filter_record_batch;
 use arrow::error::ArrowError;
 use foldhash::HashMap;
 use panewise_model::{
-    Filter, Grid, Key, Keys, Labels, LabelsRef, Nulls, State, StateKind, Timestamp,
+    Filter, Grid, Key, Keys, Labels, LabelsRef, Nulls, Span, State, StateKind, Timestamp,
 };
 use panewise_summary::{Cells, Input, Rows};
 
@@ -17,6 +17,7 @@ use super::columns::Values;
 use super::definition::TableDefinition;
 use super::expressions::{Compiled, Compiler};
 use super::numbering::Numbering;
+use super::rows::positions;
 
 const SKIPPED: u32 = u32::MAX;
 
@@ -47,6 +48,19 @@ impl<'a> Chunk<'a> {
     ) -> Result<Self, ArrowError> {
         let times = definition.times(&batch, columns)?;
         Ok(Self { definition, batch, columns, times, numberings: HashMap::default() })
+    }
+
+    /// The rows in `span`, unless those are all of them.
+    pub fn cut_to(&self, span: Span) -> Option<Self> {
+        let rows = positions(&self.times, span);
+        let (batch, times) =
+            (self.batch.slice(rows.start, rows.len()), self.times.slice(rows.start, rows.len()));
+        (rows.len() < self.times.len()).then(|| Self {
+            batch,
+            times,
+            numberings: HashMap::default(),
+            ..*self
+        })
     }
 }
 
@@ -183,8 +197,11 @@ impl Fold {
         for key in &self.keys {
             let array = key.evaluate(&chunk.batch, chunk.columns)?;
             if !chunk.numberings.contains_key(&key.key) {
-                let numbering =
-                    Numbering::of(&Values::of(&array)?, array.logical_nulls().as_ref(), rows);
+                let numbering = {
+                    // Were a value in a dictionary twice, its two groups would merge by their labels.
+                    let coded = array.as_any_dictionary_opt().map_or(&*array, |coded| coded.keys());
+                    Numbering::of(&Values::of(coded)?, array.logical_nulls().as_ref(), rows)
+                };
                 chunk.numberings.insert(key.key.clone(), Rc::new(numbering));
             }
             let numbering = &chunk.numberings[&key.key];

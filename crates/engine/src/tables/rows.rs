@@ -11,7 +11,8 @@ use panewise_model::{Span, Timestamp};
 
 use super::definition::TableDefinition;
 use super::expressions::Compiler;
-use super::file::File;
+use super::file::{File, Strings};
+use super::fold::Chunk;
 use crate::StorageError;
 
 /// The most rows that are folded or decoded as one task.
@@ -116,10 +117,15 @@ impl Rows {
             .filter(|run| run.span().overlaps(span))
             .map(|run| (Body::Memory(run.clone()), positions(&run.times, span)));
         let parts = stored.chain(recent).flat_map(|(body, rows)| {
-            rows.clone().step_by(PART_ROWS).map(move |start| Part {
+            // Along a file's row groups, each of which has dictionaries of its own.
+            let groups = (rows.start / PART_ROWS..rows.end.div_ceil(PART_ROWS))
+                .map(|group| group * PART_ROWS);
+            let ranges =
+                groups.map(move |start| start.max(rows.start)..rows.end.min(start + PART_ROWS));
+            ranges.filter(|rows| !rows.is_empty()).map(move |rows| Part {
                 compiler: Arc::clone(compiler),
                 body: body.clone(),
-                rows: start..rows.end.min(start + PART_ROWS),
+                rows,
                 span,
             })
         });
@@ -163,17 +169,28 @@ impl Part {
         columns: &[usize],
     ) -> Box<dyn Iterator<Item = Result<RecordBatch, StorageError>> + Send> {
         let (part, columns) = (self.clone(), columns.to_vec());
-        Box::new(std::iter::once_with(move || part.batch(&columns)))
+        Box::new(std::iter::once_with(move || part.batch(&columns, Strings::Plain)))
     }
 
-    pub(crate) fn batch(&self, columns: &[usize]) -> Result<RecordBatch, StorageError> {
+    /// The given columns, in ascending order, ready to be folded.
+    pub(crate) fn chunk<'a>(&'a self, columns: &'a [usize]) -> Result<Chunk<'a>, StorageError> {
+        Ok(Chunk::new(
+            &self.compiler.definition,
+            self.batch(columns, Strings::Dictionary)?,
+            columns,
+        )?)
+    }
+
+    fn batch(&self, columns: &[usize], strings: Strings) -> Result<RecordBatch, StorageError> {
         let definition = &self.compiler.definition;
         match &self.body {
             Body::Memory(run) => {
                 Ok(definition
                     .project(&run.batch.slice(self.rows.start, self.rows.len()), columns)?)
             }
-            Body::File(file) => file.read(definition, self.rows.clone(), self.span, columns),
+            Body::File(file) => {
+                file.read(definition, self.rows.clone(), self.span, columns, strings)
+            }
         }
     }
 }

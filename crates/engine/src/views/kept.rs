@@ -113,7 +113,7 @@ impl KeptView {
             store.mark_dirty(slots.start..slots.end.min(undue));
         }
         self.recent.update(
-            view.layout,
+            view,
             self.first_undue_slot(raw.timeline.clock),
             raw,
             &self.groups,

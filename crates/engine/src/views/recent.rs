@@ -3,7 +3,7 @@
 //! These two steps change with almost every write, and are what every dashboard ends on. With the
 //! values at hand, computing either of them again is one pass over an array of floats.
 
-use panewise_model::{Layout, SeriesFunction, Span, StateKind, Timestamp};
+use panewise_model::{SeriesFunction, Span, StateKind, Timestamp, View};
 use panewise_summary::{ABSENT, Evaluator, Samples, is_absent};
 
 use super::groups::Groups;
@@ -11,6 +11,7 @@ use super::tile::Tile;
 use crate::index::Id;
 use crate::raw::partition::Partition;
 use crate::raw::shard::Changes;
+use crate::scan::mergeable;
 use crate::state::RawData;
 
 #[derive(Default)]
@@ -20,6 +21,8 @@ pub struct Recent([Step; 2]);
 pub struct Step {
     window: Option<Span>,
     by_shard: Vec<Values>,
+    /// The fold of the values, of these kinds, made ahead once they all seemed to be in.
+    folded: Option<(Vec<StateKind>, Tile)>,
 }
 
 /// By series. Those that are not known have to be scanned.
@@ -28,25 +31,30 @@ struct Values {
     known: Vec<bool>,
     /// `ABSENT` where not known.
     values: Vec<f64>,
+    known_count: usize,
 }
 
 impl Recent {
     /// Takes each shard's changes, once the clock has moved and `undue` is the next step.
     pub fn update(
         &mut self,
-        layout: Layout,
+        view: &View,
         undue: i64,
         raw: RawData<'_>,
         groups: &Groups,
         changes: &[&Changes],
     ) {
+        let layout = view.layout;
         let Some(function) = layout.per_series() else { return };
         let mut evaluator = Evaluator::default();
         for slot in [undue - 1, undue] {
+            let expected = self.0[(slot - 1).rem_euclid(2) as usize].known_count();
             let (step, window) = (&mut self.0[slot.rem_euclid(2) as usize], layout.window(slot));
             if step.window.replace(window) != Some(window) {
                 step.by_shard.iter_mut().for_each(Values::clear);
+                step.folded = None;
             }
+            let was_short = step.known_count() < expected;
             step.by_shard.resize_with(changes.len(), Values::default);
             for (shard, (partition, values)) in raw.partitions().zip(&mut step.by_shard).enumerate()
             {
@@ -59,7 +67,12 @@ impl Recent {
                         changes[shard].series.iter().filter(touched).map(|(series, _)| *series),
                     );
                     values.update(partition, &written, function, window, &mut evaluator);
+                    step.folded.take_if(|_| !written.is_empty());
                 }
+            }
+            if slot == undue && was_short && step.known_count() >= expected {
+                let kinds = mergeable(&view.kinds());
+                step.folded = Some((kinds.clone(), step.fold(groups, &kinds)));
             }
         }
     }
@@ -82,6 +95,7 @@ impl Recent {
 
 impl Values {
     fn clear(&mut self) {
+        self.known_count = 0;
         self.known.clear();
         self.values.clear();
     }
@@ -101,8 +115,10 @@ impl Values {
         partition.each_tail(written, |series, tail| {
             let series = series as usize;
             let value = std::slice::from_mut(&mut self.values[series]);
-            self.known[series] = in_tails && seems_complete(tail, window);
-            if self.known[series] {
+            let known = in_tails && seems_complete(tail, window);
+            self.known_count += usize::from(known);
+            self.known_count -= usize::from(std::mem::replace(&mut self.known[series], known));
+            if known {
                 let inside = tail.within_near_end(window, usual_count);
                 usual_count = inside.len();
                 evaluator.evaluate(function, inside, &[window], value);
@@ -123,6 +139,10 @@ fn seems_complete(tail: Samples<'_>, window: Span) -> bool {
 }
 
 impl Step {
+    fn known_count(&self) -> usize {
+        self.by_shard.iter().map(|values| values.known_count).sum()
+    }
+
     #[inline]
     pub fn knows(&self, shard: usize, series: Id) -> bool {
         self.by_shard[shard].known.get(series as usize) == Some(&true)
@@ -130,6 +150,9 @@ impl Step {
 
     /// The known values, in a tile of one slot.
     pub fn fold(&self, groups: &Groups, kinds: &[StateKind]) -> Tile {
+        if let Some((_, tile)) = self.folded.as_ref().filter(|(folded, _)| folded == kinds) {
+            return tile.clone();
+        }
         let mut row_of_group = vec![Id::MAX; groups.index.slots().len()];
         let (mut tile, mut rows) = (Tile::new(kinds, 1), Vec::new());
         for (shard, Values { values, .. }) in self.by_shard.iter().enumerate() {
