@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bucket, Filter, Keys, Measure, SeriesFunction, Window};
+use crate::{Bucket, Filter, Key, Keys, Measure, Predicate, SeriesFunction, Window};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Source {
@@ -34,6 +34,21 @@ pub struct Aggregation {
     pub per_series: Option<SeriesFunction>,
     pub keys: Keys,
     pub measures: Vec<Measure>,
+}
+
+impl Aggregation {
+    /// The leaf to plan for, when requests test these keys against values of their own.
+    ///
+    /// Series count as tested even where no test is left, since `=~".*"` leaves none. A table may
+    /// lack the column, so there only the predicates that the leaf has can vary.
+    pub fn with_varying(self, varying: &[Key]) -> Self {
+        let (lifted, fixed): (Vec<_>, Vec<_>) = (self.filter.predicates())
+            .partition(|predicate| predicate.keys().any(|key| varying.contains(key)));
+        let untested = if matches!(self.source, Source::Table(_)) { &[] } else { varying };
+        let keys = lifted.into_iter().flat_map(Predicate::keys).chain(untested);
+        let filter = keys.cloned().map(Predicate::Varies).chain(fixed.into_iter().cloned());
+        Self { filter: filter.collect(), ..self }
+    }
 }
 
 impl fmt::Display for Aggregation {

@@ -50,13 +50,15 @@ pub enum Predicate {
         expression: Key,
         reads: BTreeSet<Key>,
     },
+    /// For planning only: a test that differs from request to request. No view may keep it.
+    Varies(Key),
 }
 
 impl Predicate {
     /// The keys that decide the predicate.
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
         let (one, several) = match self {
-            Self::Key(key, _) => (Some(key), None),
+            Self::Key(key, _) | Self::Varies(key) => (Some(key), None),
             Self::Opaque { reads, .. } => (None, Some(reads)),
         };
         one.into_iter().chain(several.into_iter().flatten())
@@ -71,6 +73,7 @@ impl fmt::Display for Predicate {
             Self::Key(key, Test::Matches(pattern)) => write!(f, "{key}=~{:?}", pattern.text()),
             Self::Key(key, Test::Mismatches(pattern)) => write!(f, "{key}!~{:?}", pattern.text()),
             Self::Opaque { expression, .. } => expression.fmt(f),
+            Self::Varies(key) => write!(f, "{key} varies"),
         }
     }
 }
@@ -88,7 +91,7 @@ impl Filter {
     pub fn tests(&self) -> impl Iterator<Item = (&Key, &Test)> {
         self.0.iter().filter_map(|predicate| match predicate {
             Predicate::Key(key, test) => Some((key, test)),
-            Predicate::Opaque { .. } => None,
+            Predicate::Opaque { .. } | Predicate::Varies(_) => None,
         })
     }
 
@@ -116,7 +119,7 @@ impl FromIterator<Predicate> for Filter {
     fn from_iter<I: IntoIterator<Item = Predicate>>(predicates: I) -> Self {
         let canonical = |predicate| match predicate {
             Predicate::Key(key, test) => Some(Predicate::Key(key, test.canonical()?)),
-            opaque @ Predicate::Opaque { .. } => Some(opaque),
+            other => Some(other),
         };
         Self(predicates.into_iter().filter_map(canonical).collect())
     }

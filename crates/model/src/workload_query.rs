@@ -13,6 +13,9 @@ pub struct DeclaredQuery {
     pub sql: Option<String>,
     pub dialect: Option<Dialect>,
     pub elastic: Option<ElasticSearch>,
+    /// The labels or columns whose tests change between requests, as a dashboard's variables do.
+    #[serde(default)]
+    pub varying: Vec<String>,
     /// How often it is read; `None` if it is asked once.
     pub every: Option<Duration>,
     #[serde(default)]

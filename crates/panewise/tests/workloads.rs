@@ -49,6 +49,27 @@ fn every_panel_gets_step_views_whatever_is_known() {
 }
 
 #[test]
+fn a_view_serves_every_value_of_a_varying_label() {
+    let query = |matcher| format!("quantile by (job) (0.9, m{{{matcher}, image!=\"\"}})");
+    let matchers = [r#"zone="a""#, r#"zone=~"b|c""#, r#"zone=~".*""#, r#"zone!="""#];
+    for declared in matchers.map(query) {
+        let text =
+            format!("queries: [{{name: q, promql: '{declared}', varying: [zone], every: 1m}}]");
+        let planned = planned(&text);
+        let ([view], schedule) = (&planned.views()[..], planned.workload.queries[0].schedule())
+        else {
+            panic!("{declared} should have one view")
+        };
+        assert_eq!(view.filter.to_string(), r#"{image!=""}"#);
+        for asked in matchers.map(query) {
+            let (leaf, _) = &panewise_promql::Query::parse(&asked).unwrap().readers(schedule)[0];
+            let read = panewise_model::serves(view, leaf, schedule, panewise_model::Edges::Refused);
+            assert!(read.is_ok(), "{view} for {asked}: {read:?}");
+        }
+    }
+}
+
+#[test]
 fn every_section_may_be_left_out_or_empty() {
     for text in ["", "# nothing yet\n", "{}", "deployment:\nmetrics:\ntables:\nqueries:\n"] {
         assert_eq!(planned(text).workload, Workload::default(), "{text:?}");

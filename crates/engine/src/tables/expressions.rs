@@ -126,9 +126,9 @@ impl Compiler {
     pub fn compile_predicate(&self, predicate: &Predicate) -> Result<Compiled, ArrowError> {
         match predicate {
             Predicate::Opaque { expression, .. } => self.compile(expression),
-            Predicate::Key(..) => Err(ArrowError::InvalidArgumentError(format!(
-                "{predicate} tests a label, not a column"
-            ))),
+            Predicate::Key(..) | Predicate::Varies(_) => Err(ArrowError::InvalidArgumentError(
+                format!("{predicate} tests a label, not a column"),
+            )),
         }
     }
 }

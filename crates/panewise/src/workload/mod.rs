@@ -105,6 +105,9 @@ impl Planned {
                     leaves.into_iter().map(|leaf| (leaf, schedule)).collect()
                 }
             };
+            let varying: Vec<_> = declared.varying.iter().map(|key| key.as_str().into()).collect();
+            let leaves = leaves.into_iter().map(|(leaf, at)| (leaf.with_varying(&varying), at));
+            let leaves: Vec<_> = leaves.collect();
             let sources = leaves.iter().map(|(leaf, _)| leaf.source.clone()).collect();
             lowered.insert(declared.name.clone(), Lowered { position, promql, sources });
             queries.push(panewise_planner::Query {

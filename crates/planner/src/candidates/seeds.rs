@@ -1,8 +1,8 @@
 //! The views that fit one reader alone.
 
 use panewise_model::{
-    Aggregation, Bound, Closed, Duration, Grid, Keys, Layout, Measure, Schedule, Source, State,
-    StateKind, Statistic, Timestamp, View,
+    Aggregation, Bound, Closed, Duration, Grid, Keys, Layout, Measure, Predicate, Schedule, Source,
+    State, StateKind, Statistic, Timestamp, View,
 };
 
 use super::sharing::without_implied_states;
@@ -74,7 +74,11 @@ fn view(
 ) -> View {
     let state = |measure: &Measure| State { kind: kind(measure), input: measure.input.clone() };
     let states = leaf.measures.iter().map(state).collect();
-    let (source, filter) = (leaf.source.clone(), leaf.filter.clone());
+    let (varying, fixed): (Vec<_>, Vec<_>) =
+        leaf.filter.predicates().partition(|predicate| matches!(predicate, Predicate::Varies(_)));
+    let keys =
+        keys.union(&Keys::By(varying.into_iter().flat_map(Predicate::keys).cloned().collect()));
+    let (source, filter) = (leaf.source.clone(), fixed.into_iter().cloned().collect());
     without_implied_states(View { source, filter, keys, layout, states })
 }
 
