@@ -86,6 +86,11 @@ impl Client {
         self.exchange(|| request.send(body))?.successful().map(drop)
     }
 
+    pub fn post(&mut self, path: &str, content_type: &str, body: &[u8]) -> Result<Reply<'_>> {
+        let request = self.agent.post(format!("{}{path}", self.url)).content_type(content_type);
+        self.exchange(|| request.send(body))
+    }
+
     pub fn sql(&mut self, statement: &str) -> Result<Reply<'_>> {
         let request = self.agent.post(format!("{}/clickhouse/", self.url));
         self.exchange(|| request.send(statement))

@@ -8,6 +8,7 @@ mod process;
 mod programs;
 mod report;
 mod self_scrape;
+mod senders;
 mod system;
 
 use clap::{Parser, Subcommand};
@@ -31,6 +32,8 @@ enum Command {
     Differential(differential::Args),
     /// Check a Prometheus that scrapes itself and writes to Panewise, through promtool
     SelfScrape,
+    /// Check remote write 2.0, a pair of senders and OTLP against Prometheus
+    Senders,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -40,5 +43,6 @@ fn main() -> anyhow::Result<()> {
         Command::Events(args) => events::run(&args, &programs),
         Command::Differential(args) => differential::run(&args, &programs),
         Command::SelfScrape => self_scrape::run(&programs),
+        Command::Senders => senders::run(&programs),
     }
 }

@@ -26,19 +26,27 @@ pub struct System {
 
 impl System {
     pub fn panewise(programs: &Programs, workload: &str) -> Result<Self> {
+        Self::panewise_with(programs, workload, &[])
+    }
+
+    pub fn panewise_with(programs: &Programs, workload: &str, more: &[&str]) -> Result<Self> {
         let flags = ["serve", "--listen=ADDRESS", "--data-dir=DATA", "--workload=CONFIG"];
-        Self::start(&programs.panewise()?, &flags, workload)
+        Self::start(&programs.panewise()?, &[&flags, more].concat(), workload)
     }
 
     /// `ADDRESS` in the configuration stands for Prometheus's own.
     pub fn prometheus(programs: &Programs, config: &str) -> Result<Self> {
+        Self::prometheus_with(programs, config, &[])
+    }
+
+    pub fn prometheus_with(programs: &Programs, config: &str, more: &[&str]) -> Result<Self> {
         let flags = [
             "--web.listen-address=ADDRESS",
             "--storage.tsdb.path=DATA",
             "--config.file=CONFIG",
             "--web.enable-remote-write-receiver",
         ];
-        Self::start(&programs.prometheus, &flags, config)
+        Self::start(&programs.prometheus, &[&flags, more].concat(), config)
     }
 
     pub fn victoria_metrics(programs: &Programs) -> Result<Self> {

@@ -35,7 +35,7 @@ pub use error::{ReadError, StorageError, TableError, WriteError};
 pub use maintain::Usage;
 pub use read::{Answer, Leaf, Reading, Route, Selection, TableAnswer, TableReading, TableScan};
 pub use refusals::{Cause, Refusals};
-pub use remote_write::{Batch, BatchError, MAX_BODY_BYTES, WriteRequest};
+pub use remote_write::{Batch, BatchError, MAX_BODY_BYTES, WriteRequest, fields as protobuf};
 pub use settings::Settings;
 pub use tables::definition::TableDefinition;
 pub use tables::expressions::{Expression, Expressions};

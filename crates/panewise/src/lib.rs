@@ -5,11 +5,13 @@ pub mod answer;
 mod client;
 pub mod demo;
 mod http;
+pub mod ingest;
 #[cfg(feature = "sql")]
 pub mod load;
 pub mod plan;
 #[cfg(feature = "sql")]
 pub mod query;
+mod saved;
 pub mod serve;
 mod service;
 pub mod synthetic;

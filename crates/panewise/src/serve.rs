@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use miette::{IntoDiagnostic, WrapErr};
 
 use crate::http::{self, Server};
+use crate::ingest::{self, Intake};
 use crate::service::{Service, WorkloadText};
 
 pub const DEFAULT_DATA_DIR: &str = "panewise-data";
@@ -19,6 +20,8 @@ pub struct Args {
     workload: Option<PathBuf>,
     #[command(flatten)]
     http: http::Options,
+    #[command(flatten)]
+    ingest: ingest::Options,
 }
 
 pub fn run(args: Args) -> miette::Result<()> {
@@ -26,8 +29,9 @@ pub fn run(args: Args) -> miette::Result<()> {
     let server = Server::bind(&args.http)?;
     let workload = args.workload.as_deref().map(WorkloadText::read).transpose()?;
     let service = Service::open(&args.data_dir, workload)?;
+    let intake = Intake::open(&args.data_dir, &args.ingest)?;
     println!("Listening on http://{}", server.address());
-    server.run(&service)?;
+    server.run(&service, intake)?;
     service.engine.checkpoint().into_diagnostic().wrap_err("cannot write the last checkpoint")?;
     tracing::info!("stopped");
     Ok(())

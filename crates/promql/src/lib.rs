@@ -7,6 +7,7 @@
 mod cache;
 mod error;
 mod eval;
+mod format;
 mod json;
 mod lower;
 mod matrix;
@@ -19,6 +20,7 @@ mod tree;
 
 pub use cache::QueryCache;
 pub use error::{Error, Failure, Invalid};
+pub use format::format;
 pub use json::write_labels_json;
 pub use lower::parse_selector;
 pub use query::Query;

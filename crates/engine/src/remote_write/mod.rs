@@ -2,7 +2,7 @@
 
 mod batch;
 mod decoder;
-pub(crate) mod fields;
+pub mod fields;
 mod request;
 
 pub(crate) use batch::Entry;

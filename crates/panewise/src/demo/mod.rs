@@ -81,7 +81,7 @@ pub fn run(args: Args) -> miette::Result<()> {
         let (_running, feeding) = mpsc::channel();
         let service = &service;
         scope.spawn(move || feed(scenes, service, &feeding));
-        server.run(service)
+        server.run(service, Default::default())
     })
 }
 

@@ -5,6 +5,8 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use panewise_engine::{BatchError, ReadError, WriteError};
 
+use crate::ingest;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Invalid,
@@ -112,5 +114,23 @@ impl From<BatchError> for Failure {
     fn from(error: BatchError) -> Self {
         let too_large = matches!(error, BatchError::TooLarge { .. });
         Self::new(if too_large { Kind::TooLarge } else { Kind::Invalid }, error)
+    }
+}
+
+impl From<ingest::Error> for Failure {
+    fn from(error: ingest::Error) -> Self {
+        use ingest::Error;
+        match error {
+            Error::Malformed { .. } | Error::TooManyClusters { .. } => {
+                Self::new(Kind::Invalid, error)
+            }
+            Error::TooLarge { .. } => Self::new(Kind::TooLarge, error),
+            Error::Unrecorded(_) => {
+                tracing::error!("{error}");
+                Self::new(Kind::Unavailable, error)
+            }
+            Error::Batch(error) => error.into(),
+            Error::Write(error) => error.into(),
+        }
     }
 }

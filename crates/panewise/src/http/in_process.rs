@@ -22,7 +22,12 @@ pub struct InProcess {
 impl InProcess {
     pub fn new(service: &Arc<Service>) -> miette::Result<Self> {
         let admission = Admission::new(&admission::Options::for_one_caller());
-        let app = App { service: Arc::clone(service), access: Access::Anyone, admission };
+        let app = App {
+            service: Arc::clone(service),
+            intake: Default::default(),
+            access: Access::Anyone,
+            admission,
+        };
         Ok(Self { routes: router::routes(app), runtime: runtime()? })
     }
 

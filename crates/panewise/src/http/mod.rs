@@ -32,6 +32,7 @@ use self::access::Access;
 use self::admission::Admission;
 #[cfg(feature = "sql")]
 pub use self::{access::Token, in_process::InProcess};
+use crate::ingest::Intake;
 use crate::service::Service;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:9480";
@@ -58,6 +59,7 @@ pub struct Options {
 /// What a handler works with.
 struct App {
     service: Arc<Service>,
+    intake: Intake,
     access: Access,
     admission: Admission,
 }
@@ -138,14 +140,15 @@ impl Server {
     }
 
     /// Answers requests and keeps the engine up until a signal comes, then drains.
-    pub fn run(self, service: &Arc<Service>) -> miette::Result<()> {
+    pub fn run(self, service: &Arc<Service>, intake: Intake) -> miette::Result<()> {
         let Self { listener, access, admission, shutdown, runtime, .. } = self;
         #[cfg(feature = "sql")]
         let postgres = self.postgres.map(|listener| {
             println!("Listening on postgresql://{}", listener.address);
             runtime.spawn(listener.serve(Arc::clone(&service.database), shutdown.clone()))
         });
-        let routes = router::routes(App { service: Arc::clone(service), access, admission });
+        let routes =
+            router::routes(App { service: Arc::clone(service), intake, access, admission });
         let listener = listener.tap_io(|stream| {
             if let Err(error) = stream.set_nodelay(true) {
                 tracing::debug!("cannot set TCP_NODELAY: {error}");

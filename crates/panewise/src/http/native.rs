@@ -23,7 +23,8 @@ const FRONT_PAGE: &str = concat!(
 
 Use this address as a Prometheus data source.
 
-/api/v1/write              remote write 1.0
+/api/v1/write              remote write 1.0 and 2.0
+/api/v1/otlp/v1/metrics    OTLP over HTTP
 /api/v1/query              instant queries
 /api/v1/query_range        range queries
 /panewise/v1/sql           one SQL statement, by POST

@@ -79,6 +79,7 @@ pub struct Reply {
     pub status: u16,
     headers: HeaderMap,
     pub text: String,
+    pub bytes: Vec<u8>,
 }
 
 impl Reply {
@@ -144,11 +145,9 @@ impl Server {
         let request =
             headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         let (head, mut body) = self.agent.run(request.body(body)?)?.into_parts();
-        Ok(Reply {
-            status: head.status.as_u16(),
-            headers: head.headers,
-            text: body.read_to_string()?,
-        })
+        let bytes = body.read_to_vec()?;
+        let text = String::from_utf8_lossy(&bytes).into_owned();
+        Ok(Reply { status: head.status.as_u16(), headers: head.headers, text, bytes })
     }
 
     pub fn get(&self, path: &str, params: &[(&str, &str)]) -> Reply {

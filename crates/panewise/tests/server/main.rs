@@ -9,6 +9,9 @@ mod demo;
 mod durability;
 mod harness;
 mod lifecycle;
+mod otlp;
+mod replicas;
 #[cfg(feature = "sql")]
 mod sql;
 mod write;
+mod write_two;

@@ -9,21 +9,19 @@ use tempfile::tempdir;
 use crate::harness::{Server, body, next_status, serve};
 
 #[test]
-fn only_version_one_is_read() {
+fn other_formats_get_415() {
     let dir = tempdir().unwrap();
     let server = Server::start(&mut serve(dir.path(), None));
     let sample = body(&[("m", &[], &[(0, 1.0)])]);
     let send = |header| server.send("POST", "/api/v1/write", &[header], &sample).unwrap();
     for header in [
-        ("content-type", "application/x-protobuf;proto=io.prometheus.write.v2.Request"),
-        ("content-type", "application/x-protobuf; Proto=\"io.prometheus.write.v2.Request\""),
+        ("content-type", "application/x-protobuf;proto=io.prometheus.write.v3.Request"),
         ("content-type", "application/json"),
         ("content-encoding", "zstd"),
-        ("x-prometheus-remote-write-version", "2.0.0"),
     ] {
         let reply = send(header);
         assert_eq!(reply.status, 415, "{header:?}");
-        assert!(reply.text.contains("send remote write 1.0"));
+        assert!(reply.text.contains("send a snappy-compressed prometheus.WriteRequest"));
     }
     assert_eq!(server.instant("m", 0).values(), [0.0; 0]);
     let version_one = "application/x-protobuf;proto=prometheus.WriteRequest";

@@ -1,7 +1,9 @@
-//! The Prometheus HTTP API and remote write.
+//! The Prometheus HTTP API, with remote write and OTLP.
 
+mod editor;
 mod envelope;
 mod metadata;
+mod otlp;
 mod params;
 mod query;
 mod write;
@@ -21,7 +23,9 @@ use super::failure::{Failure, Kind};
 use crate::service::Service;
 
 pub fn write_routes() -> Router<Arc<App>> {
-    Router::new().route("/api/v1/write", post(write::remote_write))
+    Router::new()
+        .route("/api/v1/write", post(write::remote_write))
+        .route("/api/v1/otlp/v1/metrics", post(otlp::metrics))
 }
 
 pub fn read_routes() -> Router<Arc<App>> {
@@ -32,14 +36,26 @@ pub fn read_routes() -> Router<Arc<App>> {
         .route("/api/v1/labels", reading(metadata::label_names))
         .route("/api/v1/label/{name}/values", reading(metadata::label_values))
         .route("/api/v1/status/buildinfo", reading(metadata::build_info))
+        .route("/api/v1/metadata", reading_app(editor::descriptions))
+        .route("/api/v1/format_query", reading_app(editor::format_query))
+        .route("/api/v1/query_exemplars", reading_app(editor::exemplars))
+        .route("/api/v1/rules", reading_app(editor::rules))
+        .route("/api/v1/alerts", reading_app(editor::alerts))
+        .route("/api/v1/targets", reading_app(editor::targets))
+}
+
+fn reading(answer: fn(&Service, &Params) -> Result<Response, Failure>) -> MethodRouter<Arc<App>> {
+    reading_app(move |app, params| answer(&app.service, params))
 }
 
 /// Serves a blocking function of the request's parameters by GET and by POST.
-fn reading(answer: fn(&Service, &Params) -> Result<Response, Failure>) -> MethodRouter<Arc<App>> {
+fn reading_app(
+    answer: impl Fn(&App, &Params) -> Result<Response, Failure> + Copy + Send + Sync + 'static,
+) -> MethodRouter<Arc<App>> {
     let handler = move |State(app): State<Arc<App>>, request: Request| async move {
         let mut ticket = app.admission.reads.enter()?;
         let params = Params::receive(request, &mut ticket).await?;
-        ticket.run(|| answer(&app.service, &params)).await
+        ticket.run(|| answer(&app, &params)).await
     };
     get(handler).post(handler)
 }
