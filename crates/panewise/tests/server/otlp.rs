@@ -78,7 +78,7 @@ fn both_encodings_store_what_they_can_and_report_the_rest() {
             (partial.rejected_data_points, partial.error_message)
         };
         assert_eq!(rejected, 3);
-        assert!(cause.contains("refused delta: only cumulative"), "{cause}");
+        assert!(cause.contains("refused delta_total: only cumulative"), "{cause}");
         assert_eq!(
             stored(&server, "{job='shop'}", 0),
             [
