@@ -33,7 +33,9 @@ pub use clock::{Clock, ManualClock, SystemClock};
 pub use engine::Engine;
 pub use error::{ReadError, StorageError, TableError, WriteError};
 pub use maintain::Usage;
-pub use read::{Answer, Leaf, Reading, Route, Selection, TableAnswer, TableReading, TableScan};
+pub use read::{
+    Answer, Leaf, Reading, Route, Selection, TableAnswer, TableReading, TableScan, Together,
+};
 pub use refusals::{Cause, Refusals};
 pub use remote_write::{Batch, BatchError, MAX_BODY_BYTES, WriteRequest, fields as protobuf};
 pub use settings::Settings;

@@ -4,6 +4,7 @@
 mod aggregation;
 mod bucket;
 mod coverage;
+mod estimate;
 mod filter;
 mod grid;
 mod keys;
@@ -21,6 +22,7 @@ mod workload_query;
 pub use aggregation::{Aggregation, Source};
 pub use bucket::{Bucket, CalendarUnit};
 pub use coverage::{Coverage, Spans};
+pub use estimate::Estimate;
 pub use filter::{Filter, Predicate, Test};
 pub use grid::{Grid, Schedule, Steps};
 pub use keys::{Key, Keys};

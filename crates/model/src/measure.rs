@@ -56,6 +56,8 @@ pub enum Statistic {
     Newest(Nulls),
     /// How many different values there are.
     Distinct,
+    /// So many of the most frequent values, as a list. Of equally frequent ones, the least first.
+    Frequent(u32),
 }
 
 /// Whether a row whose value is NULL can be the earliest or newest. Other statistics skip it.
@@ -82,6 +84,7 @@ impl Statistic {
             Self::Earliest(nulls) => StateKind::Earliest(nulls),
             Self::Newest(nulls) => StateKind::Newest(nulls),
             Self::Distinct => StateKind::Distinct,
+            Self::Frequent(_) => StateKind::Frequencies,
         }
     }
 }
@@ -144,14 +147,11 @@ impl fmt::Display for SeriesFunction {
 pub enum Accuracy {
     #[default]
     Exact,
-    Relative {
-        error: Real,
-        failure_probability: Option<Real>,
-    },
-    Rank {
-        error: Real,
-        failure_probability: Option<Real>,
-    },
+    /// A share of the true value.
+    Relative { error: Real, failure_probability: Option<Real> },
+    /// A share of the number of values: how far a quantile's rank may be off, or how much more
+    /// frequent than a listed value one that was left out may be.
+    Rank { error: Real, failure_probability: Option<Real> },
 }
 
 impl Accuracy {
@@ -172,6 +172,7 @@ impl Accuracy {
                 error: 0.02.into(),
                 failure_probability: Some(sketch::FAILURE_PROBABILITY.into()),
             },
+            Statistic::Frequent(_) => Self::Rank { error: 0.001.into(), failure_probability: None },
             _ => Self::Exact,
         }
     }
@@ -182,23 +183,23 @@ pub struct Measure {
     pub statistic: Statistic,
     /// The column or expression that is measured; `None` for a sample's value or a whole row.
     pub input: Option<Key>,
+    /// Above a per-series quantile it is that quantile's, and the statistic adds no error.
     pub accuracy: Accuracy,
 }
 
 impl Measure {
     /// The smallest mergeable state that meets its accuracy.
     pub fn state(&self) -> StateKind {
-        let Accuracy::Relative { error, failure_probability } = self.accuracy else {
-            return self.statistic.state();
-        };
-        let sketch = match self.statistic {
-            Statistic::Quantile(_) => sketch::quantiles_within(error.get()),
-            Statistic::Distinct => {
-                sketch::distinct_within(error.get(), failure_probability.map(Real::get))
-            }
+        sketch::smallest(self.statistic, self.accuracy).unwrap_or(self.statistic.state())
+    }
+
+    /// The smallest state whose panes, kept by series, yield `function` within its accuracy.
+    pub fn pane_state(&self, function: SeriesFunction) -> Option<StateKind> {
+        let sketch = match function {
+            SeriesFunction::OverTime(statistic) => sketch::smallest(statistic, self.accuracy),
             _ => None,
         };
-        sketch.unwrap_or(self.statistic.state())
+        sketch.or(function.pane_state())
     }
 }
 
@@ -240,20 +241,63 @@ pub enum StateKind {
     HyperLogLog {
         precision: u8,
     },
+    /// Every quantile, within a rank error that shrinks as `k` grows.
+    Kll {
+        k: u16,
+    },
+    /// How often each different value came.
+    Frequencies,
+    /// The most frequent values, each undercounted by less than a `counters`-th of all values.
+    FrequentItems {
+        counters: u32,
+    },
 }
 
 impl StateKind {
     /// Whether it yields the measure's statistic within its accuracy.
     pub fn meets(self, measure: &Measure) -> bool {
-        match (self, measure.state()) {
+        self.yields(measure.statistic) || self.is_sketch() && self.implies(measure.state())
+    }
+
+    /// Whether it answers all that `other` does, at least as accurately.
+    pub fn implies(self, other: Self) -> bool {
+        match (self, other) {
             (Self::DdSketch { error }, Self::DdSketch { error: allowed }) => {
                 error.get() <= allowed.get()
             }
             (Self::HyperLogLog { precision }, Self::HyperLogLog { precision: needed }) => {
                 precision >= needed
             }
-            _ => self.yields(measure.statistic),
+            (Self::Kll { k }, Self::Kll { k: needed }) => k >= needed,
+            (Self::FrequentItems { counters }, Self::FrequentItems { counters: needed }) => {
+                counters >= needed
+            }
+            (Self::Values, Self::Quantile(_) | Self::DdSketch { .. } | Self::Kll { .. })
+            | (Self::Distinct, Self::HyperLogLog { .. })
+            | (Self::Frequencies, Self::FrequentItems { .. }) => true,
+            (_, Self::Count) => self.yields(Statistic::Count),
+            _ => self == other,
         }
+    }
+
+    pub fn is_sketch(self) -> bool {
+        matches!(
+            self,
+            Self::DdSketch { .. }
+                | Self::Kll { .. }
+                | Self::HyperLogLog { .. }
+                | Self::FrequentItems { .. }
+        )
+    }
+
+    /// Whether one group's states of adjacent windows give that of their union, with no more error.
+    pub fn merges_across_time(self) -> bool {
+        !matches!(self, Self::Value | Self::Quantile(_))
+    }
+
+    /// Whether several groups' states of one window give that of their union, with no more error.
+    pub fn merges_across_keys(self) -> bool {
+        !matches!(self, Self::Quantile(_) | Self::Counter)
     }
 
     /// Whether it yields the statistic exactly.
@@ -261,6 +305,7 @@ impl StateKind {
         match (self, statistic) {
             (Self::Quantile(kept), Statistic::Quantile(wanted)) => kept == wanted,
             (Self::Sum | Self::Moments | Self::Values | Self::Counter, Statistic::Count) => true,
+            (Self::DdSketch { .. } | Self::Kll { .. }, Statistic::Count) => true,
             _ => self == statistic.state(),
         }
     }
@@ -272,6 +317,8 @@ impl fmt::Display for StateKind {
             Self::IntegerSum => f.write_str("integer sum"),
             Self::DdSketch { error } => write!(f, "DDSketch ({error:?})"),
             Self::HyperLogLog { precision } => write!(f, "HyperLogLog (2^{precision})"),
+            Self::Kll { k } => write!(f, "KLL ({k})"),
+            Self::FrequentItems { counters } => write!(f, "frequent items ({counters})"),
             _ => f.write_str(&format!("{self:?}").to_lowercase()),
         }
     }

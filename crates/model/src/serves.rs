@@ -141,7 +141,7 @@ fn step_state(view: &View, measure: &Measure, merges: bool) -> Result<usize, Rea
         _ => kind.meets(measure),
     };
     find_state(view, measure, yields).ok_or(Reason::StateMissing)?;
-    let usable = |kind| yields(kind) && !(merges && matches!(kind, StateKind::Quantile(_)));
+    let usable = |kind: StateKind| yields(kind) && (!merges || kind.merges_across_keys());
     find_state(view, measure, usable).ok_or(Reason::StateDoesNotMerge)
 }
 
@@ -150,18 +150,14 @@ fn pane_state(
     per_series: Option<SeriesFunction>,
     measure: &Measure,
 ) -> Result<usize, Reason> {
-    let merges = |kind| !matches!(kind, StateKind::Value | StateKind::Quantile(_));
     let position = match per_series {
         None => find_state(view, measure, |kind| {
-            merges(kind) && kind != StateKind::Counter && kind.meets(measure)
+            kind.merges_across_time() && kind.merges_across_keys() && kind.meets(measure)
         }),
         Some(function) => {
-            let needed = function.pane_state().ok_or(Reason::FunctionNeedsSamples)?;
+            let needed = measure.pane_state(function).ok_or(Reason::FunctionNeedsSamples)?;
             require(view.keys == Keys::Series, Reason::NotKeyedBySeries)?;
-            find_state(view, measure, |kind| match function {
-                SeriesFunction::OverTime(statistic) => merges(kind) && kind.yields(statistic),
-                _ => kind == needed,
-            })
+            find_state(view, measure, |kind| kind.implies(needed))
         }
     };
     position.ok_or(Reason::StateMissing)

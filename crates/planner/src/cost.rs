@@ -42,7 +42,8 @@ fn cell_bytes(kind: StateKind) -> f64 {
         StateKind::Values => 24.0,
         StateKind::Sum | StateKind::Moments => 32.0,
         StateKind::IntegerSum => 32.0,
-        StateKind::Counter | StateKind::DdSketch { .. } => 48.0,
+        StateKind::Counter | StateKind::DdSketch { .. } | StateKind::Kll { .. } => 48.0,
+        StateKind::Frequencies | StateKind::FrequentItems { .. } => 16.0,
         StateKind::Least | StateKind::Greatest | StateKind::Earliest(_) | StateKind::Newest(_) => {
             48.0
         }
@@ -55,7 +56,11 @@ fn grown_bytes(kind: StateKind, values: f64) -> f64 {
     let listed = values * VALUE_BYTES;
     match kind {
         StateKind::Values => listed,
-        StateKind::Distinct => values * DISTINCT_VALUE_BYTES,
+        StateKind::Distinct | StateKind::Frequencies => values * DISTINCT_VALUE_BYTES,
+        StateKind::Kll { k } => listed.min(3.0 * f64::from(k) * VALUE_BYTES),
+        StateKind::FrequentItems { counters } => {
+            values.min(2.0 * f64::from(counters)) * DISTINCT_VALUE_BYTES
+        }
         StateKind::DdSketch { error } => listed.min(SKETCH_BYTES_TIMES_ERROR / error.get()),
         StateKind::HyperLogLog { precision } => listed.min(f64::from(precision).exp2()),
         _ => 0.0,
@@ -65,9 +70,8 @@ fn grown_bytes(kind: StateKind, values: f64) -> f64 {
 fn fold_value_ns(kind: StateKind) -> f64 {
     match kind {
         StateKind::Quantile(_) => MERGE_VALUE_NS,
-        StateKind::Distinct | StateKind::DdSketch { .. } | StateKind::HyperLogLog { .. } => {
-            HASH_VALUE_NS
-        }
+        StateKind::Distinct | StateKind::Frequencies => HASH_VALUE_NS,
+        _ if kind.is_sketch() => HASH_VALUE_NS,
         _ => FOLD_SAMPLE_NS,
     }
 }

@@ -11,7 +11,7 @@ use crate::integer_sum::IntegerSum;
 use crate::moments::Moments;
 use crate::quantile::Values;
 use crate::sum::Sum;
-use crate::{ABSENT, Distinct, Input, Quantiles, Rows, Samples, Scalar, is_absent};
+use crate::{ABSENT, Distinct, Frequent, Input, Quantiles, Rows, Samples, Scalar, is_absent};
 
 #[derive(Clone, Debug)]
 pub struct Cells {
@@ -36,6 +36,7 @@ enum Column {
     Newest(Vec<Extreme<true, true>>),
     Distinct(Vec<Distinct>),
     Quantiles(Vec<Quantiles>),
+    Frequent(Vec<Frequent>),
 }
 
 /// Runs `$body` on the cells of one column, or of two columns of the same kind.
@@ -57,6 +58,7 @@ macro_rules! each {
             ($(Column::Newest($cells),)+) => $body,
             ($(Column::Distinct($cells),)+) => $body,
             ($(Column::Quantiles($cells),)+) => $body,
+            ($(Column::Frequent($cells),)+) => $body,
             #[allow(unreachable_patterns)]
             _ => unreachable!("states of different kinds never meet"),
         }
@@ -84,7 +86,10 @@ impl Cells {
             StateKind::Earliest(_) => Column::Earliest(Vec::new()),
             StateKind::Newest(_) => Column::Newest(Vec::new()),
             StateKind::Distinct | StateKind::HyperLogLog { .. } => Column::Distinct(Vec::new()),
-            StateKind::DdSketch { .. } => Column::Quantiles(Vec::new()),
+            StateKind::DdSketch { .. } | StateKind::Kll { .. } => Column::Quantiles(Vec::new()),
+            StateKind::Frequencies | StateKind::FrequentItems { .. } => {
+                Column::Frequent(Vec::new())
+            }
         };
         let mut cells = Self { kind, column };
         cells.resize(len);
@@ -204,6 +209,14 @@ impl Cells {
     /// As [`Self::finish`], for the states of table columns.
     pub fn finish_scalars(&mut self, statistic: Statistic, out: &mut Vec<Scalar>) {
         each!(&mut self.column => |cells| out.extend(cells.iter_mut().map(|cell| cell.finish_scalar(statistic))));
+    }
+
+    /// For a statistic that is a list, which [`Self::finish_scalars`] gives the lengths of: appends
+    /// each cell's items.
+    pub fn finish_items(&self, statistic: Statistic, out: &mut Vec<Scalar>) {
+        if let (Column::Frequent(cells), Statistic::Frequent(k)) = (&self.column, statistic) {
+            out.extend(cells.iter().flat_map(|cell| cell.top(k)).map(|(item, _)| item.clone()));
+        }
     }
 
     /// Appends `function`'s value for each window, given that window's merged panes of one series.

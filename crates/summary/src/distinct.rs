@@ -1,12 +1,13 @@
 //! Distinct counts, exact or from a HyperLogLog.
 
 use datasketches::hll::{HllSketch, HllType, HllUnion};
-use indexmap::{Equivalent, IndexSet};
+use indexmap::IndexSet;
 use panewise_model::{StateKind, Statistic, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::Scalar;
 use crate::cell::{Cell, serde_encoding};
+use crate::scalar::Lookup;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Distinct {
@@ -25,19 +26,13 @@ enum Seen {
 #[serde(try_from = "serde_bytes::ByteBuf", into = "serde_bytes::ByteBuf")]
 struct Sketch(HllUnion);
 
-#[derive(Hash)]
-struct Lookup<'a>(Scalar<&'a str>);
-
-impl Equivalent<Scalar> for Lookup<'_> {
-    #[inline]
-    fn equivalent(&self, known: &Scalar) -> bool {
-        self.0 == known.borrowed()
-    }
-}
-
 impl Distinct {
-    /// Exact without a precision.
-    pub fn new(precision: Option<u8>) -> Self {
+    /// Exact, unless `kind` is a sketch.
+    pub fn new(kind: StateKind) -> Self {
+        let precision = match kind {
+            StateKind::HyperLogLog { precision } => Some(precision),
+            _ => None,
+        };
         Self { precision, seen: None }
     }
 
@@ -107,11 +102,14 @@ impl Distinct {
 
 impl Cell for Distinct {
     fn empty(kind: StateKind) -> Self {
-        Self::new(if let StateKind::HyperLogLog { precision } = kind {
-            Some(precision)
-        } else {
-            None
-        })
+        Self::new(kind)
+    }
+
+    /// Samples differ as their texts do, so the two zeros are two values.
+    #[inline]
+    fn add(&mut self, value: f64) {
+        let bits = if value.is_nan() { f64::NAN.abs() } else { value }.to_bits();
+        Self::add(self, Scalar::Integer(bits.into()));
     }
 
     #[inline]

@@ -6,9 +6,12 @@
 mod cell;
 mod cells;
 mod counter;
+mod ddsketch;
 mod distinct;
 mod extremes;
+mod frequent;
 mod integer_sum;
+mod kll;
 mod moments;
 mod quantile;
 mod quantiles;
@@ -19,6 +22,7 @@ mod sum;
 
 pub use cells::{Cells, Malformed};
 pub use distinct::Distinct;
+pub use frequent::Frequent;
 pub use quantile::quantile;
 pub use quantiles::Quantiles;
 pub use samples::{ABSENT, Samples, SamplesBuf, is_absent};

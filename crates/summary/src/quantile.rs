@@ -11,30 +11,46 @@ use crate::{ABSENT, Samples, Scalar};
 ///
 /// `q` below 0 gives −∞ and above 1 gives +∞.
 pub fn quantile(values: &mut [f64], q: f64) -> f64 {
-    if values.is_empty() {
+    let count = values.len();
+    sample_quantile(count as u64, q, |lower| {
+        let lower = lower as usize;
+        if lower + 2 >= count {
+            // High quantiles of few values are the usual case, and need only the two largest.
+            let (second, largest) = two_largest(values);
+            [if lower + 1 == count { largest } else { second }, largest]
+        } else {
+            let (_, below, rest) =
+                values.select_nth_unstable_by_key(lower, |value| order_key(*value));
+            let above = rest.iter().copied().min_by_key(|value| order_key(*value));
+            [*below, above.unwrap_or(*below)]
+        }
+    })
+}
+
+/// `around` gives the values at a rank and at the next, or twice the last.
+#[inline]
+pub fn sample_quantile(count: u64, q: f64, around: impl FnOnce(u64) -> [f64; 2]) -> f64 {
+    if count == 0 {
         return ABSENT;
     }
     if !(0.0..=1.0).contains(&q) {
         return if q.is_nan() { f64::NAN } else { f64::INFINITY.copysign(q) };
     }
-    let rank = q * (values.len() - 1) as f64;
-    let lower = rank as usize;
-    let (below, above) = if lower + 2 >= values.len() {
-        // High quantiles of few values are the usual case, and need only the two largest.
-        let (second, largest) = two_largest(values);
-        (if lower + 1 == values.len() { largest } else { second }, largest)
-    } else {
-        let (_, below, rest) = values.select_nth_unstable_by_key(lower, |value| order_key(*value));
-        let above = rest.iter().copied().min_by_key(|value| order_key(*value));
-        (*below, above.unwrap_or(*below))
-    };
-    let weight = rank - lower as f64;
+    let rank = q * (count - 1) as f64;
+    let lower = rank as u64;
+    let ([below, above], weight) = (around(lower), rank - lower as f64);
     below * (1.0 - weight) + above * weight
 }
 
+/// An integer that orders as the value does.
 #[inline]
-fn order_key(value: f64) -> i64 {
+pub fn order_key(value: f64) -> i64 {
     if value.is_nan() { i64::MIN } else { flip_negative(value.to_bits() as i64) }
+}
+
+#[inline]
+pub fn from_order_key(key: i64) -> f64 {
+    f64::from_bits(flip_negative(key) as u64)
 }
 
 /// Makes a float's bits order as the float does. It is its own inverse, and maps `i64::MIN` to a NaN.
@@ -48,8 +64,7 @@ fn two_largest(values: &[f64]) -> (f64, f64) {
     let (second, largest) = keys.fold((i64::MIN, i64::MIN), |(second, largest), key| {
         (second.max(key.min(largest)), largest.max(key))
     });
-    let float = |key| f64::from_bits(flip_negative(key) as u64);
-    (float(second), float(largest))
+    (from_order_key(second), from_order_key(largest))
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

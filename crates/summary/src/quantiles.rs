@@ -1,39 +1,58 @@
-//! Every quantile of a column: its values while they are few, then a DDSketch.
+//! Every quantile of some values: the values while they are few, then a DDSketch or a KLL.
 
-use datasketches::ddsketch::{DdSketch, DdSketchBuilder, MappingKind, StoreKind};
 use panewise_model::{StateKind, Statistic};
 use serde::{Deserialize, Serialize};
 
-use crate::ABSENT;
-use crate::cell::{Cell, serde_encoding};
+use crate::cell::{Cell, float_scalar, serde_encoding};
+use crate::ddsketch::DdSketch;
+use crate::kll::Kll;
+use crate::quantile::{quantile, sample_quantile};
 use crate::scalar::canonical;
+use crate::{ABSENT, Samples, Scalar};
 
 /// A sketch of values that span four orders of magnitude has about this many buckets, over its error.
 const BUCKETS_TIMES_ERROR: f64 = 5.0;
+/// A KLL holds about this many values, times its `k`.
+const KEPT_OVER_K: usize = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Quantiles {
-    error: Option<f64>,
+    family: Family,
     /// Empty once there is a sketch.
     values: Vec<f64>,
     sketch: Option<Box<Sketch>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Sketch {
-    finite: Finite,
-    /// What the sketch would skip: −∞, +∞ and NaN.
-    others: [u64; 3],
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+enum Family {
+    #[default]
+    Exact,
+    Relative(f64),
+    Rank(u16),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "serde_bytes::ByteBuf", into = "serde_bytes::ByteBuf")]
-struct Finite(DdSketch);
+struct Sketch {
+    numbers: Numbers,
+    /// Counted apart, since samples rank them lowest and columns highest.
+    nans: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Numbers {
+    Relative(DdSketch),
+    Rank(Kll),
+}
 
 impl Quantiles {
-    /// Exact without a relative error.
-    pub fn new(error: Option<f64>) -> Self {
-        Self { error, ..Self::default() }
+    /// Exact, unless `kind` is a sketch.
+    pub fn new(kind: StateKind) -> Self {
+        let family = match kind {
+            StateKind::DdSketch { error } => Family::Relative(error.get()),
+            StateKind::Kll { k } => Family::Rank(k),
+            _ => Family::Exact,
+        };
+        Self { family, ..Self::default() }
     }
 
     pub fn add_all(&mut self, values: &[f64]) {
@@ -48,43 +67,48 @@ impl Quantiles {
 
     #[inline]
     fn sketch_if_smaller(&mut self) {
-        if let Some(error) =
-            self.error.filter(|error| self.values.len() as f64 * error > BUCKETS_TIMES_ERROR)
-        {
-            self.start_sketch(Sketch::new(error));
+        let numbers = match self.family {
+            Family::Relative(error) if self.values.len() as f64 * error > BUCKETS_TIMES_ERROR => {
+                DdSketch::new(error).map(Numbers::Relative)
+            }
+            Family::Rank(k) if self.values.len() > usize::from(k) * KEPT_OVER_K => {
+                Kll::new(k, &self.values).map(Numbers::Rank)
+            }
+            _ => return,
+        };
+        if let Some(numbers) = numbers {
+            self.start_sketch(Box::new(Sketch { numbers, nans: 0 }));
         }
     }
 
-    fn start_sketch(&mut self, sketch: Option<Box<Sketch>>) {
-        if let Some(mut sketch) = sketch {
-            std::mem::take(&mut self.values).into_iter().for_each(|value| sketch.add(value));
-            self.sketch = Some(sketch);
-        }
+    fn start_sketch(&mut self, mut sketch: Box<Sketch>) {
+        std::mem::take(&mut self.values).into_iter().for_each(|value| sketch.add(value));
+        self.sketch = Some(sketch);
     }
 
-    /// Takes one of the same error.
+    /// Takes one of the same kind.
     pub fn merge(&mut self, other: &Self) {
         match (&mut self.sketch, &other.sketch) {
             (_, None) => self.add_all(&other.values),
-            (None, sketch) => self.start_sketch(sketch.clone()),
-            (Some(sketch), Some(other)) => {
-                sketch.finite.0.merge(&other.finite.0).expect("sketches of one error merge");
-                sketch.others.iter_mut().zip(other.others).for_each(|(count, more)| *count += more);
-            }
+            (None, Some(other)) => self.start_sketch(other.clone()),
+            (Some(sketch), Some(other)) => sketch.merge(other),
         }
     }
 
-    /// Interpolated between the two nearest ranks, each within the error. NaN ranks highest.
+    /// Of a column, as [`continuous_quantile`] defines it.
     pub fn quantile(&mut self, q: f64) -> Option<f64> {
         match &self.sketch {
-            Some(sketch) => interpolate(sketch.count(), q, |rank| sketch.nth(rank)),
+            Some(sketch) => interpolate(sketch.count(), q, |rank| sketch.around(rank, 0)),
             None => continuous_quantile(&mut self.values, q),
         }
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.values.capacity() * 8
-            + self.sketch.as_ref().map_or(0, |sketch| sketch.finite.0.estimated_size())
+        let sketch = self.sketch.as_ref().map_or(0, |sketch| match &sketch.numbers {
+            Numbers::Relative(numbers) => size_of::<Sketch>() + numbers.heap_bytes(),
+            Numbers::Rank(numbers) => size_of::<Sketch>() + numbers.heap_bytes(),
+        });
+        self.values.capacity() * 8 + sketch
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -96,68 +120,64 @@ impl Quantiles {
     }
 }
 
-/// SQL's `percentile_cont`, which differs from [`crate::quantile`] on NaN and the infinities.
+/// SQL's `percentile_cont`: NaN ranks highest, and a whole rank ignores the value after it.
 pub fn continuous_quantile(values: &mut [f64], q: f64) -> Option<f64> {
+    let order = |a: &f64, b: &f64| canonical(*a).total_cmp(&canonical(*b));
     interpolate(values.len() as u64, q, |rank| {
-        *values
-            .select_nth_unstable_by(rank as usize, |a, b| canonical(*a).total_cmp(&canonical(*b)))
-            .1
+        let (_, below, rest) = values.select_nth_unstable_by(rank as usize, order);
+        [*below, rest.iter().copied().min_by(order).unwrap_or(*below)]
     })
 }
 
-fn interpolate(count: u64, q: f64, mut nth: impl FnMut(u64) -> f64) -> Option<f64> {
+fn interpolate(count: u64, q: f64, around: impl FnOnce(u64) -> [f64; 2]) -> Option<f64> {
     let rank = q.clamp(0.0, 1.0) * count.checked_sub(1)? as f64;
-    let below = nth(rank as u64);
-    Some(if rank.fract() == 0.0 {
-        below
-    } else {
-        below + (nth(rank as u64 + 1) - below) * rank.fract()
-    })
+    let [below, above] = around(rank as u64);
+    Some(if rank.fract() == 0.0 { below } else { below + (above - below) * rank.fract() })
 }
 
 impl Sketch {
-    fn new(error: f64) -> Option<Box<Self>> {
-        // A store that collapses buckets would lose the guarantee at one end.
-        let builder = DdSketchBuilder::new(error).store(StoreKind::UnboundedDense);
-        let finite = builder.mapping(MappingKind::Cubic).build().ok()?;
-        Some(Box::new(Self { finite: Finite(finite), others: [0; 3] }))
-    }
-
     #[inline]
     fn add(&mut self, value: f64) {
-        if value.is_finite() {
-            self.finite.0.update(value);
-        } else {
-            self.others[if value.is_nan() { 2 } else { usize::from(value > 0.0) }] += 1;
+        match &mut self.numbers {
+            _ if value.is_nan() => self.nans += 1,
+            Numbers::Relative(numbers) => numbers.add(value),
+            Numbers::Rank(numbers) => numbers.add(value),
+        }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.nans += other.nans;
+        match (&mut self.numbers, &other.numbers) {
+            (Numbers::Relative(numbers), Numbers::Relative(more)) => numbers.merge(more),
+            (Numbers::Rank(numbers), Numbers::Rank(more)) => numbers.merge(more),
+            _ => unreachable!("states of different kinds never meet"),
         }
     }
 
     fn count(&self) -> u64 {
-        self.finite.0.total_weight() + self.others.iter().sum::<u64>()
+        self.nans
+            + match &self.numbers {
+                Numbers::Relative(numbers) => numbers.count(),
+                Numbers::Rank(numbers) => numbers.count(),
+            }
     }
 
-    fn nth(&self, rank: u64) -> f64 {
-        let ([below, above, _], finite) = (self.others, self.finite.0.total_weight());
-        match rank.checked_sub(below) {
-            None => f64::NEG_INFINITY,
-            Some(rank) if rank < finite => {
-                // The library rounds ranks down, so aim between this one and the next.
-                let q = if rank == 0 {
-                    0.0
-                } else {
-                    ((rank as f64 + 0.5) / (finite - 1) as f64).min(1.0)
-                };
-                self.finite.0.quantile(q).ok().flatten().unwrap_or(f64::NAN)
-            }
-            Some(rank) if rank < finite + above => f64::INFINITY,
-            Some(_) => f64::NAN,
+    /// The values at a rank and at the next, if so many NaNs come first and the rest last.
+    fn around(&self, rank: u64, nans_first: u64) -> [f64; 2] {
+        let count = self.count();
+        let among_numbers = [rank, (rank + 1).min(count - 1)]
+            .map(|rank| rank.checked_sub(nans_first).filter(|rank| *rank < count - self.nans));
+        let read = |nth: &dyn Fn(u64) -> f64| among_numbers.map(|rank| rank.map_or(f64::NAN, nth));
+        match &self.numbers {
+            Numbers::Relative(numbers) => read(&|rank| numbers.nth(rank)),
+            Numbers::Rank(numbers) => read(&numbers.ranked()),
         }
     }
 }
 
 impl Cell for Quantiles {
     fn empty(kind: StateKind) -> Self {
-        Self::new(if let StateKind::DdSketch { error } = kind { Some(error.get()) } else { None })
+        Self::new(kind)
     }
 
     #[inline]
@@ -171,13 +191,31 @@ impl Cell for Quantiles {
         }
     }
 
+    fn add_samples(&mut self, samples: Samples<'_>) {
+        self.add_all(samples.values);
+    }
+
     fn merge(&mut self, later: &Self) {
         Self::merge(self, later);
     }
 
     fn finish(&mut self, statistic: Statistic) -> f64 {
-        let Statistic::Quantile(q) = statistic else { return ABSENT };
-        self.quantile(q.get()).map_or(ABSENT, canonical)
+        match (statistic, &self.sketch) {
+            (Statistic::Quantile(q), Some(sketch)) => {
+                sample_quantile(sketch.count(), q.get(), |rank| sketch.around(rank, sketch.nans))
+            }
+            (Statistic::Quantile(q), None) => quantile(&mut self.values, q.get()),
+            (_, Some(sketch)) => sketch.count() as f64,
+            (_, None) if self.values.is_empty() => ABSENT,
+            (_, None) => self.values.len() as f64,
+        }
+    }
+
+    fn finish_scalar(&mut self, statistic: Statistic) -> Scalar {
+        match statistic {
+            Statistic::Quantile(q) => self.quantile(q.get()).map_or(Scalar::Null, Scalar::Float),
+            _ => float_scalar(self.finish(statistic)),
+        }
     }
 
     fn heap_bytes(&self) -> usize {
@@ -185,18 +223,4 @@ impl Cell for Quantiles {
     }
 
     serde_encoding!();
-}
-
-impl From<Finite> for serde_bytes::ByteBuf {
-    fn from(Finite(sketch): Finite) -> Self {
-        sketch.serialize().into()
-    }
-}
-
-impl TryFrom<serde_bytes::ByteBuf> for Finite {
-    type Error = datasketches::error::Error;
-
-    fn try_from(bytes: serde_bytes::ByteBuf) -> Result<Self, Self::Error> {
-        DdSketch::deserialize(&bytes).map(Self)
-    }
 }

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
+use indexmap::Equivalent;
 use serde::{Deserialize, Serialize};
 
 /// Ordered as SQL orders: both zeros are equal, and NaN is above every number.
@@ -91,6 +92,17 @@ impl<T: AsRef<str>> Hash for Scalar<T> {
             Self::Float(float) => state.write(&canonical(*float).to_le_bytes()),
             Self::Text(text) => state.write(text.as_ref().as_bytes()),
         }
+    }
+}
+
+/// Finds a value in a set without copying its text.
+#[derive(Hash)]
+pub struct Lookup<'a>(pub Scalar<&'a str>);
+
+impl Equivalent<Scalar> for Lookup<'_> {
+    #[inline]
+    fn equivalent(&self, known: &Scalar) -> bool {
+        self.0 == known.borrowed()
     }
 }
 

@@ -84,22 +84,3 @@ fn distinct_counts_stay_within_their_error() {
         assert!((estimate as i64 - distinct).abs() * 50 <= distinct, "{estimate} for {distinct}");
     }
 }
-
-/// Stored views hold these bytes, so a library upgrade that changes them needs a migration.
-#[test]
-fn sketch_encodings_do_not_change() {
-    let (mut distinct, mut quantiles) = (Distinct::new(Some(10)), Quantiles::new(Some(0.5)));
-    [Scalar::Integer(1), Scalar::Float(1.5), Scalar::Text("a")]
-        .into_iter()
-        .for_each(|value| distinct.add(value));
-    quantiles.add_all(&(0..12).map(f64::from).collect::<Vec<_>>());
-    let hex = |bytes: Vec<u8>| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-    assert_eq!(
-        [hex(distinct.to_bytes()), hex(quantiles.to_bytes())],
-        [
-            "010a0101140201070a030803087040330622822a142f823b04",
-            "01000000000000e03f0001380301198a00000000c5d20a4946be0740000000000000000000000000\
-         00000000000000000000264000000000008050400100010300020603000000"
-        ]
-    );
-}

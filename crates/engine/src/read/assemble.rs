@@ -32,6 +32,10 @@ impl Assembly {
         self.states.iter().map(|state| self.kinds[*state]).collect()
     }
 
+    pub fn reads_sketch(&self) -> bool {
+        self.states.iter().any(|state| self.kinds[*state].is_sketch())
+    }
+
     /// Hands `take` each group in order, with each measure's states, one for each window.
     ///
     /// `folded` has a slot for each raw piece, and a column for each of [`Self::read_kinds`].

@@ -23,7 +23,7 @@ const SCANNED_IN_PLACE: usize = 1 << 18;
 
 /// All that is needed to answer a leaf for one metric, without the lock.
 pub struct Plan {
-    assembly: Assembly,
+    pub assembly: Assembly,
     scanned: Scanned,
     pub route: Route,
 }

@@ -8,13 +8,16 @@ mod choose;
 mod metrics;
 mod pieces;
 mod samples;
+mod table_answer;
 mod tables;
+mod together;
 
 use panewise_model::{Aggregation, Filter, Keys, Labels, Source, Span, Steps, Timestamp};
 use panewise_summary::SamplesBuf;
 
 use self::samples::PinnedSamples;
 pub use self::tables::{TableAnswer, TableReading, TableScan};
+pub use self::together::Together;
 use crate::{Engine, ReadError};
 
 /// The most cells or samples that one answer may hold.
@@ -63,6 +66,8 @@ pub struct Reading {
     /// For each selection, its series in order, with stale markers.
     pub samples: Vec<Vec<(Labels, SamplesBuf)>>,
     pub route: Route,
+    /// Whether some leaf was read from a sketch.
+    pub approximate: bool,
 }
 
 /// What an answer was computed from.
@@ -109,11 +114,12 @@ impl Engine {
             plans.iter().map(|plans| plans.iter().map(|plan| plan.route).reduce(Route::and));
         let routes = leaf_routes.chain(selections.iter().map(|_| Some(unserved)));
         let route = routes.flatten().reduce(Route::and).unwrap_or(unserved);
+        let approximate = plans.iter().flatten().any(|plan| plan.assembly.reads_sketch());
 
         let answers = leaves.iter().zip(plans).map(|(leaf, plans)| metrics::answer(leaf, plans));
         let answers = answers.collect::<Result<_, _>>()?;
         let samples = pinned.into_iter().map(PinnedSamples::decode).collect::<Result<_, _>>()?;
-        Ok(Reading { answers, samples, route })
+        Ok(Reading { answers, samples, route, approximate })
     }
 }
 

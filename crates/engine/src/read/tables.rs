@@ -3,34 +3,27 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use indexmap::IndexSet;
 use panewise_model::{
-    Edges, Filter, Labels, Source, Span, Spans, State as ViewState, StateKind, Statistic,
-    Timestamp, serves,
+    Edges, Filter, Labels, Measure, Source, Span, Spans, State as ViewState, Timestamp, serves,
 };
-use panewise_summary::Scalar;
 
 use super::assemble::Assembly;
 use super::choose::Choice;
 use super::pieces::Pieces;
-use super::{Leaf, MOST_VALUES, Route, TOO_LARGE};
+use super::{Leaf, Route, TOO_LARGE};
 use crate::index::Id;
-use crate::parallel::{self, Lane};
 use crate::state::State;
-use crate::tables::columns::{key_array, to_array};
-use crate::tables::expressions::{Compiled, Compiler};
+use crate::tables::columns::key_array;
+use crate::tables::expressions::Compiler;
 use crate::tables::fold::Fold;
 use crate::tables::table::Table;
-use crate::views::groups::Rollup;
-use crate::views::tile::Tile;
 use crate::{Engine, Part, ReadError};
 
 /// A query with more buckets is quicker over raw rows, which make only those that have some.
 const MOST_BUCKETS: usize = 1 << 20;
-/// The groups that a read folds itself are numbered from here, apart from the view's.
-const FIRST_FOLDED_GROUP: Id = 1 << 31;
 
 pub struct TableReading {
     pub answers: Vec<TableAnswer>,
@@ -48,8 +41,8 @@ pub struct TableAnswer {
     /// NULL where a measure saw no input, even a count.
     pub measures: Vec<ArrayRef>,
     pub rows: usize,
-    /// The relative error that is guaranteed, if a sketch was read.
-    pub error: Option<f64>,
+    /// Whether some measure is an estimate from a sketch.
+    pub approximate: bool,
 }
 
 #[derive(Clone)]
@@ -58,15 +51,18 @@ pub struct TableScan {
     pub parts: Vec<Part>,
 }
 
-struct Plan {
+pub(super) struct Plan {
     /// Each bucket's start, and the part of the window in it.
-    starts: Vec<Timestamp>,
-    windows: Vec<Span>,
-    assembly: Assembly,
-    /// The query's own filter and keys, and the states that it reads.
-    fold: Fold,
-    parts: Vec<Part>,
-    route: Route,
+    pub starts: Vec<Timestamp>,
+    pub windows: Vec<Span>,
+    pub assembly: Assembly,
+    /// The states that it reads, each merged once, and the position of each measure's.
+    pub states: Vec<ViewState>,
+    pub columns: Vec<usize>,
+    /// The query's own filter and keys, and those states.
+    pub fold: Fold,
+    pub parts: Vec<Part>,
+    pub route: Route,
 }
 
 impl Engine {
@@ -106,7 +102,7 @@ impl Engine {
 }
 
 impl State {
-    fn table_of(&self, leaf: &Leaf<'_>) -> Result<&Table, ReadError> {
+    pub(super) fn table_of(&self, leaf: &Leaf<'_>) -> Result<&Table, ReadError> {
         match &leaf.aggregation.source {
             Source::Table(name) if leaf.aggregation.per_series.is_none() => Ok(self.table(name)?),
             _ => Err(ReadError::Unsupported("only the rows of a table can be read as a table")),
@@ -129,7 +125,7 @@ impl Table {
         Ok(TableScan { schema: Arc::clone(&self.compiler.definition.schema), parts })
     }
 
-    fn plan(&self, leaf: &Leaf<'_>) -> Result<Plan, ReadError> {
+    pub(super) fn plan(&self, leaf: &Leaf<'_>) -> Result<Plan, ReadError> {
         let (aggregation, timeline) = (leaf.aggregation, &self.source.timeline);
         let (starts, windows) = self.buckets(leaf)?;
         let mut choice = self.source.choose(leaf, &windows);
@@ -141,6 +137,16 @@ impl Table {
             *pieces =
                 Pieces::served(&windows, view.definition.layout, &view.store.read(), timeline);
         }
+        let state = |(position, measure): (usize, &Measure)| match &choice {
+            Some(Choice { view, read, .. }) => {
+                view.definition.states[read.states[position]].clone()
+            }
+            None => ViewState { kind: measure.state(), input: measure.input.clone() },
+        };
+        let mut states = IndexSet::new();
+        let columns = aggregation.measures.iter().enumerate().map(state);
+        let columns = columns.map(|state| states.insert_full(state).0).collect();
+        let states = Vec::from_iter(states);
         let assembly = match choice {
             Some(Choice { view, read, pieces }) => {
                 let select =
@@ -150,7 +156,7 @@ impl Table {
                     rollup,
                     pieces,
                     kinds: view.definition.kinds(),
-                    states: read.states,
+                    states: IndexSet::<_>::from_iter(read.states).into_iter().collect(),
                     in_panes: true,
                 }
             }
@@ -162,17 +168,10 @@ impl Table {
                 Assembly::unserved(
                     Vec::new(),
                     pieces,
-                    aggregation.measures.iter().map(|measure| measure.state()).collect(),
+                    states.iter().map(|state| state.kind).collect(),
                 )
             }
         };
-        let inputs = aggregation.measures.iter().map(|measure| measure.input.clone());
-        let states: Vec<_> = assembly
-            .read_kinds()
-            .into_iter()
-            .zip(inputs)
-            .map(|(kind, input)| ViewState { kind, input })
-            .collect();
         let fold = Fold::new(&self.compiler, &aggregation.filter, &aggregation.keys, &states)?;
 
         let raw: Spans = assembly.pieces.raw.iter().copied().collect();
@@ -185,7 +184,7 @@ impl Table {
             true if !assembly.pieces.pages.is_empty() => Route::Mixed,
             _ => Route::Raw,
         };
-        Ok(Plan { starts, windows, assembly, fold, parts, route })
+        Ok(Plan { starts, windows, assembly, states, columns, fold, parts, route })
     }
 
     /// The buckets that may have rows. Without a bucket, the window is the only one.
@@ -240,128 +239,4 @@ fn passing_groups<'a>(
             .collect();
     }
     Ok(groups)
-}
-
-impl Plan {
-    fn answer(mut self, leaf: &Leaf<'_>) -> Result<TableAnswer, ReadError> {
-        let (folded, groups) = self.fold_raw_pieces()?;
-        if !groups.is_empty() {
-            self.assembly.rollup =
-                Arc::new(Rollup::joined(&self.assembly.rollup, (FIRST_FOLDED_GROUP..).zip(groups)));
-        }
-        if self.assembly.rollup.outputs.len().saturating_mul(self.windows.len()) > MOST_VALUES {
-            return Err(TOO_LARGE);
-        }
-
-        let measures = &leaf.aggregation.measures;
-        let (mut groups, mut buckets) = (Vec::new(), Vec::new());
-        let (mut values, mut of_group) =
-            (vec![Vec::new(); measures.len()], vec![Vec::new(); measures.len()]);
-        self.assembly.each_group(leaf.aggregation, &self.windows, &folded, |group, rows| {
-            for ((cells, measure), scalars) in rows.zip(measures).zip(&mut of_group) {
-                scalars.clear();
-                cells.finish_scalars(measure.statistic, scalars);
-            }
-            for bucket in 0..self.windows.len() {
-                if of_group.iter().any(|scalars| !scalars[bucket].is_null()) {
-                    groups.push(group);
-                    buckets.extend(self.starts.get(bucket));
-                    values.iter_mut().zip(&mut of_group).for_each(|(values, scalars)| {
-                        values.push(std::mem::take(&mut scalars[bucket]))
-                    });
-                }
-            }
-        })?;
-
-        let keys = self
-            .fold
-            .keys
-            .iter()
-            .map(|key| key_array(groups.iter().copied(), &key.key, &key.data_type));
-        let columns = measures.iter().zip(&self.fold.states).zip(&values);
-        let sketched = |(kind, _): &&(StateKind, _)| {
-            matches!(kind, StateKind::DdSketch { .. } | StateKind::HyperLogLog { .. })
-        };
-        let errors = measures
-            .iter()
-            .zip(&self.fold.states)
-            .filter(|(_, state)| sketched(state))
-            .filter_map(|(measure, _)| measure.accuracy.error());
-        Ok(TableAnswer {
-            keys: keys.collect::<Result<_, _>>()?,
-            buckets: leaf.aggregation.bucket.map(|_| buckets),
-            measures: columns
-                .map(|((measure, (_, input)), values)| {
-                    measure_array(measure.statistic, input.as_ref(), values)
-                })
-                .collect::<Result<_, _>>()?,
-            rows: groups.len(),
-            error: errors.reduce(f64::max),
-        })
-    }
-
-    /// A tile with a slot for each raw piece, and the labels of its groups.
-    fn fold_raw_pieces(&mut self) -> Result<(Tile, Vec<Labels>), ReadError> {
-        let (pieces, fold) = (&self.assembly.pieces.raw, &self.fold);
-        let locate = |time| {
-            let piece = pieces.partition_point(|piece| piece.end <= time).min(pieces.len() - 1);
-            (piece as i64, pieces[piece].end)
-        };
-        let (mut tile, mut groups) = (
-            Tile::new(&self.assembly.read_kinds(), pieces.len()),
-            IndexSet::<_, foldhash::fast::RandomState>::default(),
-        );
-        // A few parts at a time, so that a long hole does not hold all its partial states at once.
-        for parts in self.parts.chunks(32) {
-            let partials = parallel::map(
-                Lane::Bulk,
-                parts.iter().map(Part::rows).sum(),
-                parts.iter().collect(),
-                |part| {
-                    let mut chunk = part.chunk(&fold.columns)?;
-                    Ok::<_, ReadError>(fold.run(&mut chunk, locate)?)
-                },
-            );
-            for partial in partials {
-                let partial = partial?;
-                let ids: Vec<_> = partial
-                    .groups
-                    .iter()
-                    .map(|labels| FIRST_FOLDED_GROUP + groups.insert_full(labels.clone()).0 as Id)
-                    .collect();
-                if groups.len().saturating_mul(pieces.len()) > MOST_VALUES {
-                    return Err(TOO_LARGE);
-                }
-                tile.add(&partial, 0..partial.cells.len(), &ids, 0);
-            }
-        }
-        Ok((tile, groups.into_iter().collect()))
-    }
-}
-
-fn measure_array(
-    statistic: Statistic,
-    input: Option<&Compiled>,
-    values: &[Scalar],
-) -> Result<ArrayRef, ReadError> {
-    let data_type = match (statistic, input) {
-        (Statistic::Count | Statistic::Distinct, _) => DataType::Int64,
-        (Statistic::IntegerSum, _) => {
-            let fits = |sum: &Scalar| {
-                sum.is_null()
-                    || matches!(sum, Scalar::Integer(sum) if sum.unsigned_abs() < 10u128.pow(38))
-            };
-            values
-                .iter()
-                .all(fits)
-                .then_some(DataType::Decimal128(38, 0))
-                .ok_or(ReadError::Overflow)?
-        }
-        (
-            Statistic::Least | Statistic::Greatest | Statistic::Earliest(_) | Statistic::Newest(_),
-            Some(input),
-        ) => input.data_type.clone(),
-        _ => DataType::Float64,
-    };
-    Ok(to_array(values.iter().map(Scalar::borrowed), &data_type)?)
 }

@@ -241,9 +241,8 @@ fn add_array(
 ) -> Result<(), ArrowError> {
     let values = match kind {
         StateKind::Count => Values::Nulls,
-        StateKind::Sum | StateKind::Moments | StateKind::Values | StateKind::DdSketch { .. } => {
-            Values::floats(array)?
-        }
+        StateKind::Sum | StateKind::Moments => Values::floats(array)?,
+        _ if StateKind::Values.implies(kind) => Values::floats(array)?,
         _ => Values::of(array)?,
     };
     let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);

@@ -49,7 +49,7 @@ fn steps(reader: &Reader<'_>, finished: bool) -> Option<View> {
     let layout = Layout::Steps { grid, window, per_series: leaf.per_series };
     Some(view(leaf, leaf.keys.clone(), layout, |measure| match measure.statistic {
         Statistic::Quantile(rank) if finished => StateKind::Quantile(rank),
-        statistic => statistic.state(),
+        _ => measure.state(),
     }))
 }
 
@@ -57,12 +57,12 @@ fn panes(leaf: &Aggregation, width: Duration) -> Option<View> {
     let layout = Layout::Panes { width, closed: closed(leaf) };
     match leaf.per_series {
         _ if leaf.source == Source::AnyMetric => None,
-        None => {
-            Some(view(leaf, leaf.keys.clone(), layout, |measure| mergeable_state(leaf, measure)))
-        }
-        Some(function) => {
-            function.pane_state().map(|kind| view(leaf, Keys::Series, layout, |_| kind))
-        }
+        None => Some(view(leaf, leaf.keys.clone(), layout, Measure::state)),
+        Some(function) => function.pane_state().map(|exact| {
+            view(leaf, Keys::Series, layout, |measure| {
+                measure.pane_state(function).unwrap_or(exact)
+            })
+        }),
     }
 }
 
@@ -80,15 +80,6 @@ fn view(
         keys.union(&Keys::By(varying.into_iter().flat_map(Predicate::keys).cloned().collect()));
     let (source, filter) = (leaf.source.clone(), fixed.into_iter().cloned().collect());
     without_implied_states(View { source, filter, keys, layout, states })
-}
-
-/// Samples are summarised exactly, whatever error their query would accept.
-fn mergeable_state(leaf: &Aggregation, measure: &Measure) -> StateKind {
-    if matches!(leaf.source, Source::Table(_)) {
-        measure.state()
-    } else {
-        measure.statistic.state()
-    }
 }
 
 /// The side on which the leaf's own window is closed. Buckets are closed at their start.

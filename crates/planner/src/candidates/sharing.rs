@@ -64,6 +64,9 @@ pub(super) fn without_implied_states(mut view: View) -> View {
         match kind {
             StateKind::Count => !has(StateKind::Sum) && !has(StateKind::Moments),
             StateKind::Quantile(_) => !has(StateKind::Values),
+            _ if kind.is_sketch() => !all.iter().any(|other| {
+                other.input == *input && other.kind != *kind && other.kind.implies(*kind)
+            }),
             _ => true,
         }
     });

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
     Accumulator, AggregateUDFImpl, ColumnarValue, ScalarFunctionArgs, ScalarUDF, Signature,
     Volatility,
 };
-use panewise_model::{Accuracy, Measure, StateKind, Statistic};
+use panewise_model::{Accuracy, Measure, Statistic};
 use panewise_summary::{Distinct, Scalar};
 
 use super::{Function, strict_cast};
@@ -90,11 +90,7 @@ impl AggregateUDFImpl for ApproxDistinct {
     fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         let measure =
             Measure { statistic: Statistic::Distinct, input: None, accuracy: self.accuracy };
-        let precision = match measure.state() {
-            StateKind::HyperLogLog { precision } => Some(precision),
-            _ => None,
-        };
-        Ok(Box::new(Values(Distinct::new(precision))))
+        Ok(Box::new(Values(Distinct::new(measure.state()))))
     }
 }
 

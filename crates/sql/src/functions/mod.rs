@@ -80,10 +80,7 @@ pub fn with_accuracy(function: &AggregateUDF, accuracy: Accuracy) -> Option<Aggr
 pub fn error_bound(function: &AggregateUDF) -> Option<f64> {
     let inner = function.inner();
     let percentile = inner.downcast_ref::<Percentile>().map(|function| function.accuracy);
-    match percentile.or_else(|| Some(inner.downcast_ref::<ApproxDistinct>()?.accuracy))? {
-        Accuracy::Relative { error, failure_probability: _ } => Some(error.get()),
-        Accuracy::Exact | Accuracy::Rank { .. } => None,
-    }
+    percentile.or_else(|| Some(inner.downcast_ref::<ApproxDistinct>()?.accuracy))?.error()
 }
 
 /// A scalar function that takes its arguments as they come.

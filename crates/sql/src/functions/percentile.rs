@@ -9,7 +9,7 @@ use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
     Accumulator, AggregateUDFImpl, ColumnarValue, Signature, Volatility,
 };
-use panewise_model::{Accuracy, Measure, StateKind, Statistic};
+use panewise_model::{Accuracy, Measure, Statistic};
 use panewise_summary::Quantiles;
 
 /// Takes a value and a constant fraction.
@@ -64,11 +64,8 @@ impl AggregateUDFImpl for Percentile {
             _ => return plan_err!("the fraction of {} must be a constant from 0 to 1", self.name),
         };
         let statistic = Statistic::Quantile(fraction.into());
-        let error = match (Measure { statistic, input: None, accuracy: self.accuracy }).state() {
-            StateKind::DdSketch { error } => Some(error.get()),
-            _ => None,
-        };
-        Ok(Box::new(Values { quantiles: Quantiles::new(error), fraction }))
+        let state = Measure { statistic, input: None, accuracy: self.accuracy }.state();
+        Ok(Box::new(Values { quantiles: Quantiles::new(state), fraction }))
     }
 
     fn supports_within_group_clause(&self) -> bool {

@@ -45,7 +45,7 @@ impl Leaf {
     }
 
     pub fn groups(&self, answer: TableAnswer) -> Result<Groups> {
-        let TableAnswer { keys: mut columns, buckets, mut measures, rows, error: _ } = answer;
+        let TableAnswer { keys: mut columns, buckets, mut measures, rows, approximate: _ } = answer;
         let mut merged = true;
         if let Some(buckets) = buckets {
             let Some((keys, distinct)) = self.keys_of_time(&buckets) else {

@@ -82,7 +82,9 @@ pub fn read(
             }
         }
 
-        let errors = answers.iter().filter_map(|answer| answer.error);
+        let estimated = leaves.iter().zip(&answers).filter(|(_, answer)| answer.approximate);
+        let measures = estimated.flat_map(|(leaf, _)| &leaf.aggregation.measures);
+        let errors = measures.filter_map(|measure| measure.accuracy.error());
         let error_bound = errors.chain(program.error_bound).reduce(f64::max);
         let (mut answers, mut batches) = (answers.into_iter(), Vec::new());
         for node in nodes {

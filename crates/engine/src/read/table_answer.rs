@@ -1,0 +1,186 @@
+//! The long half of a read of a table: raw rows are folded, merged with stored panes, and finished.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, ListArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, Field};
+use indexmap::IndexSet;
+use panewise_model::{Labels, Measure, Span, StateKind, Statistic};
+use panewise_summary::Scalar;
+
+use super::tables::Plan;
+use super::{Leaf, MOST_VALUES, TOO_LARGE, TableAnswer};
+use crate::index::Id;
+use crate::parallel::{self, Lane};
+use crate::tables::columns::{key_array, to_array};
+use crate::tables::expressions::Compiled;
+use crate::tables::fold::{Chunk, Fold};
+use crate::views::groups::Rollup;
+use crate::views::tile::Tile;
+use crate::{Part, ReadError};
+
+/// The groups that a read folds itself are numbered from here, apart from the view's.
+const FIRST_FOLDED_GROUP: Id = 1 << 31;
+
+/// A tile with a slot for each raw piece, and the labels of its groups.
+pub(super) struct Folded {
+    pub tile: Tile,
+    pub groups: IndexSet<Labels, foldhash::fast::RandomState>,
+}
+
+/// Runs each fold into its own pieces, which are in order, and decodes each part once for all.
+pub(super) fn fold_parts(
+    parts: &[Part],
+    folds: &[(&Fold, &[Span])],
+) -> Result<Vec<Folded>, ReadError> {
+    let columns: BTreeSet<_> = folds.iter().flat_map(|(fold, _)| &fold.columns).copied().collect();
+    let columns = Vec::from_iter(columns);
+    let run = |chunk: &mut Chunk<'_>, (fold, pieces): &(&Fold, &[Span])| {
+        let locate = |time| {
+            let piece = pieces.partition_point(|piece| piece.end <= time).min(pieces.len() - 1);
+            (piece as i64, pieces[piece].end)
+        };
+        let ends = pieces.first().zip(pieces.last());
+        match chunk.cut_to(ends.map_or(Span::EMPTY, |(first, last)| first.hull(*last))) {
+            Some(mut some) => fold.run(&mut some, locate),
+            None => fold.run(chunk, locate),
+        }
+    };
+    let empty = folds.iter().map(|(fold, pieces)| {
+        let kinds: Vec<_> = fold.states.iter().map(|(kind, _)| *kind).collect();
+        Folded { tile: Tile::new(&kinds, pieces.len()), groups: IndexSet::default() }
+    });
+    let mut all: Vec<_> = empty.collect();
+    // A few parts at a time, so that a long hole does not hold all its partial states at once.
+    for parts in parts.chunks((32 / folds.len().max(1)).max(4)) {
+        let rows = parts.iter().map(Part::rows).sum();
+        let partials = parallel::map(Lane::Bulk, rows, parts.iter().collect(), |part| {
+            let mut chunk = part.chunk(&columns)?;
+            folds
+                .iter()
+                .map(|fold| Ok(run(&mut chunk, fold)?))
+                .collect::<Result<Vec<_>, ReadError>>()
+        });
+        for partials in partials {
+            for ((partial, folded), (_, pieces)) in partials?.iter().zip(&mut all).zip(folds) {
+                let number = |labels: &Labels| folded.groups.insert_full(labels.clone()).0 as Id;
+                let ids = partial.groups.iter().map(number).map(|id| FIRST_FOLDED_GROUP + id);
+                let ids: Vec<_> = ids.collect();
+                if folded.groups.len().saturating_mul(pieces.len()) > MOST_VALUES {
+                    return Err(TOO_LARGE);
+                }
+                folded.tile.add(partial, 0..partial.cells.len(), &ids, 0);
+            }
+        }
+    }
+    Ok(all)
+}
+
+/// One measure's results.
+#[derive(Clone, Default)]
+struct Finished {
+    /// One for each row. For a list, its length.
+    values: Vec<Scalar>,
+    /// The lists, end to end.
+    items: Vec<Scalar>,
+    /// One for each bucket of the group at hand.
+    of_group: Vec<Scalar>,
+}
+
+impl Plan {
+    pub(super) fn answer(self, leaf: &Leaf<'_>) -> Result<TableAnswer, ReadError> {
+        let fold = (&self.fold, self.assembly.pieces.raw.as_slice());
+        let Folded { tile, groups } = fold_parts(&self.parts, &[fold])?.swap_remove(0);
+        self.finish(leaf, &tile, groups.into_iter())
+    }
+
+    /// Takes the answer's group for each of the tile's.
+    pub(super) fn finish(
+        mut self,
+        leaf: &Leaf<'_>,
+        folded: &Tile,
+        groups: impl ExactSizeIterator<Item = Labels>,
+    ) -> Result<TableAnswer, ReadError> {
+        if groups.len() > 0 {
+            self.assembly.rollup =
+                Arc::new(Rollup::joined(&self.assembly.rollup, (FIRST_FOLDED_GROUP..).zip(groups)));
+        }
+        if self.assembly.rollup.outputs.len().saturating_mul(self.windows.len()) > MOST_VALUES {
+            return Err(TOO_LARGE);
+        }
+
+        let measures = || leaf.aggregation.measures.iter().zip(self.columns.iter().copied());
+        let (mut groups, mut buckets) = (Vec::new(), Vec::new());
+        let mut finished = vec![Finished::default(); self.columns.len()];
+        self.assembly.each_group(leaf.aggregation, &self.windows, folded, |group, rows| {
+            let rows = rows.into_slice();
+            for ((measure, column), finished) in measures().zip(&mut finished) {
+                finished.of_group.clear();
+                rows[column].finish_scalars(measure.statistic, &mut finished.of_group);
+                rows[column].finish_items(measure.statistic, &mut finished.items);
+            }
+            for bucket in 0..self.windows.len() {
+                if finished.iter().any(|finished| !finished.of_group[bucket].is_null()) {
+                    groups.push(group);
+                    buckets.extend(self.starts.get(bucket));
+                    for Finished { values, of_group, .. } in &mut finished {
+                        values.push(std::mem::take(&mut of_group[bucket]));
+                    }
+                }
+            }
+        })?;
+
+        let keys = self.fold.keys.iter();
+        let keys = keys.map(|key| key_array(groups.iter().copied(), &key.key, &key.data_type));
+        let arrays = measures().zip(&finished).map(|((measure, column), finished)| {
+            finished.array(measure.statistic, self.fold.states[column].1.as_ref())
+        });
+        let estimates = |measure: &Measure, kind: StateKind| !kind.yields(measure.statistic);
+        Ok(TableAnswer {
+            keys: keys.collect::<Result<_, _>>()?,
+            buckets: leaf.aggregation.bucket.map(|_| buckets),
+            measures: arrays.collect::<Result<_, _>>()?,
+            rows: groups.len(),
+            approximate: measures()
+                .any(|(measure, column)| estimates(measure, self.states[column].kind)),
+        })
+    }
+}
+
+impl Finished {
+    fn array(&self, statistic: Statistic, input: Option<&Compiled>) -> Result<ArrayRef, ReadError> {
+        use Statistic as S;
+        let data_type = match (statistic, input) {
+            (S::Count | S::Distinct, _) => DataType::Int64,
+            (S::IntegerSum, _) => {
+                let fits = |sum: &Scalar| {
+                    sum.is_null()
+                        || matches!(sum, Scalar::Integer(sum) if sum.unsigned_abs() < 10u128.pow(38))
+                };
+                let all_fit = self.values.iter().all(fits);
+                all_fit.then_some(DataType::Decimal128(38, 0)).ok_or(ReadError::Overflow)?
+            }
+            (S::Least | S::Greatest | S::Earliest(_) | S::Newest(_), Some(input)) => {
+                input.data_type.clone()
+            }
+            (S::Frequent(_), Some(input)) => return self.lists(&input.data_type),
+            _ => DataType::Float64,
+        };
+        Ok(to_array(self.values.iter().map(Scalar::borrowed), &data_type)?)
+    }
+
+    fn lists(&self, item_type: &DataType) -> Result<ArrayRef, ReadError> {
+        if self.items.len() > MOST_VALUES {
+            return Err(TOO_LARGE);
+        }
+        let length = |value: &Scalar| if let Scalar::Integer(n) = value { *n as usize } else { 0 };
+        Ok(Arc::new(ListArray::try_new(
+            Field::new_list_field(item_type.clone(), true).into(),
+            OffsetBuffer::from_lengths(self.values.iter().map(length)),
+            to_array(self.items.iter().map(Scalar::borrowed), item_type)?,
+            Some(self.values.iter().map(|value| !value.is_null()).collect()),
+        )?))
+    }
+}
