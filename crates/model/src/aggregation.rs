@@ -24,7 +24,7 @@ impl fmt::Display for Source {
 }
 
 /// Filter a source, cut a window out of it, optionally reduce each series, and measure each group.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Aggregation {
     pub source: Source,
     pub filter: Filter,

@@ -143,7 +143,9 @@ impl fmt::Display for SeriesFunction {
 }
 
 /// The error that an answer may have. An exact state meets every target.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub enum Accuracy {
     #[default]
     Exact,
@@ -178,7 +180,7 @@ impl Accuracy {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Measure {
     pub statistic: Statistic,
     /// The column or expression that is measured; `None` for a sample's value or a whole row.

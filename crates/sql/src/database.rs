@@ -5,13 +5,14 @@ pub(crate) mod uncommitted;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::sql::sqlparser::ast::Query;
-use panewise_engine::{Engine, TableDefinition};
+use panewise_engine::{Engine, Route, TableDefinition};
 use panewise_model::{Accuracy, Aggregation, Timestamp};
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, RuntimeFlavor};
@@ -40,11 +41,25 @@ impl Default for Limits {
     }
 }
 
+/// A query that was answered, over whichever protocol.
+pub struct Observation<'a> {
+    /// In the default dialect.
+    pub sql: &'a str,
+    /// What views could answer of it, over this request's windows.
+    pub leaves: &'a [Aggregation],
+    pub now: Timestamp,
+    pub took: Duration,
+    pub route: Route,
+}
+
+type Observer = Box<dyn Fn(Observation<'_>) + Send + Sync>;
+
 pub struct Database {
     engine: Arc<Engine>,
     limits: Limits,
     runtime: RuntimeEnv,
     current: Mutex<Option<Arc<Snapshot>>>,
+    observer: Option<Observer>,
 }
 
 /// The tables of one catalog version, and the plans that were made for them.
@@ -67,7 +82,18 @@ impl Database {
         if let Some(directory) = &limits.spill_directory {
             runtime = runtime.with_temp_file_path(directory);
         }
-        Ok(Self { engine, limits, runtime: runtime.build()?, current: Mutex::default() })
+        Ok(Self {
+            engine,
+            limits,
+            runtime: runtime.build()?,
+            current: Mutex::default(),
+            observer: None,
+        })
+    }
+
+    /// The observer is called before the query's reply is written, and must be quick.
+    pub fn observed_by(self, observer: impl Fn(Observation<'_>) + Send + Sync + 'static) -> Self {
+        Self { observer: Some(Box::new(observer)), ..self }
     }
 
     pub fn engine(&self) -> &Arc<Engine> {
@@ -108,11 +134,18 @@ impl Database {
         accuracy: Option<Accuracy>,
     ) -> Result<Outcome, Error> {
         let bindings = Bindings { session: *session, values: parameters.to_vec() };
+        let started = Instant::now();
         let explained = |error| self.name_nearest_times(error, sql, session, accuracy);
         match blocking(|| self.start(sql, bindings, accuracy).map_err(explained))? {
             Started::Finished(outcome) => Ok(outcome),
-            Started::Query(reading) => {
-                reading.finish(&self.runtime, &self.limits).await.map(Outcome::Rows)
+            Started::Query(mut reading) => {
+                let leaves = std::mem::take(&mut reading.leaves);
+                let rows = reading.finish(&self.runtime, &self.limits).await?;
+                if let Some(observe) = self.observer.as_ref().filter(|_| !leaves.is_empty()) {
+                    let (now, took, route) = (session.now, started.elapsed(), rows.route);
+                    observe(Observation { sql, leaves: &leaves, now, took, route });
+                }
+                Ok(Outcome::Rows(rows))
             }
             Started::Insert(reading, target) => {
                 let rows = reading.finish(&self.runtime, &self.limits).await?;

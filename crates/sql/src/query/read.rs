@@ -23,6 +23,8 @@ use crate::{Error, Limits, Rows};
 const LEAST_PARALLEL_ROWS: usize = 100_000;
 
 pub struct Reading {
+    /// All that views could answer, whether or not they did.
+    pub leaves: Vec<Aggregation>,
     prepared: Arc<Prepared>,
     program: Arc<Program>,
     bindings: Bindings,
@@ -103,7 +105,8 @@ pub fn read(
         }
         if batches.len() == leaves.len() {
             let inputs = Inputs { leaves: batches, scans };
-            return Ok(Reading { prepared, program, bindings, inputs, route, error_bound });
+            let leaves = aggregations.into_iter().flatten().collect();
+            return Ok(Reading { leaves, prepared, program, bindings, inputs, route, error_bound });
         }
     }
 }
@@ -111,7 +114,7 @@ pub fn read(
 impl Reading {
     /// Each query has a memory pool of its own, so that it spills or fails alone.
     pub async fn finish(self, runtime: &RuntimeEnv, limits: &Limits) -> Result<Rows, Error> {
-        let Self { prepared, program, bindings, mut inputs, route, error_bound } = self;
+        let Self { leaves: _, prepared, program, bindings, mut inputs, route, error_bound } = self;
         let schema = prepared.schema.clone();
         let mut rows = Rows { schema, batches: Vec::new(), route, error_bound };
         let mut room = limits.result_bytes;
