@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use panewise_summary::InvalidHistogram;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Cause {
     #[error("another value is already stored for that timestamp")]
@@ -22,8 +24,8 @@ pub enum Cause {
     NotUtf8,
     #[error("the series' labels are longer than 256 KiB")]
     LabelsTooLong,
-    #[error("native histograms are not supported")]
-    NativeHistogram,
+    #[error("the histogram is invalid: {0}")]
+    Histogram(InvalidHistogram),
 }
 
 /// How many samples were refused, and one of them as an example.

@@ -1,13 +1,13 @@
 //! Folds raw samples into states: the one operation behind upkeep, repair, backfill and raw reads.
 
 use panewise_model::{SeriesFunction, Span, Spans, StateKind, Statistic};
-use panewise_summary::{ABSENT, Cells, Evaluator, Samples, SamplesBuf};
+use panewise_summary::{ABSENT, AnySamples, AnySamplesBuf, Cells, Evaluator, SamplesBuf};
 
 use crate::StorageError;
 use crate::index::Id;
 use crate::parallel::{self, Lane};
 use crate::raw::block::{self, Block};
-use crate::raw::partition::Series;
+use crate::raw::partition::Partition;
 use crate::state::RawData;
 use crate::views::kept::KeptView;
 use crate::views::tile::Tile;
@@ -28,9 +28,9 @@ pub struct Extract<'a> {
 }
 
 enum Tails<'a> {
-    Borrowed(&'a [Series]),
+    Borrowed(&'a Partition),
     /// The members' tails end to end, and where each starts and the last ends.
-    Copied(SamplesBuf, Vec<usize>),
+    Copied(AnySamplesBuf, Vec<usize>),
 }
 
 impl<'a> Extract<'a> {
@@ -48,34 +48,33 @@ impl<'a> Extract<'a> {
                 .filter(|block| wanted.overlaps(block.span))
                 .cloned()
                 .collect(),
-            tails: Tails::Borrowed(&partition.series),
+            tails: Tails::Borrowed(partition),
         });
         extracts.collect()
     }
 
     /// A copy that later writes do not change, and that needs no lock.
     pub fn detach(self) -> Extract<'static> {
-        let (mut samples, mut bounds) = (SamplesBuf::default(), vec![0]);
+        let (mut copy, mut bounds) = (AnySamplesBuf::default(), vec![0]);
         for position in 0..self.members.len() {
-            samples.append(self.tail(position).within(self.span));
-            bounds.push(samples.times.len());
+            copy.append(self.tail(position).within(self.span));
+            bounds.push(copy.samples.times.len());
         }
         Extract {
             members: self.members,
             span: self.span,
             blocks: self.blocks,
-            tails: Tails::Copied(samples, bounds),
+            tails: Tails::Copied(copy, bounds),
         }
     }
 
     #[inline]
-    fn tail(&self, position: usize) -> Samples<'_> {
+    fn tail(&self, position: usize) -> AnySamples<'_> {
         match &self.tails {
-            Tails::Borrowed(series) => {
-                series[self.members[position].series as usize].tail.borrowed()
-            }
-            Tails::Copied(samples, bounds) => {
-                samples.borrowed().slice(bounds[position]..bounds[position + 1])
+            Tails::Borrowed(partition) => partition.tail(self.members[position].series),
+            Tails::Copied(AnySamplesBuf { samples, histograms }, bounds) => {
+                let samples = samples.borrowed().slice(bounds[position]..bounds[position + 1]);
+                AnySamples { samples, histograms }
             }
         }
     }
@@ -84,13 +83,13 @@ impl<'a> Extract<'a> {
     #[inline]
     pub fn visit<E: From<StorageError>>(
         &self,
-        mut visit: impl FnMut(Id, Samples<'_>) -> Result<(), E>,
+        mut visit: impl FnMut(Id, AnySamples<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (blocks, mut buffer) = (block::readers(&self.blocks)?, SamplesBuf::default());
+        let (blocks, mut buffer) = (block::readers(&self.blocks)?, AnySamplesBuf::default());
         for (position, member) in self.members.iter().enumerate() {
             let samples =
                 block::gather(&blocks, member.series, self.tail(position), self.span, &mut buffer)?;
-            if !samples.is_empty() {
+            if !samples.samples.is_empty() {
                 visit(member.group, samples)?;
             }
         }
@@ -209,7 +208,7 @@ impl<'a> Scan<'a> {
         let mut tile = Tile::new(kinds, self.windows.len());
         let (mut evaluator, mut live) = (Evaluator::default(), SamplesBuf::default());
         let mut values = vec![ABSENT; self.windows.len()];
-        extract.visit(|group, samples| {
+        extract.visit(|group, AnySamples { samples, .. }| {
             let row = tile.row_or_new(group);
             if let Some(function) = self.per_series {
                 evaluator.evaluate(function, samples, &self.windows, &mut values);

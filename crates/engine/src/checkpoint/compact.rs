@@ -36,7 +36,7 @@ pub fn save(
         (first, tier) = (earlier, tier + 1);
     }
     for merged in block::merge(&blocks.split_off(first), kept)? {
-        blocks.push(Block { span: merged.span, tier, blob: writer.put(merged.blob.bytes()?)? });
+        blocks.push(Block { tier, blob: writer.put(merged.blob.bytes()?)?, ..merged });
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The compressed samples of many series of one partition. Blocks may overlap in time.
 
 use panewise_model::Span;
-use panewise_summary::{Samples, SamplesBuf};
+use panewise_summary::{AnySamples, AnySamplesBuf};
 use serde::{Deserialize, Serialize};
 
 use super::codec;
@@ -18,6 +18,7 @@ pub struct Block {
     pub span: Span,
     /// How many rounds of compaction are behind it.
     pub tier: u8,
+    pub has_histograms: bool,
     pub blob: Blob,
 }
 
@@ -72,7 +73,7 @@ impl BlockReader<'_> {
 
     /// Appends the series' samples in `wanted`, and perhaps some around it.
     #[inline]
-    fn read(&self, series: Id, wanted: Span, out: &mut SamplesBuf) -> Result<(), StorageError> {
+    fn read(&self, series: Id, wanted: Span, out: &mut AnySamplesBuf) -> Result<(), StorageError> {
         let Some(position) = self.position(series) else { return Ok(()) };
         let start = position.checked_sub(1).map_or(0, |previous| end_of(&self.index[previous]));
         let length = end_of(&self.index[position]).saturating_sub(start);
@@ -95,27 +96,27 @@ pub fn readers<'a>(
 pub fn gather<'a>(
     blocks: &[BlockReader<'_>],
     series: Id,
-    tail: Samples<'a>,
+    tail: AnySamples<'a>,
     wanted: Span,
-    buffer: &'a mut SamplesBuf,
-) -> Result<Samples<'a>, StorageError> {
+    buffer: &'a mut AnySamplesBuf,
+) -> Result<AnySamples<'a>, StorageError> {
     if blocks.is_empty() {
         return Ok(tail.within(wanted));
     }
     buffer.clear();
     let mut in_order = true;
-    let follows = |buffer: &SamplesBuf, joint: usize| {
-        joint == 0 || buffer.times.get(joint).is_none_or(|next| buffer.times[joint - 1] < *next)
+    let follows = |AnySamplesBuf { samples, .. }: &AnySamplesBuf, joint: usize| {
+        joint == 0 || samples.times.get(joint).is_none_or(|next| samples.times[joint - 1] < *next)
     };
     for block in blocks {
-        let joint = buffer.times.len();
+        let joint = buffer.samples.times.len();
         block.read(series, wanted, buffer)?;
         in_order &= follows(buffer, joint);
     }
-    let joint = buffer.times.len();
+    let joint = buffer.samples.times.len();
     buffer.append(tail.within(wanted));
     if !(in_order && follows(buffer, joint)) {
-        buffer.sort_from(0);
+        buffer.samples.sort_from(0);
     }
     Ok(buffer.borrowed().within(wanted))
 }
@@ -128,15 +129,18 @@ pub struct BlockWriter {
     index: Vec<[u8; 8]>,
     /// The base time and the span of the open block.
     open: Option<(i64, Span)>,
+    has_histograms: bool,
 }
 
 impl BlockWriter {
-    pub fn push(&mut self, series: Id, samples: Samples<'_>) {
-        let (Some(first), Some(last)) = (samples.times.first(), samples.times.last()) else {
+    pub fn push(&mut self, series: Id, samples: AnySamples<'_>) {
+        let times = samples.samples.times;
+        let (Some(first), Some(last)) = (times.first(), times.last()) else {
             return;
         };
         let (base_millis, span) = self.open.get_or_insert((first.millis(), Span::EMPTY));
         *span = span.hull(Span::inclusive(*first, *last));
+        self.has_histograms |= samples.has_histograms();
         codec::encode(samples, *base_millis, &mut self.runs);
         self.index.push((u64::from(series) | (self.runs.len() as u64) << 32).to_le_bytes());
         if self.runs.len() >= FULL_BYTES {
@@ -152,7 +156,8 @@ impl BlockWriter {
             bytes.extend_from_slice(index.as_flattened());
             bytes.extend_from_slice(&base_millis.to_le_bytes());
             bytes.extend_from_slice(&(index.len() as u32).to_le_bytes());
-            self.full.push(Block { span, tier: 0, blob: Blob::in_memory(bytes) });
+            let has_histograms = std::mem::take(&mut self.has_histograms);
+            self.full.push(Block { span, tier: 0, has_histograms, blob: Blob::in_memory(bytes) });
         }
     }
 
@@ -168,9 +173,9 @@ pub fn merge(blocks: &[Block], kept: Span) -> Result<Vec<Block>, StorageError> {
     let mut ids: Vec<Id> = readers.iter().flat_map(BlockReader::series).collect();
     ids.sort();
     ids.dedup();
-    let (mut writer, mut buffer) = (BlockWriter::default(), SamplesBuf::default());
+    let (mut writer, mut buffer) = (BlockWriter::default(), AnySamplesBuf::default());
     for series in ids {
-        writer.push(series, gather(&readers, series, Samples::NONE, kept, &mut buffer)?);
+        writer.push(series, gather(&readers, series, AnySamples::NONE, kept, &mut buffer)?);
     }
     Ok(writer.finish())
 }

@@ -4,8 +4,9 @@
 //! holds them. Unlike a codec that learns from its input, this pays on runs of sixteen samples.
 
 use panewise_model::{Span, Timestamp};
-use panewise_summary::{Samples, SamplesBuf, is_absent};
+use panewise_summary::{AnySamples, AnySamplesBuf, is_absent, is_histogram};
 
+use super::histogram_codec;
 use crate::remote_write::fields::take_varint;
 
 /// Bounds how many samples one outlier, such as a counter reset, can widen.
@@ -13,26 +14,61 @@ const MAX_RUN: usize = 128;
 const POWERS_OF_TEN: [f64; 10] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9];
 /// In place of a decimal exponent: the integers are the floats' bits.
 const BITS: u8 = u8::MAX;
+/// In place of a decimal exponent: a run of histograms follows, after its length.
+const HISTOGRAMS: u8 = u8::MAX - 1;
 /// Wider fields may straddle the eight bytes that one load reads, so they are stored whole.
 const MAX_PACKED_WIDTH: u32 = 56;
 
 /// Appends samples whose times are whole milliseconds, counted from `base_millis`.
-pub fn encode(samples: Samples<'_>, base_millis: i64, into: &mut Vec<u8>) {
+pub fn encode(source: AnySamples<'_>, base_millis: i64, into: &mut Vec<u8>) {
     let mut buffer = [0; MAX_RUN];
-    let mut start = 0;
+    let mut times = source.samples.times;
     // A stale marker is no decimal, and would cost its neighbours their compression.
-    let alike = samples.values.chunk_by(|a, b| is_absent(*a) == is_absent(*b));
+    let class = |value: f64| (is_absent(value), is_histogram(value));
+    let alike = source.samples.values.chunk_by(|a, b| class(*a) == class(*b));
     for values in alike.flat_map(|values| values.chunks(MAX_RUN)) {
-        let integers = &mut buffer[..values.len()];
-        into.push(values.len() as u8);
-        for (integer, time) in integers.iter_mut().zip(&samples.times[start..]) {
-            *integer = time.millis() - base_millis;
+        let mut put_times = |integers: &mut [i64], into: &mut Vec<u8>| {
+            into.push(integers.len() as u8);
+            for (integer, time) in integers.iter_mut().zip(times) {
+                *integer = time.millis() - base_millis;
+            }
+            times = &times[integers.len()..];
+            pack(integers, into);
+        };
+        if !is_histogram(values[0]) {
+            let integers = &mut buffer[..values.len()];
+            put_times(integers, into);
+            put_values(values, integers, into);
+            continue;
         }
-        pack(integers, into);
-        into.push(to_integers(values, integers));
-        pack(integers, into);
-        start += values.len();
+        let histograms: Vec<_> = values.iter().filter_map(|v| source.histograms.get(*v)).collect();
+        let (mut rest, mut run) = (histograms.as_slice(), Vec::new());
+        while !rest.is_empty() {
+            let count = histogram_codec::encode(rest, &mut run);
+            put_times(&mut buffer[..count], into);
+            into.push(HISTOGRAMS);
+            put_signed(run.len() as i64, into);
+            into.append(&mut run);
+            rest = &rest[count..];
+        }
     }
+}
+
+#[inline]
+fn put_values(values: &[f64], integers: &mut [i64], into: &mut Vec<u8>) {
+    into.push(to_integers(values, integers));
+    pack(integers, into);
+}
+
+/// Takes no more values than a run holds, and at least one.
+pub fn put_column(values: &[f64], into: &mut Vec<u8>) {
+    put_values(values, &mut [0; MAX_RUN][..values.len()], into);
+}
+
+pub fn take_column(bytes: &mut &[u8], count: usize, out: &mut Vec<f64>) -> Option<()> {
+    let exponent = *bytes.split_off_first()?;
+    Packed::take(bytes, count)?.unpack_floats(exponent, out);
+    Some(())
 }
 
 /// Appends the runs in `bytes[..length]` that may hold samples of `wanted`.
@@ -43,7 +79,7 @@ pub fn decode(
     length: usize,
     base_millis: i64,
     wanted: Span,
-    out: &mut SamplesBuf,
+    out: &mut AnySamplesBuf,
 ) -> Option<()> {
     let end = bytes.len().checked_sub(length)?;
     let mut rest = bytes;
@@ -54,13 +90,17 @@ pub fn decode(
         if next.as_ref().is_some_and(|next| start_of(next) <= wanted.start) {
             continue;
         }
-        run.times.unpack(&mut out.times, |millis| {
-            Timestamp::from_micros((millis + base_millis) * 1_000)
-        });
-        match POWERS_OF_TEN.get(usize::from(run.exponent)) {
-            Some(1.0) => run.values.unpack(&mut out.values, |integer| integer as f64),
-            Some(power) => run.values.unpack(&mut out.values, |integer| integer as f64 / power),
-            None => run.values.unpack(&mut out.values, |bits| f64::from_bits(bits as u64)),
+        let time = |millis: i64| Timestamp::from_micros((millis + base_millis) * 1_000);
+        match run.values {
+            Values::Floats(exponent, values) => {
+                run.times.unpack(&mut out.samples.times, time);
+                values.unpack_floats(exponent, &mut out.samples.values);
+            }
+            Values::Histograms(bytes) => {
+                let mut times = Vec::with_capacity(run.times.count);
+                run.times.unpack(&mut times, time);
+                histogram_codec::decode(bytes, &times, wanted, out)?;
+            }
         }
     }
     Some(())
@@ -104,7 +144,7 @@ fn pack(integers: &[i64], into: &mut Vec<u8>) {
 }
 
 /// A zigzag varint.
-fn put_signed(value: i64, into: &mut Vec<u8>) {
+pub fn put_signed(value: i64, into: &mut Vec<u8>) {
     let mut rest = ((value << 1) ^ (value >> 63)) as u64;
     while rest >= 0x80 {
         into.push(rest as u8 | 0x80);
@@ -114,14 +154,20 @@ fn put_signed(value: i64, into: &mut Vec<u8>) {
 }
 
 #[inline]
-fn take_signed(bytes: &mut &[u8]) -> Option<i64> {
+pub fn take_signed(bytes: &mut &[u8]) -> Option<i64> {
     take_varint(bytes).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }
 
 struct Run<'a> {
     times: Packed<'a>,
-    exponent: u8,
-    values: Packed<'a>,
+    values: Values<'a>,
+}
+
+enum Values<'a> {
+    /// With their exponent.
+    Floats(u8, Packed<'a>),
+    /// And all that follows them.
+    Histograms(&'a [u8]),
 }
 
 impl<'a> Run<'a> {
@@ -129,8 +175,14 @@ impl<'a> Run<'a> {
     fn take(bytes: &mut &'a [u8]) -> Option<Self> {
         let count = usize::from(*bytes.split_off_first()?);
         let times = Packed::take(bytes, count)?;
-        let exponent = *bytes.split_off_first()?;
-        Some(Self { times, exponent, values: Packed::take(bytes, count)? })
+        let values = match *bytes.split_off_first()? {
+            HISTOGRAMS => {
+                let length = usize::try_from(take_signed(bytes)?).ok()?;
+                Values::Histograms(std::mem::replace(bytes, bytes.get(length..)?))
+            }
+            exponent => Values::Floats(exponent, Packed::take(bytes, count)?),
+        };
+        Some(Self { times, values })
     }
 }
 
@@ -152,6 +204,15 @@ impl<'a> Packed<'a> {
         let fields = bytes.get(..length + 8)?;
         *bytes = &bytes[length..];
         Some(Self { count, first, least, width, fields })
+    }
+
+    #[inline]
+    fn unpack_floats(&self, exponent: u8, out: &mut Vec<f64>) {
+        match POWERS_OF_TEN.get(usize::from(exponent)) {
+            Some(1.0) => self.unpack(out, |integer| integer as f64),
+            Some(power) => self.unpack(out, |integer| integer as f64 / power),
+            None => self.unpack(out, |bits| f64::from_bits(bits as u64)),
+        }
     }
 
     #[inline]
@@ -178,7 +239,7 @@ impl<'a> Packed<'a> {
 
 #[cfg(test)]
 mod tests {
-    use panewise_summary::ABSENT;
+    use panewise_summary::{ABSENT, SamplesBuf, unlike_a_handle};
     use rand::prelude::*;
 
     use super::*;
@@ -201,19 +262,23 @@ mod tests {
                         1 => f64::from(random.random_range(-99_999..99_999)) / 1000.0,
                         2 => (random.random::<i64>() >> (case % 64)) as f64,
                         3 => random.random(),
-                        _ => f64::from_bits(random.random()),
+                        _ => unlike_a_handle(f64::from_bits(random.random())),
                     };
                     (Timestamp::from_millis(millis), value)
                 })
                 .collect();
             let mut bytes = Vec::new();
-            encode(samples.borrowed(), 1234, &mut bytes);
+            encode(
+                AnySamples { samples: samples.borrowed(), ..AnySamples::NONE },
+                1234,
+                &mut bytes,
+            );
             let length = bytes.len();
             bytes.extend([0xff; 8]);
 
             let [a, b] = [(); 2].map(|()| *samples.times.choose(&mut random).unwrap());
             for wanted in [Span::ALL, Span::inclusive(a.min(b), a.max(b))] {
-                let mut decoded = SamplesBuf::default();
+                let mut decoded = AnySamplesBuf::default();
                 decode(&bytes, length, 1234, wanted, &mut decoded).unwrap();
                 let bits = |samples: &SamplesBuf| -> Vec<_> {
                     samples
@@ -223,7 +288,7 @@ mod tests {
                         .map(|(t, v)| (t, v.to_bits()))
                         .collect()
                 };
-                assert_eq!(bits(&decoded), bits(&samples), "case {case}");
+                assert_eq!(bits(&decoded.samples), bits(&samples), "case {case}");
             }
         }
     }

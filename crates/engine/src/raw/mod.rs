@@ -2,6 +2,7 @@
 
 pub mod block;
 mod codec;
+mod histogram_codec;
 pub mod partition;
 mod prefetch;
 pub mod shard;

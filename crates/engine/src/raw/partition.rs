@@ -1,7 +1,7 @@
 //! The series of one metric that hash to one shard.
 
 use panewise_model::{Duration, Filter, Labels, Span, Timestamp};
-use panewise_summary::{Samples, SamplesBuf};
+use panewise_summary::{AnySamples, AnySamplesBuf, Histograms, Samples, SamplesBuf};
 
 use super::block::{self, Block, BlockWriter};
 use super::prefetch;
@@ -32,6 +32,8 @@ pub struct Partition {
     pub series: Vec<Series>,
     /// In the order of their creation, so the saved ones come first.
     pub blocks: Vec<Block>,
+    /// What the handles in the tails stand for.
+    pub histograms: Histograms,
     tail_samples: usize,
     nonempty_tails: usize,
     tail_samples_after_cut: usize,
@@ -53,23 +55,35 @@ impl Partition {
         selected
     }
 
-    /// The value that is stored for a series at a time.
     #[inline]
-    pub fn stored(&self, id: Id, time: Timestamp) -> Result<Option<f64>, StorageError> {
-        let series = &self.series[id as usize];
-        if !series.span.contains(time) {
+    pub fn tail(&self, id: Id) -> AnySamples<'_> {
+        AnySamples {
+            samples: self.series[id as usize].tail.borrowed(),
+            histograms: &self.histograms,
+        }
+    }
+
+    /// If the series has a sample at `time`: whether it is `value`, a float or one of `histograms`.
+    #[inline]
+    pub fn holds(
+        &self,
+        id: Id,
+        time: Timestamp,
+        value: f64,
+        histograms: &Histograms,
+    ) -> Result<Option<bool>, StorageError> {
+        if !self.series[id as usize].span.contains(time) {
             return Ok(None);
         }
         let blocks = block::readers(self.blocks.iter().filter(|block| block.span.contains(time)))?;
-        let mut buffer = SamplesBuf::default();
-        let found = block::gather(
-            &blocks,
-            id,
-            series.tail.borrowed(),
-            Span::inclusive(time, time),
-            &mut buffer,
-        )?;
-        Ok(found.values.first().copied())
+        let (instant, mut buffer) = (Span::inclusive(time, time), AnySamplesBuf::default());
+        let found = block::gather(&blocks, id, self.tail(id), instant, &mut buffer)?;
+        Ok(found.samples.values.first().map(|stored| {
+            match (found.histograms.get(*stored), histograms.get(value)) {
+                (Some(stored), Some(histogram)) => stored.is_same(histogram),
+                _ => stored.to_bits() == value.to_bits(),
+            }
+        }))
     }
 
     /// Hints that a series is about to get a sample.
@@ -128,7 +142,8 @@ impl Partition {
         for (id, Series { tail, .. }) in (0..).zip(&mut self.series) {
             let was_idle = tail.times.is_empty();
             let count = tail.times.partition_point(|earlier| *earlier < time);
-            writer.push(id, tail.borrowed().slice(0..count));
+            let samples = tail.borrowed().slice(0..count);
+            writer.push(id, AnySamples { samples, histograms: &self.histograms });
             tail.times.drain(..count);
             tail.values.drain(..count);
             let needed = if was_idle { 0 } else { tail.times.len() + SAMPLES_BETWEEN_CUTS };
@@ -141,7 +156,12 @@ impl Partition {
         self.recount();
     }
 
+    /// After samples have left the tails.
     fn recount(&mut self) {
+        let earlier = std::mem::take(&mut self.histograms);
+        for series in self.series.iter_mut().take_while(|_| !earlier.is_empty()) {
+            self.histograms.adopt_all(&mut series.tail.values, &earlier);
+        }
         let lengths = self.series.iter().map(|series| series.tail.times.len());
         self.tail_samples = lengths.clone().sum();
         self.nonempty_tails = lengths.filter(|length| *length > 0).count();
@@ -151,14 +171,16 @@ impl Partition {
     /// A compressed copy of the tails.
     pub fn copy_tails(&self) -> Vec<Block> {
         let mut writer = BlockWriter::default();
-        (0..).zip(&self.series).for_each(|(id, series)| writer.push(id, series.tail.borrowed()));
+        (0..self.series.len() as Id).for_each(|id| writer.push(id, self.tail(id)));
         writer.finish()
     }
 
     pub fn restore_tails(&mut self, copies: &[Block]) -> Result<(), StorageError> {
-        let (readers, mut buffer) = (block::readers(copies)?, SamplesBuf::default());
+        let (readers, mut buffer) = (block::readers(copies)?, AnySamplesBuf::default());
         for (id, series) in (0..).zip(&mut self.series) {
-            series.tail.append(block::gather(&readers, id, Samples::NONE, Span::ALL, &mut buffer)?);
+            let copy = block::gather(&readers, id, AnySamples::NONE, Span::ALL, &mut buffer)?;
+            series.tail.append(copy.samples);
+            self.histograms.adopt_all(&mut series.tail.values, copy.histograms);
         }
         self.recount();
         Ok(())
@@ -190,6 +212,7 @@ impl Partition {
         self.index.heap_bytes()
             + size_of_val(self.series.as_slice())
             + tail_capacity * 16
+            + self.histograms.weight() * 8
             + self.unsaved_block_bytes()
     }
 }

@@ -3,6 +3,7 @@
 //! It knows nothing of views: it reports what changed, and scans of it give partial states.
 
 use panewise_model::{Duration, Span, Timestamp};
+use panewise_summary::Histograms;
 
 use super::partition::Partition;
 use super::prefetch::AHEAD;
@@ -85,7 +86,7 @@ impl Shard {
         share: &Share<'_>,
         changes: &mut [Changes],
     ) -> Refusals {
-        let mut refusals = Refusals::default();
+        let (mut refusals, histograms) = (Refusals::default(), &share.batch.histograms);
         let entries = || share.entries.iter().map(|entry| &share.batch.entries[*entry as usize]);
         // A pass of its own, so that the next one knows which tails are coming.
         let mut previous = vec![Id::MAX; share.admissions.len()];
@@ -115,7 +116,7 @@ impl Shard {
                 .map(|(_, id)| id)
                 .or_else(|| partition.index.find(entry.hash, labels()));
             for (time, value) in share.batch.samples(entry).iter() {
-                match admission.judge(partition, series, time, value) {
+                match admission.judge(partition, series, time, value, histograms) {
                     Ok(Verdict::Repeat) => {}
                     Ok(Verdict::New) => {
                         let id = *series.get_or_insert_with(|| {
@@ -123,6 +124,7 @@ impl Shard {
                             changes.created.push(id);
                             id
                         });
+                        let value = partition.histograms.adopt(value, histograms);
                         partition.insert(id, time, value, admission.tail_length);
                         changes.record(id, time);
                     }
@@ -150,19 +152,20 @@ impl Admission {
         series: Option<Id>,
         time: Timestamp,
         value: f64,
+        histograms: &Histograms,
     ) -> Result<Verdict, Cause> {
         if !self.allowed.contains(time) {
             return Err(if time < self.allowed.start { Cause::Expired } else { Cause::Ahead });
         }
-        let stored = match series {
+        let repeats = match series {
             Some(id) if time >= self.raw_from => {
-                partition.stored(id, time).map_err(|_| Cause::Unverifiable)?
+                partition.holds(id, time, value, histograms).map_err(|_| Cause::Unverifiable)?
             }
             _ => None,
         };
-        match stored {
-            Some(stored) if stored.to_bits() == value.to_bits() => Ok(Verdict::Repeat),
-            Some(_) => Err(Cause::Conflict),
+        match repeats {
+            Some(true) => Ok(Verdict::Repeat),
+            Some(false) => Err(Cause::Conflict),
             None if time < self.open_from => Err(Cause::TooLate),
             None => Ok(Verdict::New),
         }

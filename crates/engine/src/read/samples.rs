@@ -1,7 +1,7 @@
 //! Reads samples as they were written, for what no aggregation expresses.
 
 use panewise_model::{Labels, Span};
-use panewise_summary::SamplesBuf;
+use panewise_summary::{AnySamples, SamplesBuf};
 
 use super::{MOST_VALUES, Selection, TOO_LARGE};
 use crate::ReadError;
@@ -67,7 +67,7 @@ impl PinnedSamples {
     pub fn decode(self) -> Result<Vec<(Labels, SamplesBuf)>, ReadError> {
         let (mut series, mut total) = (Vec::new(), 0);
         for extract in &self.extracts {
-            extract.visit(|group, samples| {
+            extract.visit(|group, AnySamples { samples, .. }| {
                 total += samples.len();
                 series.push((self.labels[group as usize].clone(), samples.iter().collect()));
                 if total > MOST_VALUES { Err(TOO_LARGE) } else { Ok(()) }

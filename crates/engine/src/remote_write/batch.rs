@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use indexmap::IndexSet;
 use panewise_model::LabelsRef;
-use panewise_summary::{Samples, SamplesBuf};
+use panewise_summary::{Histograms, Samples, SamplesBuf};
 
 use super::decoder::Decoder;
 use super::fields::Malformed;
@@ -34,6 +34,8 @@ pub struct Batch {
     pub(crate) invalid: Refusals,
     pub(super) labels: String,
     pub(super) samples: SamplesBuf,
+    /// What the handles among the samples stand for.
+    pub(crate) histograms: Histograms,
 }
 
 /// One series of a batch, with its samples in time order.
@@ -68,6 +70,7 @@ impl Batch {
             .map_err(|Malformed(cause)| BatchError::Malformed(cause.into()))
     }
 
+    /// Floats and histograms.
     pub fn sample_count(&self) -> usize {
         self.samples.times.len()
     }

@@ -1,9 +1,11 @@
 //! Turns a `WriteRequest` message into a batch. This runs for every sample that is ever stored.
 
 use panewise_model::{Labels, LabelsRef, METRIC_NAME, Timestamp};
+use panewise_summary::unlike_a_handle;
 
 use super::batch::{Batch, Entry};
 use super::fields::{Field, Malformed, next_field};
+use super::histogram::HistogramDecoder;
 use crate::{Cause, index};
 
 const MAX_LABEL_BYTES: usize = 256 << 10;
@@ -25,6 +27,7 @@ pub struct Decoder<'a> {
     labels_end: usize,
     /// The metric of the last series, and its position in the batch.
     metric: (&'a [u8], usize),
+    histogram: HistogramDecoder,
 }
 
 impl<'a> Decoder<'a> {
@@ -41,6 +44,7 @@ impl<'a> Decoder<'a> {
             labels: vec![0; length + length / 1024 + 64],
             labels_end: 0,
             metric: (&[], 0),
+            histogram: HistogramDecoder::default(),
         }
     }
 
@@ -74,7 +78,7 @@ impl<'a> Decoder<'a> {
 
     #[inline]
     fn series(&mut self, series: &'a [u8]) -> Result<(), Malformed> {
-        let (first_sample, mut histograms) = (self.batch.sample_count(), 0);
+        let first_sample = self.batch.sample_count();
         let (mut rest, mut written) = (series, Written::at(self.labels_end));
         while let Some(field) = next_field(&mut rest)? {
             match field {
@@ -85,8 +89,8 @@ impl<'a> Decoder<'a> {
                     let (time, value) = decode_sample(sample)?;
                     self.batch.samples.push(time, value);
                 }
-                (1 | 2, _) => return Err(WRONG_TYPE),
-                (4, _) => histograms += 1,
+                (4, Field::Bytes(histogram)) => self.histogram(histogram, series)?,
+                (1 | 2 | 4, _) => return Err(WRONG_TYPE),
                 _ => {}
             }
         }
@@ -99,7 +103,15 @@ impl<'a> Decoder<'a> {
         {
             self.batch.invalid.add(count, cause, || describe(series));
         }
-        self.batch.invalid.add(histograms, Cause::NativeHistogram, || describe(series));
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn histogram(&mut self, histogram: &[u8], series: &[u8]) -> Result<(), Malformed> {
+        match self.histogram.decode(histogram, &mut self.batch.histograms)? {
+            Ok((time, value)) => self.batch.samples.push(time, value),
+            Err(flaw) => self.batch.invalid.add(1, Cause::Histogram(flaw), || describe(series)),
+        }
         Ok(())
     }
 
@@ -218,7 +230,7 @@ fn decode_sample(mut sample: &[u8]) -> Result<(Timestamp, f64), Malformed> {
     let (mut time, mut value) = (Timestamp::EPOCH, 0.0);
     while let Some(field) = next_field(&mut sample)? {
         match field {
-            (1, Field::Fixed64(bits)) => value = f64::from_bits(bits),
+            (1, Field::Fixed64(bits)) => value = unlike_a_handle(f64::from_bits(bits)),
             (2, Field::Varint(millis)) => time = Timestamp::from_millis(millis as i64),
             (1 | 2, _) => return Err(WRONG_TYPE),
             _ => {}

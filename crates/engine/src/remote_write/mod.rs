@@ -3,6 +3,7 @@
 mod batch;
 mod decoder;
 pub mod fields;
+mod histogram;
 mod request;
 
 pub(crate) use batch::Entry;

@@ -2,7 +2,10 @@
 
 use bytes::Bytes;
 use panewise_model::{Labels, Timestamp};
+use panewise_summary::Histogram;
 use prost::Message;
+
+use super::histogram::HistogramMessage;
 
 #[derive(Message)]
 struct Request {
@@ -16,6 +19,8 @@ struct Series {
     labels: Vec<Label>,
     #[prost(message, repeated, tag = "2")]
     samples: Vec<Sample>,
+    #[prost(message, repeated, tag = "4")]
+    histograms: Vec<HistogramMessage>,
 }
 
 #[derive(Message)]
@@ -41,15 +46,27 @@ pub struct WriteRequest(Vec<u8>);
 
 impl WriteRequest {
     pub fn push(&mut self, labels: &Labels, samples: &[(Timestamp, f64)]) {
-        let label = |(name, value): (&str, &str)| Label { name: name.into(), value: value.into() };
         let sample = |(time, value): &(Timestamp, f64)| Sample {
             value: Some(*value),
             millis: time.millis(),
         };
-        let series = Series {
-            labels: labels.iter().map(label).collect(),
-            samples: samples.iter().map(sample).collect(),
-        };
+        self.push_series(labels, samples.iter().map(sample).collect(), Vec::new());
+    }
+
+    /// [`panewise_summary::HistogramParts`] builds a histogram. A stale marker is sent as a float.
+    pub fn push_histograms(&mut self, labels: &Labels, samples: &[(Timestamp, Histogram<'_>)]) {
+        let messages = samples.iter().map(|(time, value)| HistogramMessage::new(*time, *value));
+        self.push_series(labels, Vec::new(), messages.collect());
+    }
+
+    fn push_series(
+        &mut self,
+        labels: &Labels,
+        samples: Vec<Sample>,
+        histograms: Vec<HistogramMessage>,
+    ) {
+        let label = |(name, value): (&str, &str)| Label { name: name.into(), value: value.into() };
+        let series = Series { labels: labels.iter().map(label).collect(), samples, histograms };
         // Protobuf messages concatenate.
         self.0.extend(Request { series: vec![series] }.encode_to_vec());
     }
