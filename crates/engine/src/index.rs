@@ -116,6 +116,15 @@ impl LabelIndex {
         }
     }
 
+    /// Each label's name and its values, in no order.
+    pub fn values(&self) -> impl Iterator<Item = (&str, impl ExactSizeIterator<Item = &str>)> {
+        self.postings.iter().map(|(name, values)| (&**name, values.keys().map(|value| &**value)))
+    }
+
+    pub fn has(&self, name: &str, value: &str) -> bool {
+        self.postings.get(name).is_some_and(|values| values.contains_key(value))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Id, &Labels)> {
         (0..).zip(&self.labels).filter_map(|(id, slot)| Some((id, slot.as_ref()?)))
     }

@@ -25,6 +25,7 @@ mod scan;
 mod settings;
 mod source;
 mod state;
+mod statistics;
 mod tables;
 mod timeline;
 mod views;

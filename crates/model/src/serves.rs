@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::{
     Aggregation, Bound, Bucket, Duration, Filter, Grid, Keys, Layout, Measure, Predicate, Schedule,
-    SeriesFunction, State, StateKind, View,
+    SeriesFunction, Source, State, StateKind, View,
 };
 
 /// What may be done about the part of a window that fills no whole pane.
@@ -72,13 +72,7 @@ pub fn serves(
     schedule: Schedule,
     edges: Edges,
 ) -> Result<Read, Reason> {
-    require(view.source == aggregation.source, Reason::OtherSource)?;
-    let residual = aggregation.filter.after(&view.filter).ok_or(Reason::FilterTooNarrow)?;
-    require(view.keys.rolls_up_to(&aggregation.keys), Reason::KeysTooCoarse)?;
-    let on_keys =
-        residual.predicates().flat_map(Predicate::keys).all(|key| view.keys.keeps(key.as_str()));
-    require(on_keys, Reason::FilterOffKeys)?;
-
+    let residual = selects(view, &aggregation.source, &aggregation.filter, &aggregation.keys)?;
     let measures = aggregation.measures.iter();
     let (states, ragged) = match view.layout {
         Layout::Steps { grid, window, per_series } => {
@@ -115,7 +109,22 @@ pub fn serves(
     Ok(Read { residual, states, ragged })
 }
 
-fn require(holds: bool, otherwise: Reason) -> Result<(), Reason> {
+/// Whether the view's groups make up `keys` over what passes `filter`, and the filter left to apply.
+pub(crate) fn selects(
+    view: &View,
+    source: &Source,
+    filter: &Filter,
+    keys: &Keys,
+) -> Result<Filter, Reason> {
+    require(view.source == *source, Reason::OtherSource)?;
+    let residual = filter.after(&view.filter).ok_or(Reason::FilterTooNarrow)?;
+    require(view.keys.rolls_up_to(keys), Reason::KeysTooCoarse)?;
+    let on_keys =
+        residual.predicates().flat_map(Predicate::keys).all(|key| view.keys.keeps(key.as_str()));
+    require(on_keys, Reason::FilterOffKeys).map(|()| residual)
+}
+
+pub(crate) fn require(holds: bool, otherwise: Reason) -> Result<(), Reason> {
     holds.then_some(()).ok_or(otherwise)
 }
 

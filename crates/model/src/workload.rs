@@ -4,21 +4,27 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use crate::Duration;
 pub use crate::workload_query::{AccuracyTarget, DeclaredQuery, Dialect, ElasticSearch};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+/// How Panewise is deployed, what its data is like, and what will be asked.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Workload {
     #[serde(deserialize_with = "default_if_empty")]
+    #[schemars(with = "Option<Deployment>")]
     pub deployment: Deployment,
     #[serde(deserialize_with = "default_if_empty")]
+    #[schemars(with = "Option<Metrics>")]
     pub metrics: Metrics,
     #[serde(deserialize_with = "default_if_empty")]
+    #[schemars(with = "Option<Vec<Table>>")]
     pub tables: Vec<Table>,
     #[serde(deserialize_with = "default_if_empty")]
+    #[schemars(with = "Option<Vec<DeclaredQuery>>")]
     pub queries: Vec<DeclaredQuery>,
 }
 
@@ -29,16 +35,19 @@ fn default_if_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Deployment {
     /// Without raw data there are only views and the recent head.
     pub raw_data_retained: bool,
+    /// How long data is kept.
     pub retention: Duration,
     /// How far a sample may trail the newest one and still find its series in the head.
     pub lateness: Duration,
+    /// The planner keeps the estimated memory of its views under this.
     pub memory_budget: ByteSize,
     pub cost_model: CostModel,
+    pub prices: Prices,
 }
 
 impl Default for Deployment {
@@ -49,24 +58,39 @@ impl Default for Deployment {
             lateness: Duration::from_mins(10),
             memory_budget: ByteSize::from_bytes(2 << 30),
             cost_model: CostModel::default(),
+            prices: Prices::default(),
         }
     }
 }
 
-/// A price list for CPU and memory.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+/// A price list for CPU, memory and disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum CostModel {
     #[default]
     #[serde(rename = "aws-fargate-us-east-1")]
     AwsFargateUsEast1,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+/// Dollars a second. Each one that is given replaces that of the cost model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Prices {
+    #[schemars(range(min = 0, max = 1))]
+    pub vcpu: Option<f64>,
+    #[schemars(range(min = 0, max = 1))]
+    pub memory_gib: Option<f64>,
+    #[schemars(range(min = 0, max = 1))]
+    pub disk_gib: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Metrics {
+    /// The time between a series' samples.
     pub scrape_interval: Duration,
     /// By metric name.
     #[serde(deserialize_with = "default_if_empty")]
+    #[schemars(with = "Option<BTreeMap<String, MetricStatistics>>")]
     pub statistics: BTreeMap<String, MetricStatistics>,
 }
 
@@ -76,15 +100,17 @@ impl Default for Metrics {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MetricStatistics {
     pub series: Option<u64>,
+    /// If it differs from that of the other metrics.
+    pub scrape_interval: Option<Duration>,
     /// The number of values of each label.
     pub distinct: BTreeMap<String, u64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Table {
     pub name: String,
@@ -96,7 +122,7 @@ pub struct Table {
     pub statistics: TableStatistics,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TableStatistics {
     pub rows_per_second: Option<f64>,

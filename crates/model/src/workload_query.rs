@@ -1,11 +1,12 @@
 //! One query of a workload file, and when it is asked.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{Accuracy, Duration, Grid, Real, Schedule};
 
 /// A valid one has exactly one of `promql`, `sql` and `elastic`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DeclaredQuery {
     pub name: String,
@@ -16,13 +17,16 @@ pub struct DeclaredQuery {
     /// The labels or columns whose tests change between requests, as a dashboard's variables do.
     #[serde(default)]
     pub varying: Vec<String>,
-    /// How often it is read; `None` if it is asked once.
+    /// How often it is read. Without it, it is asked once.
     pub every: Option<Duration>,
+    /// Shifts the evaluation times, which are counted from the Unix epoch.
     #[serde(default)]
     pub phase: Duration,
+    /// With `step`, it makes a range query.
     pub range: Option<Duration>,
     pub step: Option<Duration>,
     pub accuracy: Option<AccuracyTarget>,
+    /// A limit on the estimated time of one read.
     pub max_latency: Option<Duration>,
 }
 
@@ -41,7 +45,7 @@ impl DeclaredQuery {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Dialect {
     #[default]
@@ -49,7 +53,7 @@ pub enum Dialect {
     ClickHouse,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ElasticSearch {
     pub index: String,
@@ -57,11 +61,12 @@ pub struct ElasticSearch {
 }
 
 /// The error that a query's answer may have.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "AccuracyFields")]
+#[schemars(with = "AccuracyFields")]
 pub struct AccuracyTarget(pub Accuracy);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct AccuracyFields {
     relative_error: Option<Fraction>,
@@ -82,8 +87,9 @@ impl TryFrom<AccuracyFields> for AccuracyTarget {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
+#[schemars(with = "f64", extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
 struct Fraction(Real);
 
 impl TryFrom<f64> for Fraction {

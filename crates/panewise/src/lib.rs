@@ -11,6 +11,7 @@ pub mod load;
 pub mod plan;
 #[cfg(feature = "sql")]
 pub mod query;
+pub mod replan;
 mod saved;
 pub mod serve;
 mod service;

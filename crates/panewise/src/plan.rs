@@ -5,9 +5,10 @@ use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 use miette::{Context, IntoDiagnostic};
-use panewise_model::workload::ByteSize;
+use panewise_model::workload::{ByteSize, Workload};
 use panewise_planner::{Plan, PlannedQuery, PlannedView, Supply};
 
+use crate::service::WorkloadText;
 use crate::workload::Planned;
 
 const SECONDS_A_MONTH: f64 = 30.0 * 86_400.0;
@@ -15,21 +16,28 @@ const SECONDS_A_MONTH: f64 = 30.0 * 86_400.0;
 #[derive(clap::Args, Debug)]
 pub struct Args {
     /// The workload, in YAML or JSON
-    file: PathBuf,
+    #[arg(required_unless_present = "schema")]
+    file: Option<PathBuf>,
+    /// Write the JSON Schema of workload files instead
+    #[arg(long, exclusive = true)]
+    schema: bool,
     /// Write the plan as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: Args) -> miette::Result<()> {
-    let name = args.file.display().to_string();
-    let text = std::fs::read_to_string(&args.file).into_diagnostic();
-    let text = text.wrap_err_with(|| format!("cannot read the workload {name}"))?;
-    let plan = Planned::parse(&name, &text)?.plan;
+    let Some(file) = args.file else { return print(&Workload::json_schema()) };
+    let WorkloadText { file_name, text } = WorkloadText::read(&file)?;
+    let plan = Planned::parse(&file_name, &text)?.plan;
     let output = match args.json {
         true => serde_json::to_string_pretty(&plan).into_diagnostic()? + "\n",
         false => Explanation(&plan).to_string(),
     };
+    print(&output)
+}
+
+fn print(output: &str) -> miette::Result<()> {
     match std::io::stdout().write_all(output.as_bytes()) {
         // A pager or `head` has seen enough.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),

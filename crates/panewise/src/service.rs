@@ -13,10 +13,12 @@ use miette::{IntoDiagnostic, WrapErr, ensure};
 use panewise_engine::{Engine, SystemClock, TableError};
 use panewise_promql::QueryCache;
 
+use crate::replan::Replanner;
 use crate::workload::{Declared, Planned, Tables};
 
 const SAVED_WORKLOAD: &str = "last-workload.yaml";
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
+const ROUNDS_BETWEEN_MEASUREMENTS: u64 = 5;
 
 #[derive(PartialEq, Eq)]
 pub struct WorkloadText {
@@ -59,6 +61,7 @@ pub struct Service {
     #[cfg(feature = "sql")]
     pub database: Arc<panewise_sql::Database>,
     pub planned: Planned,
+    pub replanner: Replanner,
     pub promql: QueryCache,
 }
 
@@ -94,8 +97,9 @@ impl Service {
         create_tables(&engine, &planned.tables)
             .into_diagnostic()
             .wrap_err_with(|| cannot("create tables in"))?;
-        let views = planned.views();
-        engine.set_views(&views).into_diagnostic().wrap_err_with(|| cannot("set up views in"))?;
+        let replanner = Replanner::start(&engine, &planned)
+            .into_diagnostic()
+            .wrap_err_with(|| cannot("set up views in"))?;
         Ok(Arc::new(Self {
             #[cfg(feature = "sql")]
             database: Arc::new(
@@ -104,15 +108,25 @@ impl Service {
             ),
             engine,
             planned,
+            replanner,
             promql: QueryCache::default(),
         }))
     }
 
     /// Runs the engine's upkeep until the other end of `running` is dropped.
     pub fn maintain(&self, running: &Receiver<()>) {
-        let mut failing = None;
+        let (mut failing, mut round) = (None, 0_u64);
         while running.recv_timeout(MAINTENANCE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            let failure = match catch_unwind(AssertUnwindSafe(|| self.engine.maintain())) {
+            round += 1;
+            let upkeep = || {
+                if round.is_multiple_of(ROUNDS_BETWEEN_MEASUREMENTS)
+                    && let Err(error) = self.replanner.follow_statistics()
+                {
+                    tracing::warn!("the plan stays, though the data has changed: {error}");
+                }
+                self.engine.maintain()
+            };
+            let failure = match catch_unwind(AssertUnwindSafe(upkeep)) {
                 Ok(outcome) => outcome.err().map(|error| error.to_string()),
                 Err(_) => Some("it panicked".to_owned()),
             };

@@ -20,6 +20,14 @@ fn golden_plans() {
 }
 
 #[test]
+fn the_published_schema_is_current() {
+    let published = include_str!("../../../docs/workload.schema.json");
+    let [published, current] = [published, &Workload::json_schema()]
+        .map(|text| serde_json::from_str::<serde_json::Value>(text).unwrap());
+    assert!(published == current, "run `panewise plan --schema > docs/workload.schema.json`");
+}
+
+#[test]
 fn the_json_names_views_readers_and_reasons() {
     let plan = serde_json::to_value(planned(INTERVALS).plan).unwrap();
     let view = &plan["views"][0];
@@ -129,6 +137,7 @@ fn any_other_mistake_is_shown_at_its_line() {
             "not a size",
         ),
         ("deployment:\n  cost_model: free # here", "aws-fargate-us-east-1"),
+        ("deployment:\n  prices: {vcpu: -1} # here", "from 0 to 1"),
         ("queries:\nmetrics:\n  scrape_interval: 0s # here", "more than zero"),
         ("tables:\n- name: t\n  columns: {ts: moment} # here", "the types are"),
         (

@@ -29,6 +29,26 @@ impl From<&Workload> for Statistics {
 }
 
 impl Statistics {
+    /// The largest factor by which a figure differs from the other's. What is left out is assumed.
+    pub fn drift(&self, other: &Self) -> f64 {
+        let sources = [self, other].into_iter().flat_map(|statistics| {
+            let metrics = statistics.metrics.statistics.keys().cloned().map(Source::Metric);
+            metrics.chain(statistics.tables.keys().cloned().map(Source::Table))
+        });
+        let factor = |a: f64, b: f64| if a == b { 1.0 } else { (a / b).max(b / a) };
+        let (all, mut drift) = (Filter::default(), 1.0_f64);
+        for source in sources {
+            let [ours, theirs] = [self, other].map(|them| them.population(&source, &all));
+            drift = drift.max(factor(ours.series, theirs.series));
+            drift = drift.max(factor(ours.per_second, theirs.per_second));
+            for key in ours.distinct.into_iter().chain(theirs.distinct).flat_map(BTreeMap::keys) {
+                let key = key.as_str().into();
+                drift = drift.max(factor(ours.values(&key), theirs.values(&key)));
+            }
+        }
+        drift
+    }
+
     /// Whether a predicate may become keys. A column may have a value for every row, so it must be
     /// known not to; a label has at most one for every series.
     pub(crate) fn can_lift(&self, source: &Source, predicate: &Predicate) -> bool {
@@ -51,7 +71,8 @@ impl Statistics {
             };
             let series = known.and_then(|metric| metric.series).unwrap_or(ASSUMED_SERIES);
             let series = series.max(1) as f64;
-            let interval = self.metrics.scrape_interval.max(Duration::TICK);
+            let interval = known.and_then(|metric| metric.scrape_interval);
+            let interval = interval.unwrap_or(self.metrics.scrape_interval).max(Duration::TICK);
             (series, series / interval.secs_f64(), known.map(|metric| &metric.distinct))
         };
         let all = Population { series, per_second, distinct, filter };

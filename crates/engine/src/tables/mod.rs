@@ -8,6 +8,6 @@ pub mod definition;
 pub mod expressions;
 pub mod file;
 pub mod fold;
-mod numbering;
+pub mod numbering;
 pub mod rows;
 pub mod table;

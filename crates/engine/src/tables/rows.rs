@@ -155,6 +155,11 @@ impl Part {
         self.rows.len()
     }
 
+    /// At most its first `count` rows.
+    pub(crate) fn first(&self, count: usize) -> Self {
+        Self { rows: self.rows.start..self.rows.end.min(self.rows.start + count), ..self.clone() }
+    }
+
     /// No row of it is earlier.
     pub(crate) fn start(&self) -> Timestamp {
         match &self.body {

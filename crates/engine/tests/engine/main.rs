@@ -6,6 +6,7 @@ mod histograms;
 mod plain;
 mod rig;
 mod simulation;
+mod statistics;
 mod summaries_only;
 mod tables;
 mod writes;

@@ -43,7 +43,7 @@ pub fn routes() -> Router<Arc<App>> {
 }
 
 async fn plan(State(app): State<Arc<App>>) -> Response {
-    Json(&app.service.planned.plan).into_response()
+    Json(app.service.replanner.plan()).into_response()
 }
 
 async fn declared_query(

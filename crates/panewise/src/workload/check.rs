@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use panewise_model::Duration;
-use panewise_model::workload::{DeclaredQuery, Workload};
+use panewise_model::workload::{DeclaredQuery, Prices, Workload};
 
 use super::mistake::{Mistake, Place};
 
@@ -19,6 +19,12 @@ pub(super) fn check(workload: &Workload) -> Result<(), Mistake> {
     ];
     if let Some((place, _)) = zeros.into_iter().find(|(_, is_zero)| *is_zero) {
         return Err(Mistake::new(place, format!("`{}` must be more than zero", place.key())));
+    }
+
+    let Prices { vcpu, memory_gib, disk_gib } = deployment.prices;
+    if [vcpu, memory_gib, disk_gib].iter().flatten().any(|price| !(0.0..=1.0).contains(price)) {
+        let mistake = Mistake::new(Place::Deployment("prices"), "a price must be from 0 to 1");
+        return Err(mistake.help("give dollars a second, as in `vcpu: 1.1244e-5`"));
     }
 
     let mut names = HashSet::new();

@@ -30,7 +30,9 @@ pub struct Declared<'a> {
 
 pub struct Planned {
     pub workload: Workload,
+    /// For the declared statistics. A server's own is [`crate::replan::Replanner::plan`].
     pub plan: Plan,
+    pub queries: Vec<panewise_planner::Query>,
     /// The declared tables, as they are to be.
     pub tables: Tables,
     lowered: HashMap<String, Lowered>,
@@ -126,7 +128,7 @@ impl Planned {
                 if matches!(error, PlanError::TooSlow { .. }) { "max_latency" } else { "name" };
             Mistake::new(Place::Query(position, key), &error).help(error.fix())
         })?;
-        Ok(Self { workload, plan, tables, lowered })
+        Ok(Self { workload, plan, queries, tables, lowered })
     }
 
     pub fn views(&self) -> Vec<View> {

@@ -53,7 +53,7 @@ pub fn deployment(raw_data_retained: bool) -> Deployment {
 pub fn statistics(series: u64, distinct: &[(&str, u64)]) -> Statistics {
     let distinct = distinct.iter().map(|(key, values)| (key.to_string(), *values)).collect();
     let mut statistics = Statistics::default();
-    let known = MetricStatistics { series: Some(series), distinct };
+    let known = MetricStatistics { series: Some(series), scrape_interval: None, distinct };
     statistics.metrics.statistics.insert("m".into(), known);
     statistics
 }
