@@ -40,6 +40,7 @@ pub use read::{
 pub use refusals::{Cause, Refusals};
 pub use remote_write::{Batch, BatchError, MAX_BODY_BYTES, WriteRequest, fields as protobuf};
 pub use settings::Settings;
+pub use tables::columns::{Values as ColumnValues, to_array};
 pub use tables::definition::TableDefinition;
 pub use tables::expressions::{Expression, Expressions};
 pub use tables::rows::Part;

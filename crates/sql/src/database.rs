@@ -1,5 +1,6 @@
 //! Runs statements against an engine's tables.
 
+mod declared;
 mod nearest;
 pub(crate) mod uncommitted;
 
@@ -17,9 +18,11 @@ use panewise_model::{Accuracy, Aggregation, Timestamp};
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
+pub use self::declared::{Batch, Declared};
+use self::declared::{Targets, targets};
 use crate::bindings::{Bindings, position};
 use crate::catalog::Catalog;
-use crate::query::{self, Plans, Prepared, Reading};
+use crate::query::{self, Plans, Prepared, Reading, Shared};
 use crate::resolver::Resolver;
 use crate::syntax::{self, Command};
 use crate::write::{self, Insertion, Target};
@@ -58,6 +61,7 @@ pub struct Database {
     engine: Arc<Engine>,
     limits: Limits,
     runtime: RuntimeEnv,
+    declared: Vec<Declared>,
     current: Mutex<Option<Arc<Snapshot>>>,
     observer: Option<Observer>,
 }
@@ -67,6 +71,24 @@ struct Snapshot {
     version: u64,
     catalog: Catalog,
     plans: Plans,
+    targets: Targets,
+}
+
+/// How a statement is asked.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Asked<'a> {
+    /// The target for its result, in the place of its functions' own.
+    accuracy: Option<Accuracy>,
+    /// What its batch has read.
+    shared: Option<&'a Shared>,
+}
+
+impl Snapshot {
+    /// A batch is a workload of its own, so the declared queries say nothing about it.
+    fn accuracy(&self, query: &Query, asked: Asked<'_>) -> Option<Accuracy> {
+        let may_be_declared = asked.shared.is_none() && !self.targets.is_empty();
+        asked.accuracy.or_else(|| *may_be_declared.then(|| self.targets.get(query))??)
+    }
 }
 
 /// What is left of a statement when its blocking first part is done.
@@ -88,6 +110,7 @@ impl Database {
             runtime: runtime.build()?,
             current: Mutex::default(),
             observer: None,
+            declared: Vec::new(),
         })
     }
 
@@ -107,22 +130,29 @@ impl Database {
         parameters: &[ScalarValue],
         session: &Session,
     ) -> Result<Outcome, Error> {
-        match session.dialect {
-            Dialect::Postgres => self.run(sql, parameters, session, None).await,
-            Dialect::ClickHouse => clickhouse::execute(self, sql, session, None).await,
-        }
+        self.execute_as(sql, parameters, session, Asked::default()).await
     }
 
-    /// Runs a declared query, whose quantiles and distinct counts all get its accuracy.
+    /// Runs a query with a target for its result.
     pub async fn execute_declared(
         &self,
         sql: &str,
         session: &Session,
         accuracy: Option<Accuracy>,
     ) -> Result<Outcome, Error> {
+        self.execute_as(sql, &[], session, Asked { accuracy, shared: None }).await
+    }
+
+    async fn execute_as(
+        &self,
+        sql: &str,
+        parameters: &[ScalarValue],
+        session: &Session,
+        asked: Asked<'_>,
+    ) -> Result<Outcome, Error> {
         match session.dialect {
-            Dialect::Postgres => self.run(sql, &[], session, accuracy).await,
-            Dialect::ClickHouse => clickhouse::execute(self, sql, session, accuracy).await,
+            Dialect::Postgres => self.run(sql, parameters, session, asked).await,
+            Dialect::ClickHouse => clickhouse::execute(self, sql, session, asked).await,
         }
     }
 
@@ -131,12 +161,12 @@ impl Database {
         sql: &str,
         parameters: &[ScalarValue],
         session: &Session,
-        accuracy: Option<Accuracy>,
+        asked: Asked<'_>,
     ) -> Result<Outcome, Error> {
         let bindings = Bindings { session: *session, values: parameters.to_vec() };
         let started = Instant::now();
-        let explained = |error| self.name_nearest_times(error, sql, session, accuracy);
-        match blocking(|| self.start(sql, bindings, accuracy).map_err(explained))? {
+        let explained = |error| self.name_nearest_times(error, sql, session, asked);
+        match blocking(|| self.start(sql, bindings, asked).map_err(explained))? {
             Started::Finished(outcome) => Ok(outcome),
             Started::Query(mut reading) => {
                 let leaves = std::mem::take(&mut reading.leaves);
@@ -160,7 +190,7 @@ impl Database {
         &self,
         sql: &str,
         bindings: Bindings,
-        accuracy: Option<Accuracy>,
+        asked: Asked<'_>,
     ) -> Result<Started, Error> {
         let (command, parameters) = syntax::parse(sql)?;
         if parameters > bindings.values.len() {
@@ -169,13 +199,15 @@ impl Database {
         let (engine, snapshot) = (&*self.engine, self.snapshot()?);
         let mut resolver = Resolver::new(&snapshot.catalog, bindings);
         let read = |query: Query, mut resolver: Resolver<'_>| {
+            let accuracy = snapshot.accuracy(&query, asked);
             let prepared = snapshot.plans.prepare(query, &mut resolver, accuracy)?;
-            query::read(engine, prepared, resolver.bindings)
+            query::read(engine, prepared, resolver.bindings, asked.shared)
         };
         let done = |tag, rows| Started::Finished(Outcome::Done { tag, rows });
         Ok(match command {
             Command::Query(query) => Started::Query(read(*query, resolver)?),
             Command::Explain(query) => {
+                let accuracy = snapshot.accuracy(&query, asked);
                 let prepared = snapshot.plans.prepare(*query, &mut resolver, accuracy)?;
                 let rows = query::explain(engine, &prepared, &resolver.bindings)?;
                 Started::Finished(Outcome::Rows(rows))
@@ -232,7 +264,7 @@ impl Database {
             let nulls = parameters.iter().map(|kind| kind.as_ref().unwrap_or(&DataType::Utf8));
             resolver.bindings.values =
                 nulls.map(ScalarValue::try_from).collect::<Result<_, _>>()?;
-            let (_, schema) = query::analyze(*query, &resolver, |id| position(id).is_some(), None)?;
+            let (_, schema) = query::analyze(*query, &resolver, |id| position(id).is_some())?;
             Ok(Description { parameters, schema: Some(schema) })
         })
     }
@@ -274,8 +306,10 @@ impl Database {
         if let Some(snapshot) = current.as_ref().filter(|snapshot| snapshot.version == version) {
             return Ok(snapshot.clone());
         }
-        let catalog = Catalog::new(self.engine.tables())?;
-        Ok(current.insert(Arc::new(Snapshot { version, catalog, plans: Plans::default() })).clone())
+        let tables = self.engine.tables();
+        let (targets, catalog) = (targets(&self.declared, &tables), Catalog::new(tables)?);
+        let snapshot = Snapshot { version, catalog, plans: Plans::default(), targets };
+        Ok(current.insert(Arc::new(snapshot)).clone())
     }
 }
 
@@ -286,25 +320,11 @@ pub fn readers(
     tables: &[(String, TableDefinition)],
     accuracy: Option<Accuracy>,
 ) -> Result<Vec<Aggregation>, Error> {
-    let (Command::Query(query), 0) = syntax::parse(&in_default_dialect(sql, dialect, tables)?)?
-    else {
-        return Err(Error::Invalid("only a query without parameters can be declared".into()));
-    };
+    let (query, _) = Declared { sql: sql.to_owned(), dialect, accuracy }.parse(tables)?;
     let catalog = Catalog::new(tables.to_vec())?;
     let session = Session::new(Dialect::Postgres, Timestamp::EPOCH);
     let resolver = Resolver::new(&catalog, Bindings { session, values: Vec::new() });
-    Ok(Prepared::new(*query, &resolver, |_| false, accuracy)?.readers(&resolver.bindings))
-}
-
-fn in_default_dialect(
-    sql: &str,
-    dialect: Dialect,
-    tables: &[(String, TableDefinition)],
-) -> Result<String, Error> {
-    match dialect {
-        Dialect::Postgres => Ok(sql.to_owned()),
-        Dialect::ClickHouse => clickhouse::to_default_dialect(sql, tables),
-    }
+    Ok(Prepared::new(query, &resolver, |_| false, accuracy)?.readers(&resolver.bindings))
 }
 
 /// Lets the runtime move its other tasks to another thread meanwhile.

@@ -23,7 +23,7 @@ mod session;
 mod syntax;
 mod write;
 
-pub use database::{Database, Limits, Observation, readers};
+pub use database::{Batch, Database, Declared, Limits, Observation, readers};
 pub use datafusion::arrow;
 pub use datafusion::common::ScalarValue;
 pub use error::Error;

@@ -19,7 +19,7 @@ pub struct Rows {
     pub schema: SchemaRef,
     pub batches: Vec<RecordBatch>,
     pub route: Route,
-    /// The largest relative error that an approximate function of the query may have.
+    /// The largest error that a value may have, if some value is an estimate.
     pub error_bound: Option<f64>,
 }
 

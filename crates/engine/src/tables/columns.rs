@@ -81,6 +81,17 @@ impl<'a> Values<'a> {
         }
     }
 
+    #[inline]
+    pub fn get(&self, row: usize) -> Scalar<&str> {
+        match self {
+            Self::Nulls => Scalar::Null,
+            Self::Floats(floats) => Scalar::Float(floats[row]),
+            Self::Integers(integers) => Scalar::Integer(integers[row].into()),
+            Self::Decimals(decimals) => Scalar::Integer(decimals[row]),
+            Self::Texts(texts) => Scalar::Text(texts[row]),
+        }
+    }
+
     /// A row's value as that of a label. It starts with a mark, so that it is never empty, as NULL is.
     pub fn write_label(&self, row: usize, label: &mut String) {
         // Writing to a string cannot fail.

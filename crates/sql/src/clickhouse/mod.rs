@@ -21,7 +21,6 @@ mod types;
 use bytes::Bytes;
 use chrono_tz::Tz;
 use panewise_engine::TableDefinition;
-use panewise_model::Accuracy;
 
 pub use self::http::{Exception, handle};
 pub(crate) use self::kernels::functions;
@@ -29,6 +28,7 @@ use self::run::{Context, data_after};
 use self::settings::Settings;
 use self::syntax::Statement;
 use self::translate::Catalog;
+use crate::database::Asked;
 use crate::{Database, Error, Outcome, Session};
 
 /// The release whose behaviour this follows. Clients choose their features by it.
@@ -40,7 +40,7 @@ pub(crate) async fn execute(
     database: &Database,
     sql: &str,
     session: &Session,
-    accuracy: Option<Accuracy>,
+    asked: Asked<'_>,
 ) -> Result<Outcome, Error> {
     let text = Bytes::copy_from_slice(sql.as_bytes());
     let statement = Statement::parse(&text, None)?;
@@ -50,18 +50,19 @@ pub(crate) async fn execute(
         return Err(Error::Invalid("cannot write in readonly mode".into()));
     }
     let context =
-        Context { database, settings: &settings, parameters: None, now: session.now, accuracy };
+        Context { database, settings: &settings, parameters: None, now: session.now, asked };
     context.run(&statement.command, data_after(&statement.command, &text)).await
 }
 
-/// The same query in the default dialect.
+/// The same query in the default dialect, and the microseconds that `now()` is rounded down to.
 pub(crate) fn to_default_dialect(
     sql: &str,
     tables: &[(String, TableDefinition)],
-) -> Result<String, Error> {
+) -> Result<(String, i64), Error> {
     let statement = Statement::parse(sql.as_bytes(), None)?;
     let mut settings = Settings::new(Tz::UTC);
     settings.set_all(&statement.settings)?;
     let query = statement.into_query()?;
-    Ok(translate::translate(&query, Catalog::Listed(tables), &settings)?.sql)
+    let translated = translate::translate(&query, Catalog::Listed(tables), &settings)?;
+    Ok((translated.sql, translated.clock_tick))
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 use panewise_engine::{TableDefinition, TableError};
-use panewise_model::{Accuracy, Timestamp};
+use panewise_model::Timestamp;
 
 use super::convert::conform;
 use super::format::Format;
@@ -16,6 +16,7 @@ use super::syntax::{Command, Insert, InsertSource, Parameters, Query, Statement,
 use super::translate::{Catalog, translate};
 use super::types::Type;
 use super::{DATABASE, definition, system};
+use crate::database::Asked;
 use crate::{Database, Dialect, Error, Outcome, Rows, Session};
 
 pub struct Context<'a> {
@@ -23,8 +24,7 @@ pub struct Context<'a> {
     pub settings: &'a Settings,
     pub parameters: Option<&'a Parameters>,
     pub now: Timestamp,
-    /// That of a declared query.
-    pub accuracy: Option<Accuracy>,
+    pub asked: Asked<'a>,
 }
 
 /// The data of an insert, which starts on the next line if nothing else is on the statement's.
@@ -82,7 +82,7 @@ impl Context<'_> {
         let translated = translate(query, catalog, self.settings)?;
         let now = self.now.micros() - self.now.micros().rem_euclid(translated.clock_tick);
         let session = Session::new(Dialect::Postgres, Timestamp::from_micros(now));
-        let running = self.database.run(&translated.sql, &[], &session, self.accuracy);
+        let running = self.database.run(&translated.sql, &[], &session, self.asked);
         let outcome = match self.settings.time_limit {
             None => running.await,
             Some(limit) => tokio::time::timeout(limit, running).await.map_err(|_| {

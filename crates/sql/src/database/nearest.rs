@@ -1,9 +1,9 @@
 //! Finds the times at which a query that lacks raw data could be answered.
 
 use panewise_engine::{Leaf, ReadError};
-use panewise_model::{Accuracy, Steps};
+use panewise_model::Steps;
 
-use super::{Database, readers};
+use super::{Asked, Database, Declared, readers};
 use crate::bindings::Bindings;
 use crate::{Dialect, Error, Session};
 
@@ -15,12 +15,16 @@ impl Database {
         mut error: Error,
         sql: &str,
         session: &Session,
-        accuracy: Option<Accuracy>,
+        asked: Asked<'_>,
     ) -> Error {
         let Error::Read(ReadError::Unanswerable { what: _, time: _, nearest }) = &mut error else {
             return error;
         };
-        let sliding = readers(sql, Dialect::Postgres, &self.engine.tables(), accuracy);
+        let (dialect, tables) = (Dialect::Postgres, self.engine.tables());
+        let parsed = Declared { sql: sql.to_owned(), dialect, accuracy: None }.parse(&tables).ok();
+        let known = parsed.zip(self.snapshot().ok());
+        let accuracy = known.and_then(|((query, _), snapshot)| snapshot.accuracy(&query, asked));
+        let sliding = readers(sql, dialect, &tables, accuracy);
         let (sliding, steps) = (sliding.unwrap_or_default(), Steps::at(session.now));
         let leaves: Vec<_> =
             sliding.iter().map(|aggregation| Leaf { aggregation, steps }).collect();
@@ -29,7 +33,7 @@ impl Database {
         {
             suggested.retain(|now| {
                 let session = Session { now: *now, ..*session };
-                self.start(sql, Bindings { session, values: Vec::new() }, accuracy).is_ok()
+                self.start(sql, Bindings { session, values: Vec::new() }, asked).is_ok()
             });
             *nearest = suggested;
         }

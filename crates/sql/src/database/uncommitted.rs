@@ -43,8 +43,9 @@ impl Database {
         let reading = blocking(|| {
             let snapshot = self.snapshot_with(changes)?;
             let mut resolver = Resolver::new(&snapshot.catalog, bindings);
-            let prepared = snapshot.plans.prepare(query, &mut resolver, None)?;
-            query::read(&self.engine, prepared, resolver.bindings)
+            let accuracy = snapshot.targets.get(&query).copied().flatten();
+            let prepared = snapshot.plans.prepare(query, &mut resolver, accuracy)?;
+            query::read(&self.engine, prepared, resolver.bindings, None)
         })?;
         reading.finish(&self.runtime, &self.limits).await
     }
@@ -83,6 +84,6 @@ impl Database {
         if let Some(HeldRows { table, batches }) = &changes.rows {
             catalog.add_uncommitted(table, batches)?;
         }
-        Ok(Arc::new(Snapshot { version, catalog, plans: Plans::default() }))
+        Ok(Arc::new(Snapshot { version, catalog, plans: Plans::default(), targets: Default::default() }))
     }
 }

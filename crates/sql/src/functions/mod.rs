@@ -9,6 +9,7 @@ mod nulls;
 mod numbers;
 mod percentile;
 mod time;
+mod top_k;
 mod types;
 mod typing;
 mod zoning;
@@ -21,8 +22,8 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::{
-    AggregateUDF, ColumnarValue, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility,
+    AggregateUDF, ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility, WindowFunctionDefinition,
 };
 use panewise_model::{Accuracy, Statistic};
 
@@ -33,6 +34,7 @@ pub use extreme::FloatExtreme;
 pub use numbers::SUMMAND;
 pub use percentile::Percentile;
 pub use time::{clock, complete_time, from_micros, tick, with_seconds, zone_named, zone_of};
+pub use top_k::TopK;
 pub use types::Types;
 pub use typing::Typing;
 
@@ -64,23 +66,47 @@ pub fn aggregates() -> Vec<AggregateUDF> {
         Percentile::new("approx_percentile_cont", approximate).into(),
         Percentile::new("approx_median", approximate).into(),
         ApproxDistinct::new(Accuracy::default_for(Statistic::Distinct)).into(),
+        TopK::new(Accuracy::default_for(Statistic::Frequent(1))).into(),
     ]
 }
 
 /// The same approximate function with another accuracy; `None` for an exact one.
 pub fn with_accuracy(function: &AggregateUDF, accuracy: Accuracy) -> Option<AggregateUDF> {
-    error_bound(function)?;
+    accuracy_of(function).error()?;
     Some(match function.inner().downcast_ref::<Percentile>() {
         Some(percentile) => percentile.with_accuracy(accuracy).into(),
+        None if function.inner().is::<TopK>() => TopK::new(accuracy).into(),
         None => ApproxDistinct::new(accuracy).into(),
     })
 }
 
-/// The relative error that the function may have over raw data.
-pub fn error_bound(function: &AggregateUDF) -> Option<f64> {
+/// The error that the function may have over raw data.
+pub fn accuracy_of(function: &AggregateUDF) -> Accuracy {
     let inner = function.inner();
     let percentile = inner.downcast_ref::<Percentile>().map(|function| function.accuracy);
-    percentile.or_else(|| Some(inner.downcast_ref::<ApproxDistinct>()?.accuracy))?.error()
+    let distinct = inner.downcast_ref::<ApproxDistinct>().map(|function| function.accuracy);
+    let top = inner.downcast_ref::<TopK>().map(|function| function.accuracy);
+    percentile.or(distinct).or(top).unwrap_or_default()
+}
+
+/// For a call that a sketch could answer: a statistic of its kind, and its function's accuracy.
+pub fn estimated_by(call: &Expr) -> Option<(Statistic, Accuracy)> {
+    let (function, distinct) = match call {
+        Expr::AggregateFunction(call) => (&call.func, call.params.distinct),
+        Expr::WindowFunction(call) => match &call.fun {
+            WindowFunctionDefinition::AggregateUDF(function) => (function, call.params.distinct),
+            WindowFunctionDefinition::WindowUDF(_) => return None,
+        },
+        _ => return None,
+    };
+    let statistic = match function.inner() {
+        inner if inner.is::<Percentile>() => Statistic::Quantile(0.5.into()),
+        inner if inner.is::<TopK>() => Statistic::Frequent(1),
+        inner if inner.is::<ApproxDistinct>() => Statistic::Distinct,
+        _ if distinct && function.name() == "count" => Statistic::Distinct,
+        _ => return None,
+    };
+    Some((statistic, accuracy_of(function)))
 }
 
 /// A scalar function that takes its arguments as they come.

@@ -11,13 +11,11 @@ use super::canonical::key_of;
 use super::time_column::{TimeColumn, number};
 use crate::catalog::Table;
 use crate::environment::Environment;
-use crate::functions::{ApproxDistinct, Percentile, SUMMAND};
+use crate::functions::{ApproxDistinct, Percentile, SUMMAND, TopK, accuracy_of};
 
 pub struct Measures<'a> {
     table: &'a Table,
     environment: &'a Environment,
-    /// What a declared query allows, in the place of each function's own.
-    accuracy: Option<Accuracy>,
     /// With the types of their columns.
     pub list: IndexMap<Measure, DataType>,
 }
@@ -27,14 +25,15 @@ pub fn column_name(position: usize) -> String {
 }
 
 impl<'a> Measures<'a> {
-    pub fn new(table: &'a Table, environment: &'a Environment, accuracy: Option<Accuracy>) -> Self {
+    pub fn new(table: &'a Table, environment: &'a Environment) -> Self {
         // The count of rows makes a group exist when all else in it is NULL.
         let list = IndexMap::from([(Statistic::Count.into(), DataType::Int64)]);
-        Self { table, environment, accuracy, list }
+        Self { table, environment, list }
     }
 
-    /// The call's value, over the columns of the measures that it adds.
-    pub fn lower(&mut self, call: &Expr) -> Option<Expr> {
+    /// The call's value, over the columns of the measures that it adds. A view may answer an
+    /// exact function within what is `allowed`.
+    pub fn lower(&mut self, call: &Expr, allowed: Accuracy) -> Option<Expr> {
         let Expr::AggregateFunction(call) = call else { return None };
         let AggregateFunctionParams { args, distinct, filter, order_by, null_treatment } =
             &call.params;
@@ -42,29 +41,25 @@ impl<'a> Measures<'a> {
         let value = self.simplify(args.first()?.clone())?;
         let kind = self.type_of(&value)?;
 
-        if let Some(percentile) = function.downcast_ref::<Percentile>() {
+        let own = accuracy_of(&call.func);
+        let accuracy = if own == Accuracy::Exact { allowed } else { own };
+        if function.is::<Percentile>() {
             let fraction = number(&self.simplify(args.get(1)?.clone())?);
             let statistic =
                 Statistic::Quantile(fraction.filter(|q| (0.0..=1.0).contains(q))?.into());
-            let accuracy = self.accuracy.unwrap_or(percentile.accuracy);
             return self.add(statistic, self.unwidened(value), filter, accuracy);
+        }
+        if let ([_, count], true, false) = (args.as_slice(), function.is::<TopK>(), distinct) {
+            let statistic = TopK::statistic(number(&self.simplify(count.clone())?)?)?;
+            return self.add(statistic, value, filter, accuracy);
         }
         if args.len() > 1 {
             return None;
         }
-        if let Some(approximate) = function.downcast_ref::<ApproxDistinct>() {
-            let accuracy = self.accuracy.unwrap_or(approximate.accuracy);
+        if function.is::<ApproxDistinct>() || name == "count" && *distinct {
             return self.add(Statistic::Distinct, value, filter, accuracy);
         }
         let statistic = match (name, distinct) {
-            ("count", true) => {
-                return self.add(
-                    Statistic::Distinct,
-                    value,
-                    filter,
-                    self.accuracy.unwrap_or_default(),
-                );
-            }
             ("count", false) => return self.count(value, filter),
             ("min" | "bool_and", _) => Statistic::Least,
             ("max" | "bool_or", _) => Statistic::Greatest,
@@ -137,6 +132,7 @@ impl<'a> Measures<'a> {
             (Statistic::IntegerSum, integer) if integer.is_integer() => DataType::Decimal128(38, 0),
             (Statistic::IntegerSum, _) => return None,
             (Statistic::Sum | Statistic::Variance | Statistic::Quantile(_), _) => DataType::Float64,
+            (Statistic::Frequent(_), item) => DataType::new_list(item, true),
             (_, same) => same,
         };
         let input = Some(key_of(&input, &self.table.columns)?);

@@ -1,5 +1,6 @@
 //! Finds the aggregations in a plan, and what stands in their place when views answer them.
 
+mod accuracy;
 mod bounds;
 mod buckets;
 mod canonical;
@@ -17,11 +18,13 @@ use datafusion::logical_expr::utils::{grouping_set_to_exprlist, split_conjunctio
 use datafusion::logical_expr::{
     Aggregate, Distinct, Expr, LogicalPlan, LogicalPlanBuilder, Projection, Union, cast, ident, lit,
 };
-use panewise_model::{Accuracy, Filter, Predicate, Statistic};
+use panewise_model::{Filter, Predicate, Statistic};
 
+pub use accuracy::Accuracies;
 pub use bounds::{Bound, intersection};
 pub use canonical::expressions;
 pub use leaf::{Groups, Leaf};
+pub use measures::is_storable;
 
 use self::canonical::{bare, key_of};
 use self::grouping::{GroupKey, leaf, masks};
@@ -46,7 +49,7 @@ impl Lowered {
     pub fn of(
         node: &LogicalPlan,
         environment: &Environment,
-        accuracy: Option<Accuracy>,
+        accuracies: &Accuracies,
     ) -> Option<Self> {
         let (input, groups, calls) = match node {
             LogicalPlan::Aggregate(Aggregate { input, group_expr, aggr_expr, .. }) => {
@@ -62,8 +65,8 @@ impl Lowered {
         let resolve = |expr: &Expr| selection.resolve(expr, input.schema()).filter(is_pure);
         let (bounds, filter) = split(&selection, environment)?;
 
-        let mut measures = Measures::new(table, environment, accuracy);
-        let values = calls.iter().map(|call| measures.lower(&resolve(call)?));
+        let mut measures = Measures::new(table, environment);
+        let values = calls.iter().map(|call| measures.lower(&resolve(call)?, accuracies.of(call)));
         let values = values.collect::<Option<Vec<_>>>()?;
 
         let (all, sets) = match groups.as_slice() {

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 pub use explain::{explain, schema as explain_schema};
 pub use grouping_sets::ForgetConstantKeys;
 pub use prepared::{Prepared, analyze, parameter_types};
-pub use read::{Reading, read};
+pub use read::{Reading, Shared, bind, read};
 
 use self::template::Template;
 use crate::Error;

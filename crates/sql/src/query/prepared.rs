@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::Query;
 use panewise_model::{Accuracy, Aggregation, Bound, Duration, Span, Timestamp, Window};
@@ -14,14 +14,16 @@ use parking_lot::Mutex;
 use super::program::{Program, Way};
 use crate::bindings::{Bindings, defer_clock, position, rewrite_expressions};
 use crate::environment::Environment;
-use crate::lower::{Lowered, intersection};
+use crate::lower::{Accuracies, Lowered, intersection};
 use crate::resolver::Resolver;
-use crate::{Error, Session, functions, syntax};
+use crate::{Error, Session, syntax};
 
 pub struct Prepared {
     pub environment: Arc<Environment>,
     pub schema: SchemaRef,
     pub lowered: Vec<Lowered>,
+    /// That of its result, whenever an estimate goes into it.
+    pub error_bound: Option<f64>,
     /// For each lowered node, whether an earlier answer had buckets with the same keys.
     merged_before: Vec<AtomicBool>,
     plan: LogicalPlan,
@@ -34,15 +36,10 @@ pub fn analyze(
     mut query: Query,
     resolver: &Resolver<'_>,
     fixed: impl Fn(&str) -> bool,
-    accuracy: Option<Accuracy>,
 ) -> Result<(LogicalPlan, SchemaRef), Error> {
     syntax::name_columns(&mut query);
-    let plan = rewrite_expressions(resolver.plan(query)?, |node| match (node, accuracy) {
-        (Expr::AggregateFunction(mut call), Some(accuracy)) => {
-            call.func = functions::with_accuracy(&call.func, accuracy).map_or(call.func, Arc::new);
-            Ok(Transformed::yes(Expr::AggregateFunction(call)))
-        }
-        (node, _) => defer_clock(node)?.transform_data(|node| resolver.bindings.fill(node, &fixed)),
+    let plan = rewrite_expressions(resolver.plan(query)?, |node| {
+        defer_clock(node)?.transform_data(|node| resolver.bindings.fill(node, &fixed))
     })?;
     let state = &resolver.environment.serial;
     let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
@@ -81,17 +78,19 @@ impl Prepared {
         fixed: impl Fn(&str) -> bool,
         accuracy: Option<Accuracy>,
     ) -> Result<Self, Error> {
-        let (plan, schema) = analyze(query, resolver, fixed, accuracy)?;
+        let (plan, schema) = analyze(query, resolver, fixed)?;
+        let (plan, accuracies) = Accuracies::assign(plan, accuracy)?;
         let environment = resolver.environment.clone();
         let mut lowered: Vec<Lowered> = Vec::new();
         plan.apply_with_subqueries(|node| {
             if lowered.iter().all(|known| known.node != *node) {
-                lowered.extend(Lowered::of(node, &environment, accuracy));
+                lowered.extend(Lowered::of(node, &environment, &accuracies));
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
         let merged_before = lowered.iter().map(|_| AtomicBool::new(false)).collect();
-        Ok(Self { environment, schema, lowered, merged_before, plan, programs: Mutex::default() })
+        let (error_bound, programs) = (accuracies.bound, Mutex::default());
+        Ok(Self { environment, schema, lowered, error_bound, merged_before, plan, programs })
     }
 
     /// The way to try first for a node whose leaves have views.

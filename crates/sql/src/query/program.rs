@@ -6,14 +6,14 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{
-    Expr, LogicalPlan, LogicalPlanBuilder, TableScan, WindowFunctionDefinition,
+    Expr, LogicalPlan, LogicalPlanBuilder, TableScan
 };
 
 use super::chain::Chain;
 use super::inputs::{Feed, Input};
 use crate::catalog::Table;
 use crate::environment::Environment;
-use crate::functions::error_bound;
+use crate::functions::estimated_by;
 use crate::lower::{Bound, Lowered, scan_bounds};
 
 /// How a lowered node is answered.
@@ -31,8 +31,8 @@ pub struct Program {
     pub scans: Vec<(Table, Vec<Bound>)>,
     /// The same plan, where it is simple enough to need no physical planning.
     pub chain: Option<Chain>,
-    /// That of the approximate functions which are still in the plan.
-    pub error_bound: Option<f64>,
+    /// Whether an approximate function is still in the plan.
+    pub approximate: bool,
 }
 
 impl Program {
@@ -76,25 +76,17 @@ impl Program {
             Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
         });
         let plan = plan?.data;
-        let (chain, error_bound) = (Chain::of(&plan, environment), largest_error(&plan)?);
-        Ok(Self { plan, scans, chain, error_bound })
+        let (chain, approximate) = (Chain::of(&plan, environment), estimates(&plan)?);
+        Ok(Self { plan, scans, chain, approximate })
     }
 }
 
-fn largest_error(plan: &LogicalPlan) -> Result<Option<f64>> {
-    let mut bounds = Vec::new();
+fn estimates(plan: &LogicalPlan) -> Result<bool> {
+    let mut found = false;
     let mut note = |expr: &Expr| {
-        match expr {
-            Expr::AggregateFunction(call) => bounds.extend(error_bound(&call.func)),
-            Expr::WindowFunction(call) => {
-                if let WindowFunctionDefinition::AggregateUDF(function) = &call.fun {
-                    bounds.extend(error_bound(function));
-                }
-            }
-            _ => {}
-        }
+        found |= estimated_by(expr).is_some_and(|(_, accuracy)| accuracy.error().is_some());
         Ok(TreeNodeRecursion::Continue)
     };
     plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut note)))?;
-    Ok(bounds.into_iter().reduce(f64::max))
+    Ok(found)
 }

@@ -1,5 +1,6 @@
 //! Binds a prepared query to one request, reads its inputs at one moment, and finishes it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, RecordBatch, RecordBatchOptions};
@@ -9,7 +10,7 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
-use panewise_engine::{Engine, Leaf, ReadError, Route, TableReading};
+use panewise_engine::{Engine, Leaf, ReadError, Route, TableAnswer, TableReading};
 use panewise_model::{Aggregation, Steps};
 
 use super::Prepared;
@@ -21,6 +22,9 @@ use crate::{Error, Limits, Rows};
 
 /// Fewer raw rows are done sooner than they are handed to other threads.
 const LEAST_PARALLEL_ROWS: usize = 100_000;
+
+/// The answers that a batch has read for its queries.
+pub type Shared = HashMap<Aggregation, (TableAnswer, Route)>;
 
 pub struct Reading {
     /// All that views could answer, whether or not they did.
@@ -38,6 +42,7 @@ pub fn bind(
     engine: &Engine,
     prepared: &Prepared,
     bindings: &Bindings,
+    shared: Option<&Shared>,
 ) -> Vec<(Vec<Aggregation>, Way)> {
     let steps = Steps::at(bindings.session.now);
     let nodes = prepared.lowered.iter().enumerate().map(|(node, lowered)| {
@@ -45,8 +50,10 @@ pub fn bind(
         let Some(spans) = spans.collect::<Option<Vec<_>>>() else { return (Vec::new(), Way::Raw) };
         let span = intersection(spans.into_iter());
         let leaves: Vec<_> = lowered.leaves.iter().map(|leaf| leaf.over(span)).collect();
-        let served =
-            leaves.iter().all(|aggregation| engine.has_view_for(Leaf { aggregation, steps }));
+        let served = leaves.iter().all(|aggregation| {
+            shared.is_some_and(|shared| shared.contains_key(aggregation))
+                || engine.has_view_for(Leaf { aggregation, steps })
+        });
         (leaves, if served { prepared.way_by_views(node) } else { Way::Raw })
     });
     nodes.collect()
@@ -57,9 +64,10 @@ pub fn read(
     engine: &Engine,
     prepared: Arc<Prepared>,
     bindings: Bindings,
+    shared: Option<&Shared>,
 ) -> Result<Reading, Error> {
     let (aggregations, mut ways): (Vec<_>, Vec<_>) =
-        bind(engine, &prepared, &bindings).into_iter().unzip();
+        bind(engine, &prepared, &bindings, shared).into_iter().unzip();
     let steps = Steps::at(bindings.session.now);
     loop {
         let program = prepared.program(&ways)?;
@@ -69,8 +77,10 @@ pub fn read(
         let scans = program.scans.iter().map(|(table, bounds)| {
             (&*table.name, intersection(bounds.iter().filter_map(|bound| bound.span(&bindings))))
         });
+        // Rows that are scanned now may be newer than what the batch has read.
+        let known = shared.filter(|_| program.scans.is_empty()).and_then(|all| recall(all, &leaves));
         let TableReading { answers, scans, route } =
-            match engine.read_tables(&leaves, &scans.collect::<Vec<_>>()) {
+            match known.map_or_else(|| engine.read_tables(&leaves, &scans.collect::<Vec<_>>()), Ok) {
                 // An expression may fail on a row that the query as written never gives it.
                 Err(ReadError::TooLarge { .. } | ReadError::Failed(_)) if !leaves.is_empty() => {
                     ways.fill(Way::Raw);
@@ -84,10 +94,8 @@ pub fn read(
             }
         }
 
-        let estimated = leaves.iter().zip(&answers).filter(|(_, answer)| answer.approximate);
-        let measures = estimated.flat_map(|(leaf, _)| &leaf.aggregation.measures);
-        let errors = measures.filter_map(|measure| measure.accuracy.error());
-        let error_bound = errors.chain(program.error_bound).reduce(f64::max);
+        let approximate = program.approximate || answers.iter().any(|answer| answer.approximate);
+        let error_bound = prepared.error_bound.filter(|_| approximate);
         let (mut answers, mut batches) = (answers.into_iter(), Vec::new());
         for node in nodes {
             let (lowered, way) = (&prepared.lowered[node], ways[node]);
@@ -109,6 +117,12 @@ pub fn read(
             return Ok(Reading { leaves, prepared, program, bindings, inputs, route, error_bound });
         }
     }
+}
+
+fn recall(shared: &Shared, leaves: &[Leaf<'_>]) -> Option<TableReading> {
+    let known = leaves.iter().map(|leaf| shared.get(leaf.aggregation).cloned());
+    let (answers, routes): (Vec<_>, Vec<_>) = known.collect::<Option<_>>()?;
+    Some(TableReading { answers, scans: Vec::new(), route: routes.into_iter().reduce(Route::and)? })
 }
 
 impl Reading {

@@ -41,6 +41,7 @@ fn views_give_the_answers_of_raw_data() {
         "count()",
         "quantile(0.99)(f)",
         "uniq(x)",
+        "topK(2)(x)",
         "countIf(x >= 100) / count()",
         "sum(n)",
         "avg(x)",

@@ -1,5 +1,7 @@
 //! SQL in the default dialect, over raw data and over views.
 
+mod accuracy;
+mod batch;
 mod cache;
 mod limits;
 mod promise;

@@ -66,7 +66,7 @@ async fn answer(
     let format = Format::named(format_name)?;
     let settings = &asked.settings;
     let context =
-        Context { database, settings, parameters: Some(&asked.parameters), now, accuracy: None };
+        Context { database, settings, parameters: Some(&asked.parameters), now, asked: Default::default() };
 
     let mut response = Response::new(Vec::new());
     let mut replies = vec![

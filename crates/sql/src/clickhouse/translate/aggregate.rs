@@ -28,6 +28,10 @@ enum Statistic {
         many: bool,
     },
     Collect,
+    /// The most frequent values, perhaps by a weight.
+    Top {
+        weighted: bool,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,6 +84,7 @@ impl Aggregate {
             "stddevpop" | "stddev_pop" => Statistic::Spread("stddev_pop"),
             "stddevsamp" | "stddev_samp" => Statistic::Spread("stddev_samp"),
             "grouparray" => Statistic::Collect,
+            "topk" | "topkweighted" => Statistic::Top { weighted: name != "topk" },
             _ => {
                 let many = name.strip_prefix("quantiles");
                 let method =
@@ -109,7 +114,7 @@ impl Aggregate {
         }
         let nullable = self.or_null || arguments.iter().any(|argument| argument.ty.nullable);
         let may_be_empty = self.conditional || !site.has_rows;
-        if !parameters.is_empty() && !matches!(self.statistic, Statistic::Quantile { .. }) {
+        if !parameters.is_empty() && !matches!(self.statistic, Statistic::Quantile { .. } | Statistic::Top { .. }) {
             return Err(Error::unsupported(format!("{name} with parameters")));
         }
         let statistic = match (self.statistic, self.distinct) {
@@ -189,6 +194,18 @@ impl Aggregate {
                 let items = read(format!("array_agg({}{order})", value.sql()));
                 Value::new(format!("coalesce({items}, make_array())"), kind)
             }
+            (Statistic::Top { weighted }, [value, weight @ ..])
+                if is_flat(value)
+                    && !self.or_null
+                    && weight.len() == usize::from(weighted)
+                    && weight.iter().all(|weight| weight.kind().integer().is_some()) =>
+            {
+                let kind = Kind::Array(Box::new(value.kind().clone().into()));
+                let arguments = [value.sql(), top_count(parameters)?.to_string()];
+                let arguments = arguments.into_iter().chain(weight.iter().map(Value::number));
+                let items = read(format!("approx_top_k({})", joined(arguments, ", ")));
+                Value::new(format!("coalesce({items}, make_array())"), kind)
+            }
             (Statistic::Sum, [value]) if value.kind().is_number() => {
                 let kind = match (value.kind().integer(), value.kind()) {
                     (Some((signed, _)), _) => Kind::Integer { signed, bits: 64 },
@@ -248,6 +265,15 @@ fn without_nan(value: &Value) -> String {
 /// Integers stay as they are, so that the default dialect's queries share the view.
 fn numeric(value: &Value) -> String {
     if value.kind().integer().is_some() { value.number() } else { value.float64() }
+}
+
+/// The second parameter sizes ClickHouse's own sketch. Here the accuracy does.
+fn top_count(parameters: &[Value]) -> Result<i64, Error> {
+    match parameters.iter().map(Value::count).collect::<Option<Vec<_>>>().as_deref() {
+        Some([]) => Ok(10),
+        Some([count] | [count, _]) if *count > 0 => Ok(*count),
+        _ => Err(Error::Invalid("topK takes a constant count and an optional load factor".into())),
+    }
 }
 
 fn levels(parameters: &[Value], many: bool) -> Result<Vec<f64>, Error> {
