@@ -104,7 +104,14 @@ impl Service {
             #[cfg(feature = "sql")]
             database: Arc::new(
                 panewise_sql::Database::new(Arc::clone(&engine), Default::default())
-                    .into_diagnostic()?,
+                    .into_diagnostic()?
+                    .declaring(
+                        planned
+                            .strictest_first()
+                            .into_iter()
+                            .filter_map(crate::workload::sql_query)
+                            .collect(),
+                    ),
             ),
             engine,
             planned,

@@ -186,12 +186,7 @@ impl Database {
         }
     }
 
-    fn start(
-        &self,
-        sql: &str,
-        bindings: Bindings,
-        asked: Asked<'_>,
-    ) -> Result<Started, Error> {
+    fn start(&self, sql: &str, bindings: Bindings, asked: Asked<'_>) -> Result<Started, Error> {
         let (command, parameters) = syntax::parse(sql)?;
         if parameters > bindings.values.len() {
             return Err(Error::Invalid(format!("no value was given for ${parameters}")));

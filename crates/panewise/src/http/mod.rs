@@ -3,6 +3,8 @@
 mod access;
 mod admission;
 #[cfg(feature = "sql")]
+mod batch;
+#[cfg(feature = "sql")]
 mod clickhouse;
 mod failure;
 #[cfg(feature = "sql")]

@@ -9,7 +9,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use panewise_engine::Engine;
 use panewise_model::workload::DeclaredQuery;
-use panewise_model::{Duration, Grid, Source, Timestamp};
+use panewise_model::{Duration, Grid, Source, Steps, Timestamp};
 
 use super::App;
 use super::failure::{Failure, Kind};
@@ -28,6 +28,7 @@ Use this address as a Prometheus data source.
 /api/v1/query              instant queries
 /api/v1/query_range        range queries
 /panewise/v1/sql           one SQL statement, by POST
+/panewise/v1/batch         a workload's queries, by POST
 /clickhouse/               ClickHouse's HTTP interface
 /panewise/v1/plan          the running plan
 /panewise/v1/queries/NAME  a declared query's latest evaluation
@@ -65,17 +66,23 @@ fn evaluate(service: &Service, name: &str) -> Result<Response, Failure> {
         #[cfg(not(feature = "sql"))]
         return Err(unknown());
     };
-    let reply = match declared.range.zip(declared.step) {
-        Some((range, step)) => {
-            let grid = Grid::new(step, declared.phase);
-            let last = grid.floor(time);
-            let first = grid.point(grid.next_slot(last - range));
-            query.range(engine, range_steps(first, last, step)?)?
-        }
+    let reply = match range_at(declared, time)? {
+        Some(steps) => query.range(engine, steps)?,
         None => query.instant(engine, time)?,
     };
     let envelope = Envelope::success().field("name", name).field("time", time.secs_f64());
     Ok(envelope.reply(&reply))
+}
+
+/// A range query's points up to `time`.
+pub(super) fn range_at(
+    declared: &DeclaredQuery,
+    time: Timestamp,
+) -> Result<Option<Steps>, Failure> {
+    let Some((range, step)) = declared.range.zip(declared.step) else { return Ok(None) };
+    let grid = Grid::new(step, declared.phase);
+    let last = grid.floor(time);
+    range_steps(grid.point(grid.next_slot(last - range)), last, step).map(Some)
 }
 
 /// The last scheduled time that the query's data has reached.

@@ -26,7 +26,7 @@ pub fn routes(app: App) -> Router {
     #[cfg(feature = "sql")]
     let routes = routes
         .merge(protocol(
-            super::sql::routes().merge(super::schema::routes()),
+            super::sql::routes().merge(super::schema::routes()).merge(super::batch::routes()),
             prometheus::in_envelope,
         ))
         .merge(protocol(super::clickhouse::routes(), super::clickhouse::as_exception))

@@ -1,9 +1,10 @@
 //! `panewise query`: one query, or all of a workload's, as of one moment.
 
+mod batch;
 mod sheet;
 
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use axum::http::Method;
 use chrono::{DateTime, Utc};
@@ -15,9 +16,7 @@ use panewise_model::{Duration, Grid, Timestamp};
 use self::sheet::{Sheet, without_formula};
 use crate::answer::Answer;
 use crate::client::{self, Client};
-use crate::service::WorkloadText;
 use crate::terminal::{print, printable};
-use crate::workload::Declared;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true))]
@@ -28,7 +27,7 @@ pub struct Args {
     /// A PromQL expression, in place of SQL
     #[arg(long, group = "what", value_name = "EXPR", allow_hyphen_values = true)]
     promql: Option<String>,
-    /// Run all the queries of this workload
+    /// Run all the queries of this workload, as one batch
     #[arg(long, group = "what", value_name = "FILE")]
     workload: Option<PathBuf>,
     /// The statement's dialect
@@ -64,7 +63,7 @@ pub fn run(args: Args) -> miette::Result<()> {
         .time
         .map_or_else(|| SystemClock.now(), |time| Timestamp::from_micros(time.timestamp_micros()));
     if let Some(file) = &args.workload {
-        return run_workload(file, now, &args);
+        return batch::run(file, now, &args);
     }
     let sql = match args.sql.as_deref() {
         Some("-") => Some(std::io::read_to_string(std::io::stdin()).into_diagnostic()?),
@@ -91,35 +90,6 @@ pub fn run(args: Args) -> miette::Result<()> {
         Format::Csv => csv(&sheet, None, &args)?,
         Format::Json => json(&sheet)?,
     })
-}
-
-/// A query that fails does not keep the others from running.
-fn run_workload(file: &Path, now: Timestamp, args: &Args) -> miette::Result<()> {
-    let WorkloadText { file_name, text } = WorkloadText::read(file)?;
-    let declared = Declared::read(&file_name, &text)?;
-    let queries = declared.queries();
-    ensure!(!queries.is_empty(), "{file_name} declares no queries");
-    let client = Client::open(&args.client, false)?;
-    let (mut sheets, mut failures) = (indexmap::IndexMap::new(), 0);
-    for query in queries {
-        match ask(&client, query, now) {
-            Ok(sheet) => drop(sheets.insert(query.name.as_str(), sheet)),
-            Err(cause) => {
-                eprintln!("{}: {cause}", printable(&query.name));
-                failures += 1;
-            }
-        }
-    }
-    let sections = sheets.iter().map(|(name, sheet)| match args.format {
-        Format::Csv => csv(sheet, Some(name), args),
-        _ => Ok(format!("{}\n{}", printable(name), sheet.table())),
-    });
-    print(&match args.format {
-        Format::Json => json(&sheets)?,
-        _ => sections.collect::<miette::Result<Vec<_>>>()?.join("\n"),
-    })?;
-    ensure!(failures == 0, "{failures} of {} queries failed", queries.len());
-    Ok(())
 }
 
 fn ask(client: &Client, query: &DeclaredQuery, now: Timestamp) -> miette::Result<Sheet> {

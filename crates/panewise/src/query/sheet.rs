@@ -17,6 +17,8 @@ use crate::terminal::printable;
 pub struct Sheet {
     columns: Vec<Column>,
     rows: Vec<Vec<Box<RawValue>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error_bound: Option<f64>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -56,8 +58,15 @@ impl Sheet {
         if reply.is_empty() {
             return Ok(Self::default());
         }
-        serde_json::from_slice(reply)
-            .map(|Compact { meta, data }| Self { columns: meta, rows: data })
+        serde_json::from_slice(reply).map(|Compact { meta, data }| Self {
+            columns: meta,
+            rows: data,
+            error_bound: None,
+        })
+    }
+
+    pub fn within(self, error_bound: Option<f64>) -> Self {
+        Self { error_bound, ..self }
     }
 
     /// A row for each point, with a column for each label.
@@ -69,7 +78,7 @@ impl Sheet {
         let column = |name: &str, kind: &str| Column { name: name.into(), r#type: kind.into() };
         let mut sheet = Self {
             columns: names.iter().map(|name| column(name, "string")).collect(),
-            rows: Vec::new(),
+            ..Self::default()
         };
         sheet.columns.extend([column("time", "timestamptz"), column("value", "float64")]);
         for (labels, points) in &answer.0 {
@@ -106,7 +115,8 @@ impl Sheet {
             }));
         }
         let plural = if self.rows.len() == 1 { "" } else { "s" };
-        format!("{table}\n({} row{plural})\n", self.rows.len())
+        let error = self.error_bound.map(|bound| format!(", with an error of at most {bound}"));
+        format!("{table}\n({} row{plural}{})\n", self.rows.len(), error.unwrap_or_default())
     }
 
     /// `query` becomes a first column. `guard` is given all text.

@@ -15,7 +15,7 @@ use panewise_promql::Query;
 
 use mistake::{Mistake, Place};
 #[cfg(feature = "sql")]
-pub use sql::{dialect, parse_type};
+pub use sql::{dialect, parse_type, sql_query};
 
 pub type Tables = Vec<(String, TableDefinition)>;
 
@@ -62,6 +62,11 @@ impl<'a> Declared<'a> {
 
     pub fn queries(&self) -> &[DeclaredQuery] {
         &self.workload.queries
+    }
+
+    /// Each query, with its lowered form if it is PromQL.
+    pub fn lowered(&self) -> impl Iterator<Item = (&DeclaredQuery, Option<&Query>)> {
+        self.workload.queries.iter().zip(self.promql.iter().map(Option::as_ref))
     }
 
     pub fn settings(&self) -> Settings {
@@ -133,6 +138,13 @@ impl Planned {
 
     pub fn views(&self) -> Vec<View> {
         self.plan.views.iter().map(|planned| planned.view.clone()).collect()
+    }
+
+    /// A query that is declared twice gets the first target in this order: none, or the least error.
+    pub fn strictest_first(&self) -> Vec<&DeclaredQuery> {
+        let mut queries = Vec::from_iter(&self.workload.queries);
+        queries.sort_by_key(|query| Some(query.accuracy?.0.error()?.to_bits()));
+        queries
     }
 
     pub fn query(&self, name: &str) -> Option<(&DeclaredQuery, &Lowered)> {

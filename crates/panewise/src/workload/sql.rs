@@ -21,6 +21,11 @@ pub fn dialect(query: &DeclaredQuery) -> Dialect {
     }
 }
 
+pub fn sql_query(query: &DeclaredQuery) -> Option<panewise_sql::Declared> {
+    let accuracy = query.accuracy.map(|target| target.0);
+    Some(panewise_sql::Declared { sql: query.sql.clone()?, dialect: dialect(query), accuracy })
+}
+
 pub(super) fn leaves(query: &DeclaredQuery, tables: &Tables) -> Result<Vec<Aggregation>, String> {
     let (sql, accuracy) =
         (query.sql.as_deref().unwrap_or_default(), query.accuracy.map(|target| target.0));

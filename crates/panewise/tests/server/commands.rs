@@ -52,6 +52,15 @@ fn a_directory_is_loaded_and_queried_without_a_server() {
     let batch =
         run(&["query", "--workload", "w.yaml", "--time", "2024-01-13T12:00:00Z", "-f", "csv"]);
     assert_eq!(batch, "query,n\na,1\n\nquery,n\nb,2\n");
+
+    let workload = "queries:
+      - {name: loose, sql: SELECT count(DISTINCT shop) FROM sales, accuracy: {relative_error: 0.1}}
+      - {name: write, sql: DROP TABLE sales}";
+    std::fs::write(dir.path().join("w.yaml"), workload).unwrap();
+    let batch = command(dir.path(), &["query", "--workload", "w.yaml"]).output().unwrap();
+    let [said, complaint] = [batch.stdout, batch.stderr].map(|it| String::from_utf8(it).unwrap());
+    assert!(said.ends_with("(1 row, with an error of at most 0.1)\n"), "{said}");
+    assert!(!batch.status.success() && complaint.contains("write: only a query"), "{complaint}");
 }
 
 #[test]

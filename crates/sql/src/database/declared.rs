@@ -35,7 +35,10 @@ pub struct Batch {
 
 impl Declared {
     /// With the microseconds that its dialect rounds `now()` down to.
-    pub(super) fn parse(&self, tables: &[(String, TableDefinition)]) -> Result<(Query, i64), Error> {
+    pub(super) fn parse(
+        &self,
+        tables: &[(String, TableDefinition)],
+    ) -> Result<(Query, i64), Error> {
         let (sql, clock_tick) = match self.dialect {
             Dialect::Postgres => (self.sql.clone(), 1),
             Dialect::ClickHouse => clickhouse::to_default_dialect(&self.sql, tables)?,

@@ -84,6 +84,11 @@ impl Database {
         if let Some(HeldRows { table, batches }) = &changes.rows {
             catalog.add_uncommitted(table, batches)?;
         }
-        Ok(Arc::new(Snapshot { version, catalog, plans: Plans::default(), targets: Default::default() }))
+        Ok(Arc::new(Snapshot {
+            version,
+            catalog,
+            plans: Plans::default(),
+            targets: Default::default(),
+        }))
     }
 }

@@ -78,7 +78,9 @@ impl AggregateUDFImpl for TopK {
         let (Some(statistic @ Statistic::Frequent(k)), DataType::List(item)) =
             (statistic, args.return_type())
         else {
-            return plan_err!("the count of approx_top_k must be a constant from 1 to {MOST_VALUES}");
+            return plan_err!(
+                "the count of approx_top_k must be a constant from 1 to {MOST_VALUES}"
+            );
         };
         let state = Measure { statistic, input: None, accuracy: self.accuracy }.state();
         Ok(Box::new(Counts { frequent: Frequent::new(state), k, item: item.data_type().clone() }))

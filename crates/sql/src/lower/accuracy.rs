@@ -39,9 +39,12 @@ impl Accuracies {
         for (position, (call, (statistic, own))) in walk.calls.into_iter().enumerate() {
             let target = declared.unwrap_or(own);
             let accuracy = result.allows(position, target);
-            if !walk.correlated && (Measure { statistic, input: None, accuracy }).state().is_sketch() {
+            if !walk.correlated
+                && (Measure { statistic, input: None, accuracy }).state().is_sketch()
+            {
                 accuracies.calls.insert(call, accuracy);
-                accuracies.bound = accuracies.bound.into_iter().chain(target.error()).reduce(f64::max);
+                accuracies.bound =
+                    accuracies.bound.into_iter().chain(target.error()).reduce(f64::max);
             }
         }
         let plan = rewrite_expressions(plan, |mut expr| {
@@ -150,7 +153,8 @@ impl Walk {
             P::Join(_) => plan.schema().columns().iter().map(|column| scope.find(column)).collect(),
             P::Union(_) => {
                 let branches = |column| scope.columns.iter().skip(column).step_by(width);
-                let column = |column| branches(column).map(|(_, it)| it.clone()).reduce(Estimate::or);
+                let column =
+                    |column| branches(column).map(|(_, it)| it.clone()).reduce(Estimate::or);
                 (0..width).filter_map(column).collect()
             }
             _ => {
@@ -246,7 +250,8 @@ fn scalar_call(
     scope: &Scope,
 ) -> Option<Estimate> {
     let all = || operands.iter().cloned();
-    let operator = |operator| arithmetic(operator, operands.first()?, operands.get(1)?, whole, scope);
+    let operator =
+        |operator| arithmetic(operator, operands.first()?, operands.get(1)?, whole, scope);
     match call.name() {
         "arrow_cast" | "nullable" | "nonzero" | "total" | SUMMAND => {
             all().next().filter(|_| converts(&call.args[0], whole, scope))
@@ -281,7 +286,8 @@ fn converts(from: &Expr, to: &Expr, scope: &Scope) -> bool {
     let (Ok(from), Ok(to)) = (from.get_type(&scope.schema), to.get_type(&scope.schema)) else {
         return false;
     };
-    let is_whole = |kind: &DataType| kind.is_integer() || matches!(kind, DataType::Decimal128(_, 0));
+    let is_whole =
+        |kind: &DataType| kind.is_integer() || matches!(kind, DataType::Decimal128(_, 0));
     from.equals_datatype(&to)
         || from.is_numeric() && to == DataType::Float64
         || is_whole(&from) && (to.is_integer() || to.is_decimal())

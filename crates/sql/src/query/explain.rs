@@ -17,7 +17,8 @@ pub fn schema() -> SchemaRef {
 }
 
 pub fn explain(engine: &Engine, prepared: &Prepared, bindings: &Bindings) -> Result<Rows, Error> {
-    let (leaves, ways): (Vec<_>, Vec<_>) = bind(engine, prepared, bindings, None).into_iter().unzip();
+    let (leaves, ways): (Vec<_>, Vec<_>) =
+        bind(engine, prepared, bindings, None).into_iter().unzip();
     let program = prepared.program(&ways)?;
     let plan = program.plan.display_indent().to_string().replace(crate::syntax::SUFFIX, "#");
     let mut lines: Vec<_> = plan.lines().map(str::to_owned).collect();

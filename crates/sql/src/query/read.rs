@@ -78,16 +78,18 @@ pub fn read(
             (&*table.name, intersection(bounds.iter().filter_map(|bound| bound.span(&bindings))))
         });
         // Rows that are scanned now may be newer than what the batch has read.
-        let known = shared.filter(|_| program.scans.is_empty()).and_then(|all| recall(all, &leaves));
-        let TableReading { answers, scans, route } =
-            match known.map_or_else(|| engine.read_tables(&leaves, &scans.collect::<Vec<_>>()), Ok) {
-                // An expression may fail on a row that the query as written never gives it.
-                Err(ReadError::TooLarge { .. } | ReadError::Failed(_)) if !leaves.is_empty() => {
-                    ways.fill(Way::Raw);
-                    continue;
-                }
-                reading => reading?,
-            };
+        let known =
+            shared.filter(|_| program.scans.is_empty()).and_then(|all| recall(all, &leaves));
+        let TableReading { answers, scans, route } = match known
+            .map_or_else(|| engine.read_tables(&leaves, &scans.collect::<Vec<_>>()), Ok)
+        {
+            // An expression may fail on a row that the query as written never gives it.
+            Err(ReadError::TooLarge { .. } | ReadError::Failed(_)) if !leaves.is_empty() => {
+                ways.fill(Way::Raw);
+                continue;
+            }
+            reading => reading?,
+        };
         for ((table, _), scan) in program.scans.iter().zip(&scans) {
             if !scan.schema.fields().starts_with(table.definition.schema.fields()) {
                 return Err(Error::Execution(format!("{} was replaced meanwhile", table.name)));

@@ -159,7 +159,10 @@ fn a_small_top_k_is_read_from_the_view_of_a_large_one() {
 fn top_k_takes_weights_unless_one_is_negative() {
     let mut rig = table();
     rig.run("INSERT INTO t (ts, g, x) VALUES (now(), 'a', 1), (now(), 'a', 1), (now(), 'b', 5), (now(), 'c', NULL)");
-    assert_eq!(rig.text("SELECT approx_top_k(g, 5), approx_top_k(g, 5, x) FROM t"), "[a, b, c] [b, a]");
+    assert_eq!(
+        rig.text("SELECT approx_top_k(g, 5), approx_top_k(g, 5, x) FROM t"),
+        "[a, b, c] [b, a]"
+    );
     rig.session.dialect = Dialect::ClickHouse;
     let all = "SELECT topK(g), topK(1)(x), topKWeighted(2, 3)(g, x), topKIf(2)(g, x > 9) FROM t";
     assert_eq!(rig.text(all), "[a, b, c] [1] [b, a] []");

@@ -26,7 +26,8 @@ fn check(rig: &mut Rig, queries: &[Declared]) -> (usize, usize) {
     for query in queries {
         rig.session.dialect = query.dialect;
         let together = rig.runtime.block_on(rig.database.execute_in(&batch, query));
-        let [mut together, mut alone] = [rows(together.unwrap()), rig.query(&query.sql)].map(|it| cells(&it));
+        let [mut together, mut alone] =
+            [rows(together.unwrap()), rig.query(&query.sql)].map(|it| cells(&it));
         together.sort();
         alone.sort();
         assert_eq!(together, alone, "{}", query.sql);
@@ -36,7 +37,8 @@ fn check(rig: &mut Rig, queries: &[Declared]) -> (usize, usize) {
 
 #[test]
 fn coarser_queries_are_rolled_up_from_a_finer_one_in_one_scan() {
-    let clickhouse = "SELECT b, uniqExact(c) FROM t WHERE ts > now() - INTERVAL 10 MINUTE GROUP BY b";
+    let clickhouse =
+        "SELECT b, uniqExact(c) FROM t WHERE ts > now() - INTERVAL 10 MINUTE GROUP BY b";
     let queries = [
         declared("SELECT a, avg(x), stddev(x) FROM t GROUP BY a"),
         declared("SELECT a, b, sum(x) FROM t GROUP BY a, b"),
@@ -64,16 +66,26 @@ fn random_batches_agree_with_their_queries_alone() {
         let mut query = || {
             let mut pick = |choices: &[&'static str]| *choices.choose(&mut rng).unwrap();
             let keys = pick(&[
-                "a", "b", "a, b", "a, b, c", "date_trunc('hour', ts)",
-                "a, time_bucket('7 minutes', ts)", "a, b, date_trunc('minute', ts)",
+                "a",
+                "b",
+                "a, b",
+                "a, b, c",
+                "date_trunc('hour', ts)",
+                "a, time_bucket('7 minutes', ts)",
+                "a, b, date_trunc('minute', ts)",
             ]);
-            let measure = pick(&["sum(x)", "avg(x), max(c)", "count(DISTINCT c)", "median(x), var_pop(x)"]);
+            let measure =
+                pick(&["sum(x)", "avg(x), max(c)", "count(DISTINCT c)", "median(x), var_pop(x)"]);
             let window = pick(&[
-                "true", "ts > now() - INTERVAL '1000 seconds'", "ts > now()",
+                "true",
+                "ts > now() - INTERVAL '1000 seconds'",
+                "ts > now()",
                 "ts BETWEEN now() - INTERVAL '1 hour' AND now() - INTERVAL '601 seconds'",
             ]);
             let filter = pick(&["true", "true", "c > 2"]);
-            declared(&format!("SELECT {keys}, {measure} FROM t WHERE {window} AND {filter} GROUP BY {keys}"))
+            declared(&format!(
+                "SELECT {keys}, {measure} FROM t WHERE {window} AND {filter} GROUP BY {keys}"
+            ))
         };
         let queries: Vec<_> = (0..12).map(|_| query()).collect();
         assert_eq!(check(&mut rig, &queries).0, 1);

@@ -65,8 +65,13 @@ async fn answer(
     let format_name = statement.format.as_deref().or(format_name).unwrap_or("TabSeparated");
     let format = Format::named(format_name)?;
     let settings = &asked.settings;
-    let context =
-        Context { database, settings, parameters: Some(&asked.parameters), now, asked: Default::default() };
+    let context = Context {
+        database,
+        settings,
+        parameters: Some(&asked.parameters),
+        now,
+        asked: Default::default(),
+    };
 
     let mut response = Response::new(Vec::new());
     let mut replies = vec![

@@ -114,7 +114,9 @@ impl Aggregate {
         }
         let nullable = self.or_null || arguments.iter().any(|argument| argument.ty.nullable);
         let may_be_empty = self.conditional || !site.has_rows;
-        if !parameters.is_empty() && !matches!(self.statistic, Statistic::Quantile { .. } | Statistic::Top { .. }) {
+        if !parameters.is_empty()
+            && !matches!(self.statistic, Statistic::Quantile { .. } | Statistic::Top { .. })
+        {
             return Err(Error::unsupported(format!("{name} with parameters")));
         }
         let statistic = match (self.statistic, self.distinct) {
