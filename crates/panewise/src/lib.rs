@@ -5,6 +5,7 @@ pub mod answer;
 mod client;
 pub mod demo;
 mod http;
+pub mod import;
 pub mod ingest;
 #[cfg(feature = "sql")]
 pub mod load;
@@ -16,6 +17,5 @@ mod saved;
 pub mod serve;
 mod service;
 pub mod synthetic;
-#[cfg(feature = "sql")]
 mod terminal;
 pub mod workload;

@@ -1,7 +1,7 @@
 use std::io::IsTerminal;
 
 use clap::{Parser, Subcommand};
-use panewise::{demo, plan, serve};
+use panewise::{demo, import, plan, serve};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -21,6 +21,8 @@ enum Command {
     Serve(serve::Args),
     /// Plan a workload offline and explain the plan
     Plan(plan::Args),
+    /// Turn Grafana dashboards and Prometheus rule files into a workload
+    Import(import::Args),
     /// Load CSV, JSON Lines or Parquet files into a table
     #[cfg(feature = "sql")]
     Load(Box<panewise::load::Args>),
@@ -40,6 +42,7 @@ fn main() -> miette::Result<()> {
         Command::Demo(args) => demo::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Plan(args) => plan::run(args),
+        Command::Import(args) => import::run(args),
         #[cfg(feature = "sql")]
         Command::Load(args) => panewise::load::run(*args),
         #[cfg(feature = "sql")]

@@ -1,0 +1,181 @@
+//! The requests that Grafana sends for a dashboard.
+
+mod elements;
+mod macros;
+mod template;
+mod timing;
+mod variables;
+
+use panewise_model::Duration;
+use serde_json::Value;
+
+use self::timing::{Resolution, parse_interval};
+use self::variables::{Language, Scope, Variables};
+use super::document::{items, number, text};
+use super::{Entry, Found, Import};
+
+const DEFAULT_RANGE: Duration = Duration::from_mins(360);
+/// The PostgreSQL data source's own lower limit on `$__interval`.
+const POSTGRES_INTERVAL: Duration = Duration::from_mins(1);
+const GRID_COLUMNS: f64 = 24.0;
+
+struct Dashboard<'a> {
+    json: &'a Value,
+    title: String,
+    variables: Variables,
+    range: Duration,
+    every: Duration,
+    zone: chrono_tz::Tz,
+    scrape_interval: Duration,
+    screen_width: f64,
+}
+
+pub fn queries(json: &Value, import: &mut Import) -> Vec<Found> {
+    let converted = json.get("elements").map(|_| elements::to_panels(json));
+    let json = converted.as_ref().unwrap_or(json);
+    let title = text(&json["title"]).unwrap_or_else(|| "dashboard".to_owned());
+    let options = &import.options;
+    let saved_range = || match text(&json["time"]["from"]) {
+        Some(from) => timing::range(&from, json["time"]["to"].as_str().unwrap_or("now")),
+        None => Ok(DEFAULT_RANGE),
+    };
+    let range = match options.range.map_or_else(saved_range, Ok) {
+        Ok(range) => range,
+        Err(problem) => {
+            let entry = Err(format!("{problem}: give one with --range"));
+            return vec![Found { titles: vec![title], entry }];
+        }
+    };
+    let refresh = text(&json["refresh"]).and_then(|refresh| parse_interval(&refresh).ok());
+    let zone = text(&json["timezone"]).map(|zone| zone.replace("utc", "UTC"));
+    let dashboard = Dashboard {
+        json,
+        title,
+        variables: Variables::of(json, range, &options.variables),
+        range,
+        every: refresh.unwrap_or(options.every),
+        zone: zone.and_then(|zone| zone.parse().ok()).unwrap_or(options.timezone),
+        scrape_interval: import.scrape_interval,
+        screen_width: options.screen_width.into(),
+    };
+    import.unused_variables.retain(|name| !dashboard.variables.has(name));
+    let mut found = Vec::new();
+    dashboard.visit_children(json, &mut found);
+    found
+}
+
+impl Dashboard<'_> {
+    /// Old schemas have `rows` of panels. In newer ones, a collapsed row is a panel with `panels`.
+    fn visit_children(&self, parent: &Value, found: &mut Vec<Found>) {
+        for child in items(&parent["rows"]).iter().chain(items(&parent["panels"])) {
+            self.visit_panel(child, found);
+            self.visit_children(child, found);
+        }
+    }
+
+    fn visit_panel(&self, placed: &Value, found: &mut Vec<Found>) {
+        let library = &placed["libraryPanel"];
+        let exported = text(&library["uid"]).map(|uid| &self.json["__elements"][uid]["model"]);
+        let panel = exported.filter(|model| model.is_object()).unwrap_or(placed);
+        let title = [&panel["title"], &library["name"], &panel["id"]].into_iter().find_map(text);
+        let titles = vec![self.title.clone(), title.unwrap_or_else(|| "panel".to_owned())];
+        if library.is_object() && panel.get("targets").is_none() {
+            let reason = "the library panel is not in the file: export it for sharing externally";
+            return found.push(Found { titles, entry: Err(reason.to_owned()) });
+        }
+        // These keep the targets of what they once were, and send none.
+        if matches!(panel["type"].as_str(), Some("row" | "text" | "dashlist" | "news")) {
+            return;
+        }
+        let columns = number(&placed["gridPos"]["w"]).or(number(&placed["span"]).map(|span| span * 2.0));
+        let pixels = self.screen_width * columns.map_or(0.5, |columns| columns / GRID_COLUMNS);
+        for target in items(&panel["targets"]) {
+            let entries = self.entries(panel, target, pixels);
+            let entries = entries.map_or_else(|reason| vec![Err(reason)], |all| all.into_iter().map(Ok).collect());
+            let titles: Vec<_> = titles.iter().cloned().chain(text(&target["refId"])).collect();
+            found.extend(entries.into_iter().map(|entry| Found { titles: titles.clone(), entry }));
+        }
+    }
+
+    fn entries(&self, panel: &Value, target: &Value, pixels: f64) -> Result<Vec<Entry>, String> {
+        if target["hide"] == true {
+            return Err("it is hidden, so Grafana does not send it".to_owned());
+        }
+        let (language, template) = self.query_of(panel, target)?;
+        let setting = |value: &Value| {
+            let expand = |text: String| self.variables.scope(Language::Plain, Vec::new()).expand(&text);
+            text(value).map(expand).transpose()
+        };
+        let range = match setting(&panel["timeFrom"])? {
+            Some(from) if from.starts_with("now") => timing::range(&from, "now")?,
+            Some(length) => parse_interval(&length)?,
+            None => self.range,
+        };
+        let least_interval = match (setting(&panel["interval"])?, language) {
+            (Some(interval), _) if !interval.starts_with('$') => parse_interval(&interval)?,
+            (_, Language::PromQl) => self.scrape_interval,
+            (_, Language::Postgres) => POSTGRES_INTERVAL,
+            _ => Duration::from_millis(1),
+        };
+        let points = number(&panel["maxDataPoints"]).unwrap_or(pixels);
+        let resolution = Resolution { range, points, least_interval };
+        let entry = Entry { every: self.every, ..Entry::default() };
+
+        if language != Language::PromQl {
+            let interval = resolution.interval();
+            let scope = self.variables.scope(language, timing::built_in(range, interval, interval));
+            return Ok(vec![sql_entry(&template, &scope, range, interval, entry)?]);
+        }
+        let factor = number(&target["intervalFactor"]).map_or(1, |factor| factor.ceil() as i64);
+        let least_step = setting(&target["interval"])?;
+        let (step, rate_interval) = resolution.steps(least_step.as_deref(), self.scrape_interval, factor)?;
+        let scope = self.variables.scope(language, timing::built_in(range, step, rate_interval));
+        let (promql, mut varying) = template::promql(&template, &scope)?;
+        varying.extend(self.variables.ad_hoc_labels.iter().cloned());
+        let instant = Entry { promql: Some(promql), varying, ..entry };
+        let phase = timing::phase(self.zone, step);
+        let ranged = Entry { range: Some(range), step: Some(step), phase, ..instant.clone() };
+        Ok(match (target["instant"] == true, target["range"] == true) {
+            (true, true) => vec![ranged, instant],
+            (true, false) => vec![instant],
+            (false, _) => vec![ranged],
+        })
+    }
+
+    /// Old dashboards only name their data source, and then the target's fields tell its kind.
+    fn query_of(&self, panel: &Value, target: &Value) -> Result<(Language, String), String> {
+        let plugin = [target, panel].into_iter().find_map(|holder| self.plugin(&holder["datasource"]));
+        let (promql, sql) = (text(&target["expr"]), text(&target["rawSql"]));
+        let (language, query) = match plugin.as_deref() {
+            Some(id) if id.contains("prometheus") || id.contains("victoriametrics-metrics") => (Language::PromQl, promql),
+            Some("victoriametrics-datasource") => (Language::PromQl, promql),
+            Some("postgres" | "grafana-postgresql-datasource") => (Language::Postgres, sql),
+            Some("grafana-clickhouse-datasource") => (Language::ClickHouse, sql),
+            Some(id) => return Err(format!("data sources of type `{id}` are not imported")),
+            None if sql.is_some() => (Language::Postgres, sql),
+            None => (Language::PromQl, promql),
+        };
+        Ok((language, query.ok_or("it has no PromQL or SQL")?))
+    }
+
+    fn plugin(&self, source: &Value) -> Option<String> {
+        let reference = source.as_str().or(source["uid"].as_str());
+        let of_variable = reference.and_then(|reference| self.variables.plugin(reference));
+        // `datasource` is the type of the stand-ins, such as the one for mixed sources.
+        of_variable.or_else(|| text(&source["type"])).filter(|plugin| plugin != "datasource")
+    }
+}
+
+fn sql_entry(
+    template: &str,
+    scope: &Scope<'_>,
+    range: Duration,
+    interval: Duration,
+    entry: Entry,
+) -> Result<Entry, String> {
+    let conditions_resolved = macros::resolve_conditions(template, scope)?;
+    let (with_values, varying) = template::sql(&conditions_resolved, scope)?;
+    let sql = macros::expand(&with_values, scope.language, range, interval)?;
+    let dialect = (scope.language == Language::ClickHouse).then_some("clickhouse");
+    Ok(Entry { sql: Some(sql), dialect, varying, ..entry })
+}
