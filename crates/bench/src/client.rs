@@ -4,8 +4,9 @@ use std::io::Read;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use panewise::answer::Answer;
+use panewise::synthetic::Scrapes;
 use panewise_model::Steps;
 use ureq::http::{Response, StatusCode};
 use ureq::{Agent, Body};
@@ -117,4 +118,14 @@ impl Client {
         let elapsed = own_time.map_or(elapsed, Duration::from_nanos);
         Ok(Reply { status: response.status(), route, elapsed, body: &self.body })
     }
+}
+
+/// The connections run side by side and meet after each scrape, so that neither falls behind.
+pub fn send(writers: &mut [Client], scrapes: &Scrapes) -> Result<()> {
+    std::thread::scope(|scope| {
+        let senders: Vec<_> = (writers.iter_mut().zip(&scrapes.connections))
+            .map(|(writer, bodies)| scope.spawn(|| bodies.iter().try_for_each(|b| writer.write(b))))
+            .collect();
+        senders.into_iter().try_for_each(|sender| sender.join().map_err(|_| anyhow!("panicked"))?)
+    })
 }

@@ -3,6 +3,7 @@
 mod client;
 mod differential;
 mod events;
+mod kubernetes;
 mod metrics;
 mod process;
 mod programs;
@@ -26,6 +27,8 @@ struct Cli {
 enum Command {
     /// Time ingest and a dashboard's panels against Prometheus and VictoriaMetrics
     Metrics(metrics::Args),
+    /// Time whole Kubernetes dashboards against Prometheus, over pods that churn
+    Kubernetes(kubernetes::Args),
     /// Time loading, folding and a dashboard's SQL panels against ClickHouse
     Events(events::Args),
     /// Check random queries over random series against Prometheus
@@ -40,6 +43,7 @@ fn main() -> anyhow::Result<()> {
     let Cli { command, programs } = Cli::parse();
     match command {
         Command::Metrics(args) => metrics::run(&args, &programs),
+        Command::Kubernetes(args) => kubernetes::run(&args, &programs),
         Command::Events(args) => events::run(&args, &programs),
         Command::Differential(args) => differential::run(&args, &programs),
         Command::SelfScrape => self_scrape::run(&programs),

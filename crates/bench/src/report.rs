@@ -37,7 +37,7 @@ pub fn print_target(title: &str, ratio: f64, target: f64) {
     println!("{title:<52} {ratio:>8.1}x   target {target:>3}x   {verdict}");
 }
 
-fn median_millis(times: &[Duration]) -> f64 {
+pub fn median_millis(times: &[Duration]) -> f64 {
     let mut times = times.to_vec();
     times.sort();
     (times[(times.len() - 1) / 2] + times[times.len() / 2]).as_secs_f64() * 1e3 / 2.0

@@ -58,7 +58,10 @@ fn planned(import: &Import) -> Planned {
     let planned = Planned::parse("imported", &import.workload().unwrap()).unwrap();
     for entry in &import.entries {
         let (read, _) = planned.query(&entry.name).unwrap();
-        assert_eq!((&read.promql, read.every, read.step), (&entry.promql, Some(entry.every), entry.step));
+        assert_eq!(
+            (&read.promql, read.every, read.step),
+            (&entry.promql, Some(entry.every), entry.step)
+        );
     }
     planned
 }
@@ -79,7 +82,8 @@ fn steps_and_intervals_are_grafanas() {
         ("now-1h", json!({}), json!({"intervalFactor": 2}), "1h 30s 1m 30s 3600"),
         ("now-1h", json!({}), json!({"interval": "$__rate_interval"}), "1h 1m 1m 1m 3600"),
     ] {
-        let mut json = dashboard(json!([{"name": "step", "type": "custom", "query": "30s,1m"}]), target);
+        let mut json =
+            dashboard(json!([{"name": "step", "type": "custom", "query": "30s,1m"}]), target);
         json["time"]["from"] = from.into();
         json["panels"][0]["targets"][0]["expr"] = expr.into();
         json["panels"][0].as_object_mut().unwrap().extend(panel.as_object().unwrap().clone());
@@ -119,7 +123,11 @@ fn variables_get_their_values_and_mark_their_labels() {
         (r#"m{a=~"${all}-x", "b.c"=~"$each"}"#, r#"m{a=~".*-x", "b.c"=~".+"}"#, "a b.c"),
         (r#"m{a=~"${unsaved}.*", $by="$search"}"#, r#"m{a=~"$unsaved.*", pod=""}"#, "a pod"),
         ("sum by ($by) (rate(m[[[auto]]])) # $unsaved", "sum by (pod) (rate(m[2m]))", ""),
-        (r#"label_replace(m, "a", "${1}#", "b", "c='$by'")"#, r#"label_replace(m, "a", "${1}#", "b", "c='pod'")"#, ""),
+        (
+            r#"label_replace(m, "a", "${1}#", "b", "c='$by'")"#,
+            r#"label_replace(m, "a", "${1}#", "b", "c='pod'")"#,
+            "",
+        ),
     ] {
         let entry = only(import(&dashboard(variables(), json!({"expr": template}))));
         assert_eq!(entry.promql.unwrap(), promql);
@@ -157,7 +165,10 @@ fn what_is_skipped_has_its_reason() {
 #[test]
 fn sql_macros_follow_the_clock() {
     let entry = |plugin: &str, sql: &str| {
-        only(import(&dashboard(variables(), json!({"rawSql": sql, "datasource": {"type": plugin}}))))
+        only(import(&dashboard(
+            variables(),
+            json!({"rawSql": sql, "datasource": {"type": plugin}}),
+        )))
     };
     let postgres = entry(
         "postgres",
@@ -183,7 +194,10 @@ fn sql_macros_follow_the_clock() {
          WHERE ts >= (now() - INTERVAL 3600 SECOND) AND ts <= now() \
          AND Zone IN ('$each') AND 1=1 GROUP BY t"
     );
-    assert_eq!((clickhouse.dialect, Vec::from_iter(clickhouse.varying)), (Some("clickhouse"), vec!["Zone".into()]));
+    assert_eq!(
+        (clickhouse.dialect, Vec::from_iter(clickhouse.varying)),
+        (Some("clickhouse"), vec!["Zone".into()])
+    );
 }
 
 #[cfg(feature = "sql")]
@@ -192,15 +206,26 @@ fn sql_is_checked_against_a_workloads_tables_and_gets_views() {
     let base = "tables: [{name: t, columns: {ts: timestamptz, zone: string, bytes: int64}}]";
     for (plugin, bucket, filter) in [
         ("postgres", "$__timeGroupAlias(ts, 5m)", "zone IN ($each)"),
-        ("grafana-clickhouse-datasource", "$__timeInterval(ts) AS time", "$__conditionalAll(zone = '$one', $one)"),
+        (
+            "grafana-clickhouse-datasource",
+            "$__timeInterval(ts) AS time",
+            "$__conditionalAll(zone = '$one', $one)",
+        ),
     ] {
         let mut import = Import::onto("base", base, Options::default()).unwrap();
         for column in ["bytes", "absent"] {
-            let sql = format!("SELECT {bucket}, sum({column}) FROM t WHERE $__timeFilter(ts) AND {filter} GROUP BY time");
-            let json = dashboard(variables(), json!({"rawSql": sql, "datasource": {"type": plugin}}));
+            let sql = format!(
+                "SELECT {bucket}, sum({column}) FROM t WHERE $__timeFilter(ts) AND {filter} GROUP BY time"
+            );
+            let json =
+                dashboard(variables(), json!({"rawSql": sql, "datasource": {"type": plugin}}));
             import.add("file", json.to_string().as_bytes()).unwrap();
         }
-        assert!(matches!(&import.skipped[..], [one] if one.reason.contains("absent")), "{:?}", import.skipped);
+        assert!(
+            matches!(&import.skipped[..], [one] if one.reason.contains("absent")),
+            "{:?}",
+            import.skipped
+        );
         let planned = planned(&import);
         assert!(planned.workload.tables[0].columns.keys().eq(["ts", "zone", "bytes"]));
         let view = &planned.views()[0];
@@ -223,8 +248,12 @@ fn every_layout_and_wrapping_gives_the_same_queries() {
     let query = json!({"spec": {"refId": "A", "query": {"group": "prometheus", "spec": target}}});
     let forms = [
         laid_out(json!({"panels": [{"type": "row", "collapsed": true, "panels": [panel]}]})),
-        laid_out(json!({"rows": [{"panels": [{"title": "Load (all)", "span": 6, "targets": [target]}]}]})),
-        laid_out(json!({"panels": [{"libraryPanel": {"uid": "u"}}], "__elements": {"u": {"model": panel}}})),
+        laid_out(
+            json!({"rows": [{"panels": [{"title": "Load (all)", "span": 6, "targets": [target]}]}]}),
+        ),
+        laid_out(
+            json!({"panels": [{"libraryPanel": {"uid": "u"}}], "__elements": {"u": {"model": panel}}}),
+        ),
         json!({"meta": {}, "dashboard": plain}),
         json!([{"kind": "Dashboard", "spec": plain}]),
         json!({"kind": "ConfigMap", "data": {"shop.json": plain.to_string()}}),
@@ -237,7 +266,8 @@ fn every_layout_and_wrapping_gives_the_same_queries() {
         }}),
     ];
     let expected = import(&plain).entries;
-    let shapes: Vec<_> = expected.iter().map(|entry| (&*entry.name, entry.range.is_some())).collect();
+    let shapes: Vec<_> =
+        expected.iter().map(|entry| (&*entry.name, entry.range.is_some())).collect();
     assert_eq!(shapes, [("Shop.Load-all.A", true), ("Shop.Load-all.A-2", false)]);
     for form in forms {
         assert_eq!(import(&form).entries, expected, "{form}");
@@ -247,7 +277,8 @@ fn every_layout_and_wrapping_gives_the_same_queries() {
 #[test]
 fn rules_are_found_in_files_and_resources() {
     let expected = import_with(Options::default(), RULES);
-    let names: Vec<_> = expected.entries.iter().map(|entry| format!("{} {}", entry.name, entry.every)).collect();
+    let names: Vec<_> =
+        expected.entries.iter().map(|entry| format!("{} {}", entry.name, entry.every)).collect();
     assert_eq!(names, ["api.job:requests:rate5m 30s", "api.Down 30s", "api.Down-2 30s"]);
     assert_eq!(expected.skipped[0].place, "file: api > Logs");
     assert_eq!(planned(&expected).plan.views.len(), 2);
@@ -256,15 +287,23 @@ fn rules_are_found_in_files_and_resources() {
         "---\nkind: Service\nmetadata: {{name: s}}\n---\n---\nkind: PrometheusRule\nspec:\n  {}",
         RULES.replace('\n', "\n  ")
     );
-    let utf16: Vec<_> = format!("\u{feff}{RULES}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for text in [resources.into_bytes(), format!("\u{feff}{RULES}").replace('\n', "\r\n").into(), utf16] {
+    let utf16: Vec<_> =
+        format!("\u{feff}{RULES}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for text in
+        [resources.into_bytes(), format!("\u{feff}{RULES}").replace('\n', "\r\n").into(), utf16]
+    {
         assert_eq!(import_with(Options::default(), text).entries, expected.entries);
     }
 }
 
 #[test]
 fn a_file_of_another_kind_is_refused() {
-    for (text, cause) in [("", "no Grafana"), ("a: 1", "no Grafana"), ("{\"panels\": [", "line 1"), ("a: [\n", "line")] {
+    for (text, cause) in [
+        ("", "no Grafana"),
+        ("a: 1", "no Grafana"),
+        ("{\"panels\": [", "line 1"),
+        ("a: [\n", "line"),
+    ] {
         let error = Import::new(Options::default()).add("file", text.as_bytes()).unwrap_err();
         assert!(error.chain().any(|error| error.to_string().contains(cause)), "{error:?}");
     }
@@ -275,19 +314,33 @@ fn the_command_adds_to_a_workload() {
     let dir = tempfile::tempdir().unwrap();
     let target = json!({"expr": "sum by ($unsaved) (rate(m[$__rate_interval]))"});
     let base = "metrics: {scrape_interval: 30s, statistics: {m: {series: 7}}}\nqueries: [{name: own, promql: m}]";
-    for (name, text) in [("d.json", &*dashboard(variables(), target).to_string()), ("r.yml", RULES), ("w.yml", base)] {
+    for (name, text) in [
+        ("d.json", &*dashboard(variables(), target).to_string()),
+        ("r.yml", RULES),
+        ("w.yml", base),
+    ] {
         std::fs::write(dir.path().join(name), text).unwrap();
     }
     let run = |variable| {
         let arguments = ["import", "d.json", "r.yml", "--workload", "w.yml", "--var", variable];
-        Command::new(env!("CARGO_BIN_EXE_panewise")).current_dir(&dir).args(arguments).output().unwrap()
+        Command::new(env!("CARGO_BIN_EXE_panewise"))
+            .current_dir(&dir)
+            .args(arguments)
+            .output()
+            .unwrap()
     };
     let output = run("unsaved=job");
     let workload = Planned::parse("out", str::from_utf8(&output.stdout).unwrap()).unwrap().workload;
-    assert_eq!((&*workload.queries[0].name, workload.metrics.statistics["m"].series), ("own", Some(7)));
+    assert_eq!(
+        (&*workload.queries[0].name, workload.metrics.statistics["m"].series),
+        ("own", Some(7))
+    );
     assert_eq!(workload.queries[1].promql.as_deref(), Some("sum by (job) (rate(m[2m]))"));
     let said = String::from_utf8(output.stderr).unwrap();
-    assert!(said.contains("Skipped r.yml: api > Logs: ") && said.contains("imported: 4. Skipped: 1"), "{said}");
+    assert!(
+        said.contains("Skipped r.yml: api > Logs: ") && said.contains("imported: 4. Skipped: 1"),
+        "{said}"
+    );
     assert!(String::from_utf8(run("misspelt=job").stderr).unwrap().contains("--var misspelt"));
 }
 
@@ -302,7 +355,8 @@ fn files_under(path: &Path) -> Vec<PathBuf> {
 fn corpus() {
     const NOT_SENT_AS_PROMQL: [&str; 3] = ["hidden", "data sources of type", "no PromQL or SQL"];
     let root = PathBuf::from(std::env::var("CORPORA_DIR").unwrap());
-    let operator = r"(?i)\b(sum|avg|min|max|count|group|stddev|stdvar|quantile|topk|bottomk|count_values)";
+    let operator =
+        r"(?i)\b(sum|avg|min|max|count|group|stddev|stdvar|quantile|topk|bottomk|count_values)";
     let aggregates = regex::Regex::new(&format!(r"{operator}\s*(\(|by|without)")).unwrap();
     for folder in ["dashboards", "rules"] {
         let (mut files, mut queries, mut aggregating, mut eligible) = (0, 0, 0, 0);
@@ -324,7 +378,9 @@ fn corpus() {
                 let promql = entry.promql.as_ref().unwrap();
                 if aggregates.is_match(promql) {
                     aggregating += 1;
-                    match !query.leaves.is_empty() && query.leaves.iter().all(|leaf| leaf.view.is_some()) {
+                    match !query.leaves.is_empty()
+                        && query.leaves.iter().all(|leaf| leaf.view.is_some())
+                    {
                         true => eligible += 1,
                         false => println!("not wholly on views: {promql}"),
                     }
@@ -332,7 +388,9 @@ fn corpus() {
             }
         }
         let share = 100.0 * f64::from(eligible) / f64::from(aggregating);
-        println!("{folder}: {files} files, {queries} queries; {eligible} of {aggregating} that aggregate ({share:.1}%) read views for every leaf");
+        println!(
+            "{folder}: {files} files, {queries} queries; {eligible} of {aggregating} that aggregate ({share:.1}%) read views for every leaf"
+        );
         assert!(share >= 95.0);
     }
 }

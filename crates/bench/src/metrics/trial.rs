@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use panewise::answer::Answer;
-use panewise::synthetic::{PANELS, SCRAPE_INTERVAL, Scrapes, WARM_UP, dashboard_steps};
+use panewise::synthetic::{PANELS, SCRAPE_INTERVAL, WARM_UP, dashboard_steps};
 use panewise_model::{Steps, Timestamp};
 
 use super::side::{Mode, Side, VICTORIA_COLD};
 use super::{CONNECTIONS, Load, agreement, recording};
-use crate::client::Client;
+use crate::client::{Client, send};
 use crate::process::wait_until;
 use crate::programs::Programs;
 
@@ -102,16 +102,6 @@ pub fn run(
         disk_bytes_per_sample: system.disk_bytes()? as f64 / stored,
     };
     Ok(Outcome { side, ingest, columns, reference: reference.map(|r| r.side), answers })
-}
-
-/// The connections run side by side and meet after each scrape, so that neither falls behind.
-fn send(writers: &mut [Client], scrapes: &Scrapes) -> Result<()> {
-    std::thread::scope(|scope| {
-        let senders: Vec<_> = (writers.iter_mut().zip(&scrapes.connections))
-            .map(|(writer, bodies)| scope.spawn(|| bodies.iter().try_for_each(|b| writer.write(b))))
-            .collect();
-        senders.into_iter().try_for_each(|sender| sender.join().map_err(|_| anyhow!("panicked"))?)
-    })
 }
 
 fn refresh(

@@ -92,7 +92,9 @@ fn unwrap(value: &mut Value, parts: &mut Vec<Part>) -> Vec<Value> {
     };
     match (value["kind"].as_str(), value["data"].as_object()) {
         (Some("ConfigMap"), Some(files)) => {
-            let is_readable = |name: &str| [".json", ".yaml", ".yml", ".rules"].iter().any(|end| name.ends_with(end));
+            let is_readable = |name: &str| {
+                [".json", ".yaml", ".yml", ".rules"].iter().any(|end| name.ends_with(end))
+            };
             let files = files.iter().filter(|(name, _)| is_readable(name));
             files.flat_map(|(name, file)| embedded(name, file)).collect()
         }

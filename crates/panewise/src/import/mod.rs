@@ -112,7 +112,9 @@ impl Import {
             let found = match part {
                 Part::Dashboard(dashboard) => grafana::queries(&dashboard, self),
                 Part::RuleGroup(group) => rules::queries(&group, self.options.every),
-                Part::Other { what, reason } => vec![Found { titles: vec![what], entry: Err(reason) }],
+                Part::Other { what, reason } => {
+                    vec![Found { titles: vec![what], entry: Err(reason) }]
+                }
             };
             found.into_iter().for_each(|found| self.accept(file_name, found));
         }
@@ -134,7 +136,8 @@ fn read(path: &Path) -> Result<Vec<u8>> {
         Some("-") => take(&mut std::io::stdin()),
         _ => std::fs::File::open(path).and_then(|mut file| take(&mut file)),
     };
-    let length = length.into_diagnostic().wrap_err_with(|| format!("cannot read {}", path.display()))?;
+    let length =
+        length.into_diagnostic().wrap_err_with(|| format!("cannot read {}", path.display()))?;
     if length as u64 > LARGEST_FILE {
         bail!("{} is larger than {} MiB", path.display(), LARGEST_FILE >> 20);
     }

@@ -130,7 +130,8 @@ impl Import {
     }
 
     fn check(&self, entry: &Entry) -> Result<(), String> {
-        let alone = json!({"queries": [Entry { name: "q".to_owned(), ..entry.clone() }]}).to_string();
+        let alone =
+            json!({"queries": [Entry { name: "q".to_owned(), ..entry.clone() }]}).to_string();
         let checked = Declared::read("", &alone).and_then(|declared| {
             let can_lower = entry.sql.is_some() && !self.tables.is_empty();
             if can_lower { declared.plan(self.tables.clone()).map(drop) } else { Ok(()) }

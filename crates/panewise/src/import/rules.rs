@@ -19,7 +19,8 @@ pub fn queries(group: &Value, default_interval: Duration) -> Vec<Found> {
     };
     let found = |rule: &Value| {
         let first = |keys: &[&str]| keys.iter().find_map(|key| text(&rule[key]));
-        let name = first(&["record", "alert", "name", "title"]).unwrap_or_else(|| "rule".to_owned());
+        let name =
+            first(&["record", "alert", "name", "title"]).unwrap_or_else(|| "rule".to_owned());
         let entry = every.clone().and_then(|every| {
             let promql = first(&["expr", "query"]).ok_or("it has no `expr`")?;
             Ok(Entry { promql: Some(promql.trim().to_owned()), every, ..Entry::default() })

@@ -2,14 +2,14 @@
 
 use bytes::Bytes;
 use panewise_engine::WriteRequest;
-use panewise_model::{Duration, Grid, Timestamp};
+use panewise_model::{Duration, Grid, Labels, Timestamp};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::instance::Instance;
 
 pub const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
-const SAMPLES_PER_REQUEST: usize = 2_000;
+const SERIES_PER_REQUEST: usize = 2_000;
 
 /// One scrape of every instance, as remote-write bodies.
 pub struct Scrapes {
@@ -48,24 +48,44 @@ impl Fleet {
     }
 
     pub fn scrape(&mut self, connections: usize) -> Scrapes {
-        let mut senders: Vec<_> = (0..connections).map(|_| Sender::default()).collect();
-        let mut turns = (0..connections).cycle();
+        let mut senders = Senders::new(connections);
         for instance in &mut self.instances {
             instance.advance(&mut self.random);
             let time = self.clock + instance.phase;
-            for ((labels, value), turn) in instance.samples().zip(&mut turns) {
-                let sender = &mut senders[turn];
-                sender.request.push(labels, &[(time, value)]);
-                sender.pending += 1;
-                if sender.pending == SAMPLES_PER_REQUEST {
-                    sender.flush();
-                }
-            }
+            instance.samples().for_each(|(labels, value)| senders.push(labels, &[(time, value)]));
         }
         self.clock = self.clock + SCRAPE_INTERVAL;
-        senders.iter_mut().filter(|sender| sender.pending > 0).for_each(Sender::flush);
-        let connections = senders.into_iter().map(|sender| sender.bodies).collect();
-        Scrapes { connections, end: self.clock }
+        senders.finish(self.clock)
+    }
+}
+
+/// Deals series out to connections in turn, and cuts each one's share into requests.
+pub struct Senders {
+    connections: Vec<Sender>,
+    turn: usize,
+}
+
+impl Senders {
+    pub fn new(connections: usize) -> Self {
+        Self { connections: (0..connections).map(|_| Sender::default()).collect(), turn: 0 }
+    }
+
+    pub fn push(&mut self, labels: &Labels, samples: &[(Timestamp, f64)]) {
+        let sender = &mut self.connections[self.turn];
+        sender.request.push(labels, samples);
+        sender.pending += 1;
+        if sender.pending == SERIES_PER_REQUEST {
+            sender.flush();
+        }
+        self.turn = (self.turn + 1) % self.connections.len();
+    }
+
+    pub fn finish(mut self, end: Timestamp) -> Scrapes {
+        self.connections.iter_mut().filter(|sender| sender.pending > 0).for_each(Sender::flush);
+        Scrapes {
+            connections: self.connections.into_iter().map(|sender| sender.bodies).collect(),
+            end,
+        }
     }
 }
 

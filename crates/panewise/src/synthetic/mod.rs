@@ -11,4 +11,4 @@ pub use event_panels::{
     EVENT_PANELS, EVENT_REFRESH, EventPanel, add_events, compare_rows, with_bounds,
 };
 pub use events::{CREATE_EVENTS, DAY, Events};
-pub use fleet::{Fleet, SCRAPE_INTERVAL, Scrapes};
+pub use fleet::{Fleet, SCRAPE_INTERVAL, Scrapes, Senders};

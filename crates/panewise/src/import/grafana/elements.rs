@@ -10,7 +10,8 @@ pub fn to_panels(dashboard: &Value) -> Value {
     let mut widths = HashMap::new();
     find_widths(&dashboard["layout"], &mut widths);
     let elements = dashboard["elements"].as_object().into_iter().flatten();
-    let panels = elements.map(|(name, element)| panel(&element["spec"], widths.get(name.as_str()).copied()));
+    let panels =
+        elements.map(|(name, element)| panel(&element["spec"], widths.get(name.as_str()).copied()));
     let time = &dashboard["timeSettings"];
     json!({
         "title": dashboard["title"],
@@ -36,7 +37,11 @@ fn panel(spec: &Value, width: Option<&Value>) -> Value {
     let targets = data["queries"].as_array().map(|queries| queries.iter().map(target).collect());
     let mut panel = extended(
         &data["queryOptions"],
-        [("title", &spec["title"]), ("libraryPanel", &spec["libraryPanel"]), ("gridPos", &json!({"w": width}))],
+        [
+            ("title", &spec["title"]),
+            ("libraryPanel", &spec["libraryPanel"]),
+            ("gridPos", &json!({"w": width})),
+        ],
     );
     panel.extend(targets.map(|targets| ("targets".to_owned(), targets)));
     panel.into()

@@ -28,11 +28,18 @@ pub fn resolve_conditions(sql: &str, scope: &Scope<'_>) -> Result<String, String
     })
 }
 
-pub fn expand(sql: &str, language: Language, range: Duration, interval: Duration) -> Result<String, String> {
+pub fn expand(
+    sql: &str,
+    language: Language,
+    range: Duration,
+    interval: Duration,
+) -> Result<String, String> {
     let range_secs = range.secs_f64().ceil();
     replace_calls(sql, "$__", |call| {
         let expanded = match language {
-            Language::ClickHouse => clickhouse(call, &format!("(now() - INTERVAL {range_secs} SECOND)"), interval),
+            Language::ClickHouse => {
+                clickhouse(call, &format!("(now() - INTERVAL {range_secs} SECOND)"), interval)
+            }
             _ => postgres(call, &format!("(now() - INTERVAL '{range_secs} seconds')"))?,
         };
         let (name, count) = (call.name, call.arguments.len());
@@ -45,7 +52,8 @@ fn postgres(call: &Call<'_>, from: &str) -> Result<Option<String>, String> {
     let bucket = |seconds: String, width: &str| {
         let width = parse_interval(width.trim_matches('\''))?.secs_f64();
         // For old dashboards, Grafana names a `$__timeGroup` that a comma follows.
-        let is_named = call.name.ends_with("Alias") || (call.name == "timeGroup" && call.rest.starts_with(','));
+        let is_named = call.name.ends_with("Alias")
+            || (call.name == "timeGroup" && call.rest.starts_with(','));
         let alias = if is_named { " AS \"time\"" } else { "" };
         Ok::<_, String>(format!("floor({seconds}/{width})*{width}{alias}"))
     };
@@ -58,7 +66,9 @@ fn postgres(call: &Call<'_>, from: &str) -> Result<Option<String>, String> {
         ("timeFrom", _) => from.to_owned(),
         ("timeTo", _) => "now()".to_owned(),
         ("timeGroup" | "timeGroupAlias", [column, width, ..]) => bucket(epoch(column), width)?,
-        ("unixEpochGroup" | "unixEpochGroupAlias", [column, width, ..]) => bucket(format!("({column})"), width)?,
+        ("unixEpochGroup" | "unixEpochGroupAlias", [column, width, ..]) => {
+            bucket(format!("({column})"), width)?
+        }
         ("unixEpochFilter" | "unixEpochNanoFilter", [column]) => between(column, &first, &last),
         ("unixEpochFrom" | "unixEpochNanoFrom", _) => first,
         ("unixEpochTo" | "unixEpochNanoTo", _) => last,
@@ -75,8 +85,12 @@ fn clickhouse(call: &Call<'_>, from: &str, interval: Duration) -> Option<String>
         ("toTime" | "toTime_ms", _) => "now()".to_owned(),
         ("timeFilter" | "timeFilter_ms", [column]) => times(column),
         ("dateFilter", [column]) => dates(column),
-        ("dateTimeFilter" | "dt", [date, time]) => format!("({}) AND ({})", dates(date), times(time)),
-        ("timeInterval", [column]) => format!("toStartOfInterval(toDateTime({column}), INTERVAL {secs} second)"),
+        ("dateTimeFilter" | "dt", [date, time]) => {
+            format!("({}) AND ({})", dates(date), times(time))
+        }
+        ("timeInterval", [column]) => {
+            format!("toStartOfInterval(toDateTime({column}), INTERVAL {secs} second)")
+        }
         ("timeInterval_ms", [column]) => {
             format!("toStartOfInterval(toDateTime64({column}, 3), INTERVAL {millis} millisecond)")
         }

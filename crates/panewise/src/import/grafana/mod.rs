@@ -87,11 +87,13 @@ impl Dashboard<'_> {
         if matches!(panel["type"].as_str(), Some("row" | "text" | "dashlist" | "news")) {
             return;
         }
-        let columns = number(&placed["gridPos"]["w"]).or(number(&placed["span"]).map(|span| span * 2.0));
+        let columns =
+            number(&placed["gridPos"]["w"]).or(number(&placed["span"]).map(|span| span * 2.0));
         let pixels = self.screen_width * columns.map_or(0.5, |columns| columns / GRID_COLUMNS);
         for target in items(&panel["targets"]) {
             let entries = self.entries(panel, target, pixels);
-            let entries = entries.map_or_else(|reason| vec![Err(reason)], |all| all.into_iter().map(Ok).collect());
+            let entries = entries
+                .map_or_else(|reason| vec![Err(reason)], |all| all.into_iter().map(Ok).collect());
             let titles: Vec<_> = titles.iter().cloned().chain(text(&target["refId"])).collect();
             found.extend(entries.into_iter().map(|entry| Found { titles: titles.clone(), entry }));
         }
@@ -103,7 +105,8 @@ impl Dashboard<'_> {
         }
         let (language, template) = self.query_of(panel, target)?;
         let setting = |value: &Value| {
-            let expand = |text: String| self.variables.scope(Language::Plain, Vec::new()).expand(&text);
+            let expand =
+                |text: String| self.variables.scope(Language::Plain, Vec::new()).expand(&text);
             text(value).map(expand).transpose()
         };
         let range = match setting(&panel["timeFrom"])? {
@@ -128,7 +131,8 @@ impl Dashboard<'_> {
         }
         let factor = number(&target["intervalFactor"]).map_or(1, |factor| factor.ceil() as i64);
         let least_step = setting(&target["interval"])?;
-        let (step, rate_interval) = resolution.steps(least_step.as_deref(), self.scrape_interval, factor)?;
+        let (step, rate_interval) =
+            resolution.steps(least_step.as_deref(), self.scrape_interval, factor)?;
         let scope = self.variables.scope(language, timing::built_in(range, step, rate_interval));
         let (promql, mut varying) = template::promql(&template, &scope)?;
         varying.extend(self.variables.ad_hoc_labels.iter().cloned());
@@ -144,10 +148,13 @@ impl Dashboard<'_> {
 
     /// Old dashboards only name their data source, and then the target's fields tell its kind.
     fn query_of(&self, panel: &Value, target: &Value) -> Result<(Language, String), String> {
-        let plugin = [target, panel].into_iter().find_map(|holder| self.plugin(&holder["datasource"]));
+        let plugin =
+            [target, panel].into_iter().find_map(|holder| self.plugin(&holder["datasource"]));
         let (promql, sql) = (text(&target["expr"]), text(&target["rawSql"]));
         let (language, query) = match plugin.as_deref() {
-            Some(id) if id.contains("prometheus") || id.contains("victoriametrics-metrics") => (Language::PromQl, promql),
+            Some(id) if id.contains("prometheus") || id.contains("victoriametrics-metrics") => {
+                (Language::PromQl, promql)
+            }
             Some("victoriametrics-datasource") => (Language::PromQl, promql),
             Some("postgres" | "grafana-postgresql-datasource") => (Language::Postgres, sql),
             Some("grafana-clickhouse-datasource") => (Language::ClickHouse, sql),

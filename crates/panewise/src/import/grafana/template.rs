@@ -23,7 +23,11 @@ static SQL_PARTS: LazyLock<Regex> = LazyLock::new(|| {
     let value = format!("(?:{SQL_STRING}|{REFERENCE})");
     let compared = format!(r"\s*(?:=|!=|<>)\s*{value}");
     let listed = format!(r"\s+(?i:not\s+)?(?i:in)\s*\(\s*{value}\s*\)");
-    parts(&format!(r#"(?<key>\b\w+|"\w+")(?<test>{compared}|{listed})"#), SQL_STRING, r"--.*|/\*(?s:.)*?\*/")
+    parts(
+        &format!(r#"(?<key>\b\w+|"\w+")(?<test>{compared}|{listed})"#),
+        SQL_STRING,
+        r"--.*|/\*(?s:.)*?\*/",
+    )
 });
 
 /// Strings and comments are parts too, so that nothing inside them is taken for a test.
@@ -36,7 +40,9 @@ pub fn promql(template: &str, scope: &Scope<'_>) -> Result<(String, BTreeSet<Str
     let mut varying = BTreeSet::new();
     let text = replace_each(&PROMQL_PARTS, template, |part| {
         let Some((key, test)) = part.name("key").zip(part.name("test")) else {
-            return part.name("comment").map_or_else(|| scope.expand(&part[0]), |_| Ok(String::new()));
+            return part
+                .name("comment")
+                .map_or_else(|| scope.expand(&part[0]), |_| Ok(String::new()));
         };
         let (key, test) = (scope.expand(key.as_str())?, test.as_str());
         let label = key.trim_matches(['"', '\'', '`']);
@@ -57,7 +63,8 @@ pub fn sql(template: &str, scope: &Scope<'_>) -> Result<(String, BTreeSet<String
     let text = replace_each(&SQL_PARTS, template, |part| match part.name("key") {
         Some(key) => {
             if scope.named_in(&part["test"]).iter().any(|variable| variable.is_picked()) {
-                let is_folded = scope.language == Language::Postgres && !key.as_str().starts_with('"');
+                let is_folded =
+                    scope.language == Language::Postgres && !key.as_str().starts_with('"');
                 let column = key.as_str().trim_matches('"');
                 varying.insert(if is_folded { column.to_lowercase() } else { column.to_owned() });
             }

@@ -114,9 +114,12 @@ impl Resolution {
         scrape_interval: Duration,
         factor: i64,
     ) -> Result<(Duration, Duration), String> {
-        let rate_interval = |interval: Duration, scrape: Duration| (interval + scrape).max(scrape * 4);
-        let fixed = least_step.filter(|step| !step.starts_with("$__")).map(parse_interval).transpose()?;
-        let (exact, least) = (self.range.secs_f64() / self.points, fixed.unwrap_or(self.interval()));
+        let rate_interval =
+            |interval: Duration, scrape: Duration| (interval + scrape).max(scrape * 4);
+        let fixed =
+            least_step.filter(|step| !step.starts_with("$__")).map(parse_interval).transpose()?;
+        let (exact, least) =
+            (self.range.secs_f64() / self.points, fixed.unwrap_or(self.interval()));
         let step = if exact < least.secs_f64() { least } else { rounded(exact) };
         let step = step.max(rounded(self.range.secs_f64() / SAFE_POINTS));
         if least_step == Some("$__rate_interval") {
@@ -130,7 +133,11 @@ impl Resolution {
     }
 }
 
-pub fn built_in(range: Duration, interval: Duration, rate_interval: Duration) -> Vec<(&'static str, String)> {
+pub fn built_in(
+    range: Duration,
+    interval: Duration,
+    rate_interval: Duration,
+) -> Vec<(&'static str, String)> {
     let range_secs = range.secs_f64().round();
     vec![
         ("__interval", in_one_unit(interval)),

@@ -50,7 +50,9 @@ impl Variable {
         let mut options: Vec<_> = match kind.as_str() {
             "custom" | "interval" => listed(&query),
             "constant" | "textbox" => vec![query],
-            _ => items(&json["options"]).iter().filter_map(|option| text(&option["value"])).collect(),
+            _ => {
+                items(&json["options"]).iter().filter_map(|option| text(&option["value"])).collect()
+            }
         };
         options.retain(|option| option != ALL);
         let current = json["current"].get("value").unwrap_or(&json["current"]);
@@ -62,7 +64,8 @@ impl Variable {
         };
         let has_all = json["includeAll"] == true;
         let is_all = values.iter().any(|value| value == ALL) || (values.is_empty() && has_all);
-        let is_auto = values.first().map_or(json["auto"] == true, |value| value.starts_with("$__auto"));
+        let is_auto =
+            values.first().map_or(json["auto"] == true, |value| value.starts_with("$__auto"));
         if is_all {
             values = options;
         } else if kind == "interval" && is_auto {
@@ -93,7 +96,8 @@ impl Variable {
 
 /// The values of `a, b\,c, Shown : d`.
 fn listed(query: &str) -> Vec<String> {
-    let value = |option: &str| option.rsplit(" : ").next().unwrap_or(option).trim().replace('\0', ",");
+    let value =
+        |option: &str| option.rsplit(" : ").next().unwrap_or(option).trim().replace('\0', ",");
     query.replace("\\,", "\0").split(',').map(value).filter(|value| !value.is_empty()).collect()
 }
 
@@ -110,7 +114,9 @@ impl Variables {
         let by_name = OF_THE_REQUEST.map(|name| (name.to_owned(), Variable::default())).into();
         let mut all = Self { by_name, plugins: HashMap::new(), ad_hoc_labels: BTreeSet::new() };
         // An export for sharing turns data sources and constants into inputs, which come first.
-        for json in items(&dashboard["__inputs"]).iter().chain(items(&dashboard["templating"]["list"])) {
+        for json in
+            items(&dashboard["__inputs"]).iter().chain(items(&dashboard["templating"]["list"]))
+        {
             let Some(name) = text(&json["name"]) else { continue };
             let given = given.iter().filter(|(of, _)| *of == name).map(|(_, value)| value.clone());
             let mut given: Vec<_> = given.collect();
@@ -124,7 +130,8 @@ impl Variables {
                 let plugin = text(&json["pluginId"]).or_else(|| text(&json["query"]));
                 all.plugins.extend(plugin.map(|plugin| (name.clone(), plugin)));
             }
-            all.ad_hoc_labels.extend(items(&json["filters"]).iter().filter_map(|filter| text(&filter["key"])));
+            all.ad_hoc_labels
+                .extend(items(&json["filters"]).iter().filter_map(|filter| text(&filter["key"])));
             all.by_name.insert(name, variable);
         }
         all
@@ -145,7 +152,8 @@ impl Variables {
 
 fn name_and_format(reference: &str) -> (&str, Option<&str>) {
     let inner = reference.trim_start_matches(['$', '{', '[']).trim_end_matches(['}', ']']);
-    let (path, format) = inner.split_once(':').map_or((inner, None), |(path, format)| (path, Some(format)));
+    let (path, format) =
+        inner.split_once(':').map_or((inner, None), |(path, format)| (path, Some(format)));
     (path.split('.').next().unwrap_or(path), format)
 }
 
@@ -186,9 +194,15 @@ impl Scope<'_> {
             };
             match variable {
                 Variable { all_value: Some(all), .. } => Ok(all.clone()),
-                Variable { values, .. } if !values.is_empty() => self.format(values, variable.is_list, format),
-                _ if OF_THE_REQUEST[..2].contains(&name) => Err(format!("`${name}` changes with every refresh")),
-                _ if !is_tested => Err(format!("`${name}` has no saved value: give one with --var {name}=VALUE")),
+                Variable { values, .. } if !values.is_empty() => {
+                    self.format(values, variable.is_list, format)
+                }
+                _ if OF_THE_REQUEST[..2].contains(&name) => {
+                    Err(format!("`${name}` changes with every refresh"))
+                }
+                _ if !is_tested => {
+                    Err(format!("`${name}` has no saved value: give one with --var {name}=VALUE"))
+                }
                 Variable { is_all, .. } if self.language == Language::PromQl => {
                     Ok(if *is_all { ".+".to_owned() } else { format!("${name}") })
                 }
@@ -197,21 +211,32 @@ impl Scope<'_> {
         })
     }
 
-    fn format(&self, values: &[String], is_list: bool, format: Option<&str>) -> Result<String, String> {
+    fn format(
+        &self,
+        values: &[String],
+        is_list: bool,
+        format: Option<&str>,
+    ) -> Result<String, String> {
         let join = |separator, write: &dyn Fn(&str) -> String| {
             values.iter().map(|value| write(value)).collect::<Vec<_>>().join(separator)
         };
-        let enclosed = |open, text, close| if values.len() > 1 { format!("{open}{text}{close}") } else { text };
+        let enclosed = |open, text, close| {
+            if values.len() > 1 { format!("{open}{text}{close}") } else { text }
+        };
         let pattern = |value: &str| {
             let escaped = |c| r"\^$*+?.()|[]{}".contains(c).then_some('\\').into_iter().chain([c]);
             value.chars().flat_map(escaped).collect::<String>()
         };
         let in_promql = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"");
         Ok(match (format, self.language) {
-            (None, Language::PromQl) if is_list => enclosed("(", join("|", &|v| in_promql(&pattern(v))), ")"),
+            (None, Language::PromQl) if is_list => {
+                enclosed("(", join("|", &|v| in_promql(&pattern(v))), ")")
+            }
             (None, Language::PromQl) => join("|", &in_promql),
             (None, Language::Postgres) if !is_list => join(",", &|v| v.replace('\'', "''")),
-            (Some("sqlstring"), _) | (None, Language::Postgres | Language::ClickHouse) if is_list || format.is_some() => {
+            (Some("sqlstring"), _) | (None, Language::Postgres | Language::ClickHouse)
+                if is_list || format.is_some() =>
+            {
                 join(",", &|v| format!("'{}'", v.replace('\'', "''")))
             }
             (None | Some("csv" | "raw" | "join"), _) => join(",", &str::to_owned),
