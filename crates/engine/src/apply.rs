@@ -91,6 +91,9 @@ impl State {
                 changes,
             );
         }
+        if let Some((name, metric)) = self.metrics.get_index(id) {
+            self.derived.get_mut().note(name, written, &metric.timeline);
+        }
         if !self.settings.raw_data_retained {
             self.drop_behind_head(id);
         }

@@ -10,6 +10,7 @@ mod apply;
 mod checkpoint;
 mod clock;
 mod commit;
+mod derived;
 mod disk;
 mod engine;
 mod error;
@@ -31,11 +32,12 @@ mod timeline;
 mod views;
 
 pub use clock::{Clock, ManualClock, SystemClock};
+pub use derived::Fill;
 pub use engine::Engine;
 pub use error::{ReadError, StorageError, TableError, WriteError};
 pub use maintain::Usage;
 pub use read::{
-    Answer, Leaf, Reading, Route, Selection, TableAnswer, TableReading, TableScan, Together,
+    Answer, Leaf, PinnedRead, Reading, Recorded, Snapshot, Route, Selection, TableAnswer, TableReading, TableScan, Together,
 };
 pub use refusals::{Cause, Refusals};
 pub use remote_write::{Batch, BatchError, MAX_BODY_BYTES, WriteRequest, fields as protobuf};
@@ -44,3 +46,4 @@ pub use tables::columns::{Values as ColumnValues, to_array};
 pub use tables::definition::TableDefinition;
 pub use tables::expressions::{Expression, Expressions};
 pub use tables::rows::Part;
+pub use views::recording::{Recording, Supply};

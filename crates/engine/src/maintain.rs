@@ -129,7 +129,7 @@ impl State {
                 + view.recent.heap_bytes()
                 + pages.map(|page| page.heap_bytes()).sum::<usize>()
         });
-        raw.chain(views).sum::<usize>() + self.table_head_bytes()
+        raw.chain(views).sum::<usize>() + self.derived.lock().heap_bytes() + self.table_head_bytes()
     }
 
     fn table_head_bytes(&self) -> usize {

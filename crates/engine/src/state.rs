@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use panewise_model::{Filter, Layout, METRIC_NAME, Source, View};
+use parking_lot::Mutex;
 
+use crate::derived::DerivedViews;
 use crate::raw::partition::Partition;
 use crate::raw::shard::Shard;
 use crate::source::SourceState;
@@ -24,6 +26,8 @@ pub struct State {
     pub tables: BTreeMap<String, Table>,
     /// The views to keep, also those of tables that do not exist yet.
     pub planned: Vec<View>,
+    /// Has its own lock, since reads and fills change it.
+    pub derived: Mutex<DerivedViews>,
     pub expressions: Arc<dyn Expressions>,
     pub catalog_version: u64,
 }
@@ -58,6 +62,7 @@ impl State {
             shards: (0..settings.shards.max(1)).map(|_| Shard::default()).collect(),
             tables: BTreeMap::new(),
             planned: Vec::new(),
+            derived: Mutex::default(),
             expressions,
             catalog_version: 0,
         }
@@ -89,7 +94,6 @@ impl State {
     /// The known metrics that a selector can match.
     pub fn matching(&self, source: &Source, filter: &Filter) -> Vec<MetricId> {
         match source {
-            Source::Metric(name) => self.metrics.get_index_of(name).into_iter().collect(),
             Source::AnyMetric => {
                 let on_name: Vec<_> =
                     filter.tests().filter(|(key, _)| key.as_str() == METRIC_NAME).collect();
@@ -99,7 +103,7 @@ impl State {
                     .map(|(id, _)| id)
                     .collect()
             }
-            Source::Table(_) => Vec::new(),
+            _ => source.metrics().filter_map(|name| self.metrics.get_index_of(name)).collect(),
         }
     }
 
@@ -118,6 +122,8 @@ impl State {
             }
         }
         self.add_table_views();
+        // Without raw data they could not be filled again after a restart.
+        self.derived.get_mut().set_views(if self.settings.raw_data_retained { views } else { &[] });
     }
 
     pub fn add_table_views(&mut self) {

@@ -1,6 +1,8 @@
 //! The one form that every front end lowers its queries to.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +14,30 @@ pub enum Source {
     /// Every metric whose series pass the filter, which may test the name. It has no views.
     AnyMetric,
     Table(String),
+    /// Its views are step views. A leaf's window is how far back the expression reads, and its
+    /// per-series function is [`SeriesFunction::Latest`]: the expression's value at the step.
+    Derived(Arc<Derived>),
+}
+
+/// An expression that has series at each step, which only its front end or an origin can evaluate.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Derived {
+    /// In canonical form.
+    pub expression: String,
+    /// The metrics that it reads.
+    pub metrics: BTreeSet<String>,
+}
+
+impl Source {
+    /// The metrics that it names.
+    pub fn metrics(&self) -> impl Iterator<Item = &String> {
+        let (one, several) = match self {
+            Self::Metric(name) => (Some(name), None),
+            Self::Derived(derived) => (None, Some(&derived.metrics)),
+            Self::AnyMetric | Self::Table(_) => (None, None),
+        };
+        one.into_iter().chain(several.into_iter().flatten())
+    }
 }
 
 impl fmt::Display for Source {
@@ -19,6 +45,7 @@ impl fmt::Display for Source {
         match self {
             Self::Metric(name) | Self::Table(name) => f.write_str(name),
             Self::AnyMetric => f.write_str("any metric"),
+            Self::Derived(derived) => write!(f, "({})", derived.expression),
         }
     }
 }

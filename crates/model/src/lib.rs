@@ -21,7 +21,7 @@ pub mod workload;
 mod workload_query;
 mod workload_schema;
 
-pub use aggregation::{Aggregation, Source};
+pub use aggregation::{Aggregation, Derived, Source};
 pub use bucket::{Bucket, CalendarUnit};
 pub use coverage::{Coverage, Spans};
 pub use estimate::Estimate;
@@ -32,7 +32,7 @@ pub use keys::{Key, Keys};
 pub use labels::{Labels, LabelsRef, METRIC_NAME};
 pub use measure::{Accuracy, Measure, Nulls, Real, SeriesFunction, State, StateKind, Statistic};
 pub use pattern::{InvalidPattern, Pattern};
-pub use serves::{Edges, Read, Reason, serves};
+pub use serves::{Edges, Read, Reason, merges_groups, serves};
 pub use time::{Duration, InvalidDuration, Span, Timestamp};
 pub use view::{Closed, Layout, View};
 pub use window::{Bound, Window};

@@ -129,7 +129,7 @@ pub(crate) fn require(holds: bool, otherwise: Reason) -> Result<(), Reason> {
 }
 
 /// Whether two of the view's groups that pass `residual` can fall into one of the query's.
-fn merges_groups(kept: &Keys, wanted: &Keys, residual: &Filter) -> bool {
+pub fn merges_groups(kept: &Keys, wanted: &Keys, residual: &Filter) -> bool {
     match (kept, wanted) {
         (Keys::By(kept), Keys::By(wanted)) => {
             !kept.difference(wanted).all(|key| residual.pins(key))

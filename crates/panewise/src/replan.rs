@@ -115,16 +115,15 @@ impl Replanner {
         }
         let leaves = self.declared.iter().chain(learned).flat_map(|query| &query.leaves);
         for source in leaves.map(|(leaf, _)| &leaf.source).collect::<BTreeSet<_>>() {
-            match source {
-                Source::Metric(name) => {
-                    let measured = self.engine.metric_statistics(name);
-                    statistics.metrics.statistics.extend(measured.map(|it| (name.clone(), it)));
-                }
-                Source::Table(name) => match self.engine.table_statistics(name) {
+            for name in source.metrics() {
+                let measured = self.engine.metric_statistics(name);
+                statistics.metrics.statistics.extend(measured.map(|it| (name.clone(), it)));
+            }
+            if let Source::Table(name) = source {
+                match self.engine.table_statistics(name) {
                     Ok(measured) => statistics.tables.extend(measured.map(|it| (name.clone(), it))),
                     Err(error) => tracing::debug!("cannot measure {name}: {error}"),
-                },
-                _ => {}
+                }
             }
         }
         statistics

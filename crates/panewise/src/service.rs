@@ -131,7 +131,7 @@ impl Service {
                 {
                     tracing::warn!("the plan stays, though the data has changed: {error}");
                 }
-                self.engine.maintain()
+                self.engine.maintain().and(panewise_promql::fill_derived_views(&self.engine))
             };
             let failure = match catch_unwind(AssertUnwindSafe(upkeep)) {
                 Ok(outcome) => outcome.err().map(|error| error.to_string()),

@@ -65,10 +65,9 @@ impl Statistics {
             let rows = known.and_then(|table| table.rows_per_second);
             (0.0, rows.unwrap_or(ASSUMED_ROWS_PER_SECOND).max(0.0), known.map(|t| &t.distinct))
         } else {
-            let known = match source {
-                Source::Metric(name) => self.metrics.statistics.get(name),
-                _ => None,
-            };
+            // A join has about as many series as its larger side.
+            let known = source.metrics().filter_map(|name| self.metrics.statistics.get(name));
+            let known = known.max_by_key(|metric| metric.series);
             let series = known.and_then(|metric| metric.series).unwrap_or(ASSUMED_SERIES);
             let series = series.max(1) as f64;
             let interval = known.and_then(|metric| metric.scrape_interval);

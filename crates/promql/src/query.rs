@@ -1,9 +1,11 @@
 //! A query, ready to be evaluated at any times.
 
-use panewise_engine::Engine;
+use indexmap::IndexSet;
+use panewise_engine::{Answer, Engine, Leaf, Route};
 use panewise_model::{Aggregation, Schedule, Steps, Timestamp};
 
 use crate::eval::Evaluation;
+use crate::lower::{Subqueries, Timing};
 use crate::matrix::Matrix;
 use crate::reply::Body;
 use crate::tree::{Reads, Root};
@@ -14,24 +16,47 @@ use crate::{Error, Invalid, Reply, lower, timeline};
 pub struct Query {
     root: Root,
     reads: Reads,
+    timing: Timing,
 }
 
 impl Query {
     pub fn parse(text: &str) -> Result<Self, Error> {
-        let (root, reads) = lower::lower(text)?;
-        Ok(Self { root, reads })
+        let (root, reads, timing) = lower::lower(text)?;
+        Ok(Self { root, reads, timing })
     }
 
     /// Its leaves, and when each is read if the query is evaluated on `schedule`.
     pub fn readers(&self, schedule: Schedule) -> Vec<(Aggregation, Schedule)> {
-        let mut readers = Vec::new();
-        for (aggregation, timeline) in self.reads.leaves.keys() {
-            let reader = (aggregation.clone(), timeline.schedule(schedule));
-            if !readers.contains(&reader) {
-                readers.push(reader);
-            }
-        }
-        readers
+        let derived = self.reads.derived.iter();
+        let derived = derived.map(|read| (read.aggregation.clone(), read.timeline.schedule(schedule)));
+        distinct(derived.chain(self.reads.readers(schedule)))
+    }
+
+    /// As [`Self::readers`], with what a derived source is computed from in its place. Without raw
+    /// data only those can have views.
+    pub fn stored_readers(&self, schedule: Schedule) -> Vec<(Aggregation, Schedule)> {
+        let derived = self.reads.derived.iter();
+        let parts = derived.flat_map(|read| read.reads.readers(read.timeline.schedule(schedule)));
+        distinct(parts.chain(self.reads.readers(schedule)))
+    }
+
+    /// Whether its value at a step depends only on that step's time and on the data up to it.
+    pub fn is_step_local(&self) -> bool {
+        self.timing.is_step_local
+    }
+
+    pub fn subqueries(&self) -> Subqueries {
+        self.timing.subqueries
+    }
+
+    /// What [`Self::range_above`] needs answered; `None` if the query reads samples too.
+    pub fn leaves(&self, steps: Steps) -> Option<Vec<Leaf<'_>>> {
+        self.reads.all_leaves(steps).ok().filter(|_| self.reads.selections.is_empty())
+    }
+
+    /// Evaluates the remainder above an answer for each of [`Self::leaves`].
+    pub fn range_above(&self, steps: Steps, answers: Vec<Answer>, route: Route) -> Result<Reply, Error> {
+        self.range_with(steps, || Ok((Evaluation::above(&self.reads, steps, answers)?, route)))
     }
 
     pub fn instant(&self, engine: &Engine, time: Timestamp) -> Result<Reply, Error> {
@@ -47,11 +72,18 @@ impl Query {
     }
 
     pub fn range(&self, engine: &Engine, steps: Steps) -> Result<Reply, Error> {
+        self.range_with(steps, || Evaluation::read(engine, &self.reads, steps))
+    }
+
+    fn range_with(
+        &self,
+        steps: Steps,
+        read: impl FnOnce() -> Result<(Evaluation, Route), Error>,
+    ) -> Result<Reply, Error> {
         if steps.count == 0 {
             return Err(Invalid::EmptyRange.into());
         }
         let steps = timeline::bounded(steps)?;
-        let read = || Evaluation::read(engine, &self.reads, steps);
         let (matrix, route) = match &self.root {
             Root::Scalar(scalar) => {
                 let (mut evaluation, route) = read()?;
@@ -66,4 +98,14 @@ impl Query {
         };
         Ok(Reply { route, body: Body::Matrix(steps, matrix) })
     }
+}
+
+impl Reads {
+    fn readers(&self, schedule: Schedule) -> impl Iterator<Item = (Aggregation, Schedule)> {
+        self.leaves.keys().map(move |(leaf, timeline)| (leaf.clone(), timeline.schedule(schedule)))
+    }
+}
+
+fn distinct<T: std::hash::Hash + Eq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    items.collect::<IndexSet<_>>().into_iter().collect()
 }

@@ -1,6 +1,6 @@
 //! A query's result, written as the Prometheus API's JSON straight from its rows.
 
-use panewise_engine::Route;
+use panewise_engine::{Answer, Route};
 use panewise_model::{Labels, Steps, Timestamp};
 use panewise_summary::{SamplesBuf, is_absent};
 
@@ -28,6 +28,16 @@ pub enum Body {
 }
 
 impl Reply {
+    /// Of a range query whose whole result was recorded.
+    pub fn of_series(steps: Steps, answer: Answer, route: Route) -> Self {
+        Self { route, body: Body::Matrix(steps, crate::eval::matrix(answer, steps)) }
+    }
+
+    /// The result of a range query, if a view can hold all that there is to it.
+    pub(crate) fn into_recordable(self) -> Option<Matrix> {
+        if let Body::Matrix(_, matrix) = self.body { Some(matrix) } else { None }
+    }
+
     /// Appends the API's `data` object.
     pub fn write_json(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(match self.body {

@@ -12,6 +12,15 @@ use crate::timeline::{At, Reach, Timeline};
 pub struct Reads {
     pub leaves: IndexMap<(Aggregation, Timeline), usize>,
     pub selections: IndexMap<(RawSelection, Timeline), usize>,
+    pub derived: Vec<DerivedRead>,
+}
+
+#[derive(Debug)]
+pub struct DerivedRead {
+    pub aggregation: Aggregation,
+    pub timeline: Timeline,
+    /// What the steps that no view holds are evaluated from.
+    pub reads: Reads,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -42,6 +51,8 @@ pub enum Scalar {
 pub enum Vector {
     /// A position in [`Reads::leaves`].
     Leaf(usize),
+    /// A position in [`Reads::derived`], and the same aggregation over that one's own reads.
+    Derived(usize, Box<Vector>),
     FromScalar(Scalar),
     /// Evaluated once, and repeated at every step.
     Pinned(At, Box<Vector>),

@@ -28,6 +28,14 @@ pub struct Plan {
     pub route: Route,
 }
 
+impl Plan {
+    /// For a read of stored cells alone.
+    pub fn stored(assembly: Assembly) -> Self {
+        let scanned = Scanned::Done(Tile::new(&assembly.read_kinds(), 0));
+        Self { assembly, scanned, route: Route::Summary }
+    }
+}
+
 enum Scanned {
     Done(Tile),
     Pending(Scan<'static>),

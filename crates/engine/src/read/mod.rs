@@ -7,6 +7,7 @@ mod assemble;
 mod choose;
 mod metrics;
 mod pieces;
+mod recorded;
 mod samples;
 mod table_answer;
 mod tables;
@@ -14,10 +15,13 @@ mod together;
 
 use panewise_model::{Aggregation, Filter, Keys, Labels, Source, Span, Steps, Timestamp};
 use panewise_summary::SamplesBuf;
+use parking_lot::RwLockReadGuard;
 
+pub use self::recorded::Recorded;
 use self::samples::PinnedSamples;
 pub use self::tables::{TableAnswer, TableReading, TableScan};
 pub use self::together::Together;
+use crate::state::State;
 use crate::{Engine, ReadError};
 
 /// The most cells or samples that one answer may hold.
@@ -102,24 +106,53 @@ impl Engine {
         leaves: &[Leaf<'_>],
         selections: &[Selection<'_>],
     ) -> Result<Reading, ReadError> {
-        leaves.iter().try_for_each(check_supported)?;
-        let (plans, pinned, unserved) = {
-            let state = self.state.read();
-            let plans =
-                leaves.iter().map(|leaf| state.plan(leaf)).collect::<Result<Vec<_>, _>>()?;
-            let pinned = selections.iter().map(|selection| state.pin_samples(selection));
-            (plans, pinned.collect::<Result<Vec<_>, _>>()?, state.unserved_route())
-        };
-        let leaf_routes =
-            plans.iter().map(|plans| plans.iter().map(|plan| plan.route).reduce(Route::and));
-        let routes = leaf_routes.chain(selections.iter().map(|_| Some(unserved)));
-        let route = routes.flatten().reduce(Route::and).unwrap_or(unserved);
-        let approximate = plans.iter().flatten().any(|plan| plan.assembly.reads_sketch());
+        let pinned = self.snapshot().pin(leaves, selections)?;
+        pinned.finish(leaves)
+    }
 
+    pub fn snapshot(&self) -> Snapshot<'_> {
+        Snapshot { state: self.state.read() }
+    }
+}
+
+/// The data as of one commit. It holds up writes, so a reader pins what it needs and drops it.
+pub struct Snapshot<'a> {
+    pub(crate) state: RwLockReadGuard<'a, State>,
+}
+
+pub struct PinnedRead {
+    plans: Vec<Vec<metrics::Plan>>,
+    samples: Vec<PinnedSamples>,
+    /// `None` if there is nothing to read.
+    pub route: Option<Route>,
+    unserved: Route,
+}
+
+impl Snapshot<'_> {
+    pub fn pin(
+        &self,
+        leaves: &[Leaf<'_>],
+        selections: &[Selection<'_>],
+    ) -> Result<PinnedRead, ReadError> {
+        leaves.iter().try_for_each(check_supported)?;
+        let (state, unserved) = (&*self.state, self.state.unserved_route());
+        let plans = leaves.iter().map(|leaf| state.plan(leaf)).collect::<Result<Vec<_>, _>>()?;
+        let samples = selections.iter().map(|selection| state.pin_samples(selection));
+        let routes = plans.iter().flatten().map(|plan| plan.route);
+        let route = routes.chain(selections.iter().map(|_| unserved)).reduce(Route::and);
+        Ok(PinnedRead { plans, samples: samples.collect::<Result<_, _>>()?, route, unserved })
+    }
+}
+
+impl PinnedRead {
+    /// Takes the leaves that were pinned.
+    pub fn finish(self, leaves: &[Leaf<'_>]) -> Result<Reading, ReadError> {
+        let Self { plans, samples, route, unserved } = self;
+        let approximate = plans.iter().flatten().any(|plan| plan.assembly.reads_sketch());
         let answers = leaves.iter().zip(plans).map(|(leaf, plans)| metrics::answer(leaf, plans));
         let answers = answers.collect::<Result<_, _>>()?;
-        let samples = pinned.into_iter().map(PinnedSamples::decode).collect::<Result<_, _>>()?;
-        Ok(Reading { answers, samples, route, approximate })
+        let samples = samples.into_iter().map(PinnedSamples::decode).collect::<Result<_, _>>()?;
+        Ok(Reading { answers, samples, route: route.unwrap_or(unserved), approximate })
     }
 }
 
@@ -129,6 +162,7 @@ fn check_supported(leaf: &Leaf<'_>) -> Result<(), ReadError> {
     let cause = match source {
         _ if leaf.steps.count > MOST_VALUES / 8 => return Err(TOO_LARGE),
         Source::Table(_) => "a table is read as a table",
+        Source::Derived(_) => "a derived source is evaluated by its front end",
         _ if bucket.is_some() || window.length_and_offset().is_none() => {
             "a metric is read by a window that slides"
         }

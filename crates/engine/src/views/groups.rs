@@ -74,7 +74,11 @@ impl Groups {
                 }
             }
         }
-        self.index.retain(|group| has_members[group as usize]);
+        self.retain(|group| has_members[group as usize]);
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(Id) -> bool) {
+        self.index.retain(keep);
         self.rollups.get_mut().clear();
     }
 

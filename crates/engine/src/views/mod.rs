@@ -4,6 +4,7 @@ pub mod groups;
 pub mod kept;
 pub mod level;
 pub mod recent;
+pub mod recording;
 pub mod store;
 pub mod tile;
 pub mod upkeep;

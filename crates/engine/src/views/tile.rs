@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use indexmap::IndexSet;
-use panewise_model::StateKind;
+use panewise_model::{StateKind, Statistic};
 use panewise_summary::Cells;
 
 use crate::index::Id;
@@ -89,6 +89,17 @@ impl Tile {
             self.columns
                 .iter_mut()
                 .for_each(|cells| cells.clear(start + slots.start..start + slots.end));
+        }
+    }
+
+    /// Turns the values that were gathered for the finished quantiles among `kinds` into those.
+    pub fn finish_quantiles(&mut self, kinds: &[StateKind]) {
+        for (cells, kind) in self.columns.iter_mut().zip(kinds) {
+            if let StateKind::Quantile(q) = kind {
+                let mut finished = Vec::with_capacity(cells.len());
+                cells.finish(Statistic::Quantile(*q), &mut finished);
+                *cells = Cells::from_values(finished);
+            }
         }
     }
 

@@ -105,7 +105,8 @@ impl Planned {
         for (position, (declared, promql)) in workload.queries.iter().zip(promql).enumerate() {
             let schedule = declared.schedule();
             let leaves = match &promql {
-                Some(query) => query.readers(schedule),
+                Some(query) if workload.deployment.raw_data_retained => query.readers(schedule),
+                Some(query) => query.stored_readers(schedule),
                 None => {
                     let leaves = sql::leaves(declared, &known)
                         .map_err(|problem| mistake_in(position, declared, "sql", &problem))?;

@@ -1,10 +1,14 @@
 //! Reads everything a request needs in one call, so that all of it comes from one snapshot.
 
-use panewise_engine::{Engine, Leaf, Route, Selection};
-use panewise_model::Steps;
+use std::ops::Range;
+
+use panewise_engine::{Answer, Engine, Leaf, PinnedRead, Recorded, Route, Selection, Snapshot};
+use panewise_model::{Labels, Steps};
 
 use super::Evaluation;
+use super::derived::{DerivedParts, steps_in};
 use crate::Error;
+use crate::matrix::Matrix;
 use crate::tree::{RawSelection, Reads};
 
 /// What one read gave. Its last user takes it, and earlier ones take copies.
@@ -23,26 +27,124 @@ impl<T: Clone + Default> Fetched<T> {
 
 impl Evaluation {
     pub fn read(engine: &Engine, reads: &Reads, request: Steps) -> Result<(Self, Route), Error> {
-        // A read inside a subquery without steps is not made, and keeps no uses.
+        let pinned = Pinned::new(&engine.snapshot(), reads, request)?;
+        pinned.finish()
+    }
+
+    /// Takes an answer for each of [`Reads::all_leaves`].
+    pub fn above(reads: &Reads, request: Steps, answers: Vec<Answer>) -> Result<Self, Error> {
+        let mut answers = answers.into_iter();
+        let mut derived = Vec::new();
+        for read in &reads.derived {
+            let recorded = read.timeline.steps(request)?.and_then(|steps| Some(matrix(answers.next()?, steps)));
+            derived.push(recorded.map(|recorded| DerivedParts { recorded, holes: None }));
+        }
+        let leaves = distribute(&reads.leaves_at(request)?.1, answers.map(groups_and_values));
+        Ok(Self { request, leaves, selections: Vec::new(), derived })
+    }
+}
+
+impl Reads {
+    /// The leaves to read, and each one's uses. One in a subquery without steps is not read.
+    fn leaves_at(&self, request: Steps) -> Result<(Vec<Leaf<'_>>, Vec<Option<usize>>), Error> {
         let (mut leaves, mut leaf_uses) = (Vec::new(), Vec::new());
-        for ((aggregation, timeline), uses) in &reads.leaves {
+        for ((aggregation, timeline), uses) in &self.leaves {
             let steps = timeline.steps(request)?;
             leaves.extend(steps.map(|steps| Leaf { aggregation, steps }));
             leaf_uses.push(steps.map(|_| *uses));
         }
+        Ok((leaves, leaf_uses))
+    }
+
+    /// Those over derived sources, then the others.
+    pub fn all_leaves(&self, request: Steps) -> Result<Vec<Leaf<'_>>, Error> {
+        let mut leaves = Vec::new();
+        for read in &self.derived {
+            let steps = read.timeline.steps(request)?;
+            leaves.extend(steps.map(|steps| Leaf { aggregation: &read.aggregation, steps }));
+        }
+        leaves.extend(self.leaves_at(request)?.0);
+        Ok(leaves)
+    }
+}
+
+/// What was pinned of the engine's data under its lock.
+struct Pinned<'q> {
+    request: Steps,
+    leaves: Vec<Leaf<'q>>,
+    leaf_uses: Vec<Option<usize>>,
+    selection_uses: Vec<Option<usize>>,
+    read: PinnedRead,
+    derived: Vec<Option<PinnedDerived<'q>>>,
+}
+
+struct PinnedDerived<'q> {
+    leaf: Leaf<'q>,
+    recorded: Option<(Recorded, Route)>,
+    holes: Option<(Range<usize>, Pinned<'q>)>,
+}
+
+impl<'q> Pinned<'q> {
+    fn new(snapshot: &Snapshot<'_>, reads: &'q Reads, request: Steps) -> Result<Self, Error> {
+        let (leaves, leaf_uses) = reads.leaves_at(request)?;
         let (mut selections, mut selection_uses) = (Vec::new(), Vec::new());
         for ((RawSelection { source, filter, reach }, timeline), uses) in &reads.selections {
             let span = timeline.steps(request)?.map(|steps| reach.span(steps, request));
             selections.extend(span.map(|span| Selection { source, filter, span }));
             selection_uses.push(span.map(|_| *uses));
         }
-        let reading = engine.read(&leaves, &selections)?;
-        let answers = reading.answers.into_iter();
-        let answers = answers.map(|mut answer| (answer.groups, answer.measures.swap_remove(0)));
-        let leaves = distribute(&leaf_uses, answers);
-        let selections = distribute(&selection_uses, reading.samples.into_iter());
-        Ok((Self { request, leaves, selections }, reading.route))
+        let derived = reads.derived.iter().map(|read| {
+            let Some(steps) = read.timeline.steps(request)? else { return Ok(None) };
+            let leaf = Leaf { aggregation: &read.aggregation, steps };
+            let recorded = snapshot.recorded(&leaf);
+            let holes = recorded.as_ref().map_or(0..steps.count, |(recorded, _)| recorded.holes.clone());
+            let parts = (!holes.is_empty()).then(|| Self::new(snapshot, &read.reads, steps_in(steps, &holes)));
+            let holes = parts.transpose()?.map(|parts| (holes, parts));
+            Ok(Some(PinnedDerived { leaf, recorded, holes }))
+        });
+        let derived = derived.collect::<Result<_, Error>>()?;
+        let read = snapshot.pin(&leaves, &selections)?;
+        Ok(Self { request, leaves, leaf_uses, selection_uses, read, derived })
     }
+
+    fn finish(self) -> Result<(Evaluation, Route), Error> {
+        let mut routes = Vec::from_iter(self.read.route);
+        let mut derived = Vec::new();
+        for pinned in self.derived {
+            let (parts, route) = pinned.map(PinnedDerived::finish).transpose()?.unzip();
+            derived.push(parts);
+            routes.extend(route);
+        }
+        let reading = self.read.finish(&self.leaves)?;
+        let leaves = distribute(&self.leaf_uses, reading.answers.into_iter().map(groups_and_values));
+        let selections = distribute(&self.selection_uses, reading.samples.into_iter());
+        let route = routes.into_iter().reduce(Route::and).unwrap_or(reading.route);
+        Ok((Evaluation { request: self.request, leaves, selections, derived }, route))
+    }
+}
+
+impl PinnedDerived<'_> {
+    fn finish(self) -> Result<(DerivedParts, Route), Error> {
+        let Self { leaf, recorded, holes } = self;
+        let (mut parts, mut route) = (DerivedParts { recorded: Matrix::empty(leaf.steps.count), holes: None }, Route::Raw);
+        if let Some((holes, pinned)) = holes {
+            let (evaluation, of_holes) = pinned.finish()?;
+            (parts.holes, route) = (Some((holes, evaluation)), of_holes);
+        }
+        if let Some((recorded, of_both)) = recorded {
+            (parts.recorded, route) = (matrix(recorded.answer(&leaf)?, leaf.steps), of_both);
+        }
+        Ok((parts, route))
+    }
+}
+
+fn groups_and_values(mut answer: Answer) -> (Vec<Labels>, Vec<f64>) {
+    (answer.groups, answer.measures.swap_remove(0))
+}
+
+pub fn matrix(answer: Answer, steps: Steps) -> Matrix {
+    let (labels, values) = groups_and_values(answer);
+    Matrix { labels, values, width: steps.count }
 }
 
 fn distribute<T: Default>(

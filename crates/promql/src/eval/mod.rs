@@ -1,6 +1,7 @@
 //! Runs the remainder of a query. Labels are resolved once a series, and loops run along rows.
 
 mod aggregate;
+mod derived;
 mod fetch;
 mod histogram;
 mod matching;
@@ -17,7 +18,9 @@ use crate::Failure;
 use crate::matrix::Matrix;
 use crate::timeline::At;
 use crate::tree::{Scalar, Vector};
+use derived::DerivedParts;
 use fetch::Fetched;
+pub use fetch::matrix;
 
 type Evaluated = Result<Matrix, Failure>;
 
@@ -26,6 +29,7 @@ pub struct Evaluation {
     request: Steps,
     leaves: Vec<Fetched<(Vec<Labels>, Vec<f64>)>>,
     selections: Vec<Fetched<Vec<(Labels, SamplesBuf)>>>,
+    derived: Vec<Option<DerivedParts>>,
 }
 
 impl Evaluation {
@@ -35,6 +39,10 @@ impl Evaluation {
                 let (labels, values) = self.leaves[*position].take();
                 Ok(Matrix { labels, values, width: steps.count })
             }
+            Vector::Derived(position, unrecorded) => match self.derived[*position].take() {
+                Some(parts) => parts.evaluate(unrecorded, steps),
+                None => Ok(Matrix::empty(steps.count)),
+            },
             Vector::FromScalar(scalar) => self.scalar(scalar, steps).map(Matrix::unlabelled),
             Vector::Pinned(at, input) => self.pinned(*at, input, steps),
             Vector::WithoutName(input) => self.vector(input, steps).and_then(Matrix::without_name),

@@ -27,6 +27,7 @@ impl Lowering<'_> {
     ) -> Result<Box<Vector>, Error> {
         Ok(match self.series_leaf(input)?.filter(SeriesLeaf::has_one_metric) {
             Some(leaf) => self.grouped(leaf, keys, statistic),
+            None if let Some(derived) = self.derived(statistic, &keys, input)? => derived,
             None => {
                 Box::new(Vector::Aggregate(Aggregator::Fold(statistic), keys, self.vector(input)?))
             }

@@ -2,10 +2,15 @@
 
 mod aggregate;
 mod call;
+mod derived;
 mod leaf;
+mod lift;
 mod operator;
+mod print;
 mod range;
 mod selector;
+mod timing;
+mod view_text;
 
 use std::hash::Hash;
 
@@ -19,8 +24,11 @@ use crate::syntax::{self, Strings};
 use crate::timeline::{Shift, Timeline};
 use crate::tree::{Operator, Pointwise, Reads, Root, Scalar, Vector};
 use crate::{Error, Invalid};
+pub use derived::filtered_expression;
+pub use timing::{Subqueries, Timing};
+pub use view_text::view_expression;
 
-pub fn lower(text: &str) -> Result<(Root, Reads), Error> {
+pub fn lower(text: &str) -> Result<(Root, Reads, Timing), Error> {
     let (expr, strings) = syntax::parse(text)?;
     let mut lowering = Lowering::new(&strings);
     let root = match expr.value_type() {
@@ -29,7 +37,7 @@ pub fn lower(text: &str) -> Result<(Root, Reads), Error> {
         ValueType::Matrix => Root::Range(lowering.range(&expr)?),
         ValueType::String => Root::Text(lowering.text(&expr)?),
     };
-    Ok((root, lowering.reads))
+    Ok((root, lowering.reads, Timing::of(&expr)))
 }
 
 /// Reads a series selector, as the API's `match[]` takes them.
@@ -49,12 +57,14 @@ struct Lowering<'a> {
     /// Of the expression being lowered.
     timeline: Timeline,
     reads: Reads,
+    /// Derived sources do not nest.
+    in_derived: bool,
 }
 
 impl<'a> Lowering<'a> {
     fn new(strings: &'a Strings) -> Self {
         let (patterns, timeline, reads) = Default::default();
-        Self { strings, patterns, timeline, reads }
+        Self { strings, patterns, timeline, reads, in_derived: false }
     }
 
     fn vector(&mut self, expr: &Expr) -> Result<Box<Vector>, Error> {

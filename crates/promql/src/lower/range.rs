@@ -62,28 +62,35 @@ impl Lowering<'_> {
 }
 
 /// The functions whose only argument is a range vector.
-pub fn fixed_function(name: &str) -> Option<SeriesFunction> {
+const FIXED_FUNCTIONS: [(&str, SeriesFunction); 17] = {
     use SeriesFunction as F;
-    Some(match name {
-        "rate" => F::Rate,
-        "increase" => F::Increase,
-        "delta" => F::Delta,
-        "irate" => F::InstantRate,
-        "idelta" => F::InstantDelta,
-        "changes" => F::Changes,
-        "resets" => F::Resets,
-        "deriv" => F::Slope,
-        "first_over_time" => F::First,
-        "last_over_time" => F::Last,
-        "count_over_time" => F::OverTime(Statistic::Count),
-        "sum_over_time" => F::OverTime(Statistic::Sum),
-        "avg_over_time" => F::OverTime(Statistic::Avg),
-        "min_over_time" => F::OverTime(Statistic::Min),
-        "max_over_time" => F::OverTime(Statistic::Max),
-        "stdvar_over_time" => F::OverTime(Statistic::Variance),
-        "stddev_over_time" => F::OverTime(Statistic::StdDev),
-        _ => return None,
-    })
+    [
+        ("rate", F::Rate),
+        ("increase", F::Increase),
+        ("delta", F::Delta),
+        ("irate", F::InstantRate),
+        ("idelta", F::InstantDelta),
+        ("changes", F::Changes),
+        ("resets", F::Resets),
+        ("deriv", F::Slope),
+        ("first_over_time", F::First),
+        ("last_over_time", F::Last),
+        ("count_over_time", F::OverTime(Statistic::Count)),
+        ("sum_over_time", F::OverTime(Statistic::Sum)),
+        ("avg_over_time", F::OverTime(Statistic::Avg)),
+        ("min_over_time", F::OverTime(Statistic::Min)),
+        ("max_over_time", F::OverTime(Statistic::Max)),
+        ("stdvar_over_time", F::OverTime(Statistic::Variance)),
+        ("stddev_over_time", F::OverTime(Statistic::StdDev)),
+    ]
+};
+
+pub fn fixed_function(name: &str) -> Option<SeriesFunction> {
+    FIXED_FUNCTIONS.iter().find(|(known, _)| *known == name).map(|(_, function)| *function)
+}
+
+pub fn fixed_function_name(function: SeriesFunction) -> Option<&'static str> {
+    FIXED_FUNCTIONS.iter().find(|(_, known)| *known == function).map(|(name, _)| *name)
 }
 
 /// Only a function that picks one of the series' own samples keeps its name.

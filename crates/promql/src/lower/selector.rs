@@ -49,7 +49,7 @@ impl Lowering<'_> {
     }
 
     /// The matchers as they were written, the name among them.
-    fn tests(&mut self, selector: &VectorSelector) -> Result<Vec<(Key, Test)>, Invalid> {
+    pub(super) fn tests(&mut self, selector: &VectorSelector) -> Result<Vec<(Key, Test)>, Invalid> {
         let VectorSelector { name, matchers, offset: _, at: _ } = selector;
         if !matchers.or_matchers.is_empty() {
             return Err(Invalid::syntax("unexpected \"or\" in label matching, expected \",\""));

@@ -2,6 +2,7 @@
 
 mod corpus;
 mod database;
+mod derived;
 mod leaves;
 mod refusals;
 mod replies;

@@ -119,6 +119,7 @@ fn run_eval(
     check(eval, &raw.ask(&eval.query, eval.when)).map_err(|wrong| format!("raw: {wrong}"))?;
     if let Ok(query) = Query::parse(&eval.query) {
         viewed.engine.set_views(&step_views(&query, eval.when.steps().into())).unwrap();
+        panewise_promql::fill_derived_views(&viewed.engine).unwrap();
     }
     let outcome = viewed.ask(&eval.query, eval.when);
     check(eval, &outcome).map_err(|wrong| format!("from views: {wrong}"))?;

@@ -1,0 +1,45 @@
+//! Reads of recordings. What one lacks is its supplier's to compute.
+
+use std::ops::Range;
+
+use panewise_model::{Edges, Span, Timestamp, serves};
+
+use super::assemble::Assembly;
+use super::metrics::{self, Plan};
+use super::pieces::Pieces;
+use super::{Answer, Leaf};
+use crate::timeline::Timeline;
+use crate::{ReadError, Recording};
+
+/// What a read has pinned of a recording.
+pub struct Recorded {
+    assembly: Assembly,
+    /// From the first step that is missing to the last; the answer is whole outside them.
+    pub holes: Range<usize>,
+}
+
+impl Recording {
+    /// `None` if it does not serve the leaf.
+    pub fn pin(&self, leaf: &Leaf<'_>) -> Option<Recorded> {
+        let read = serves(&self.view, leaf.aggregation, leaf.steps.into(), Edges::Refused).ok()?;
+        // An expression can have a value where its metrics have none.
+        let all_time =
+            Timeline { data: Span::new(Timestamp::MIN, Timestamp::MAX), ..Timeline::default() };
+        let pieces = Pieces::served(&leaf.windows(), self.view.layout, &self.store, &all_time);
+        let missing = pieces.runs.iter().filter(|run| run.page.is_none());
+        let holes = missing
+            .map(|run| run.step..run.step + run.slots.len())
+            .reduce(|first, last| first.start..last.end)
+            .unwrap_or_default();
+        let rollup = self.groups.rollup(&read.residual, &leaf.aggregation.keys, Ok::<_, ()>).ok()?;
+        let (kinds, states) = (self.view.kinds(), read.states);
+        let assembly = Assembly { rollup, pieces, kinds, states, in_panes: false };
+        Some(Recorded { assembly, holes })
+    }
+}
+
+impl Recorded {
+    pub fn answer(self, leaf: &Leaf<'_>) -> Result<Answer, ReadError> {
+        metrics::answer(leaf, vec![Plan::stored(self.assembly)])
+    }
+}
