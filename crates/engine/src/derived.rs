@@ -61,7 +61,8 @@ impl DerivedViews {
         let expired = timeline.data.intersect(Span::before(timeline.expired_before));
         for kept in &mut self.0 {
             let view = kept.recording.view();
-            if !matches!(&view.source, Source::Derived(derived) if derived.metrics.contains(metric)) {
+            if !matches!(&view.source, Source::Derived(derived) if derived.metrics.contains(metric))
+            {
                 continue;
             }
             let layout = view.layout;
@@ -119,7 +120,8 @@ impl DerivedView {
     fn next_fill(&mut self, inputs: &Inputs) -> Option<Fill> {
         let grid = self.recording.grid();
         let missing = self.recording.missing().within(grid.span(self.kept_slots(inputs)));
-        let slots = grid.slots_touching(missing.flat_map(|span| self.unfillable.gaps(span)).last()?);
+        let slots =
+            grid.slots_touching(missing.flat_map(|span| self.unfillable.gaps(span)).last()?);
         // Before the first sample there is next to nothing to evaluate.
         let series = if grid.point(slots.end) <= inputs.first_sample { 0 } else { inputs.series };
         let count = (FILL_WORK / series.max(1)).clamp(1, (slots.end - slots.start) as usize);
@@ -197,7 +199,9 @@ impl Snapshot<'_> {
         let head_start = inputs.clock - state.settings.lateness.max(Duration::from_mins(1));
         let route = match &recorded.holes {
             holes if holes.len() == leaf.steps.count => return None,
-            holes if holes.is_empty() || leaf.steps.time(holes.start) >= head_start => Route::Summary,
+            holes if holes.is_empty() || leaf.steps.time(holes.start) >= head_start => {
+                Route::Summary
+            }
             _ => Route::Mixed,
         };
         Some((recorded, route))

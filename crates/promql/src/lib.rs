@@ -7,8 +7,8 @@
 mod cache;
 mod error;
 mod eval;
-mod format;
 mod fill;
+mod format;
 mod json;
 mod lower;
 mod matrix;
@@ -21,8 +21,8 @@ mod tree;
 
 pub use cache::QueryCache;
 pub use error::{Error, Failure, Invalid};
-pub use format::format;
 pub use fill::fill_derived_views;
+pub use format::format;
 pub use json::write_labels_json;
 pub use lower::{Subqueries, parse_selector, view_expression};
 pub use query::Query;

@@ -28,7 +28,8 @@ impl Query {
     /// Its leaves, and when each is read if the query is evaluated on `schedule`.
     pub fn readers(&self, schedule: Schedule) -> Vec<(Aggregation, Schedule)> {
         let derived = self.reads.derived.iter();
-        let derived = derived.map(|read| (read.aggregation.clone(), read.timeline.schedule(schedule)));
+        let derived =
+            derived.map(|read| (read.aggregation.clone(), read.timeline.schedule(schedule)));
         distinct(derived.chain(self.reads.readers(schedule)))
     }
 
@@ -55,7 +56,12 @@ impl Query {
     }
 
     /// Evaluates the remainder above an answer for each of [`Self::leaves`].
-    pub fn range_above(&self, steps: Steps, answers: Vec<Answer>, route: Route) -> Result<Reply, Error> {
+    pub fn range_above(
+        &self,
+        steps: Steps,
+        answers: Vec<Answer>,
+        route: Route,
+    ) -> Result<Reply, Error> {
         self.range_with(steps, || Ok((Evaluation::above(&self.reads, steps, answers)?, route)))
     }
 

@@ -31,7 +31,8 @@ impl Recording {
             .map(|run| run.step..run.step + run.slots.len())
             .reduce(|first, last| first.start..last.end)
             .unwrap_or_default();
-        let rollup = self.groups.rollup(&read.residual, &leaf.aggregation.keys, Ok::<_, ()>).ok()?;
+        let rollup =
+            self.groups.rollup(&read.residual, &leaf.aggregation.keys, Ok::<_, ()>).ok()?;
         let (kinds, states) = (self.view.kinds(), read.states);
         let assembly = Assembly { rollup, pieces, kinds, states, in_panes: false };
         Some(Recorded { assembly, holes })

@@ -39,7 +39,8 @@ pub(super) fn pane_per_window(reader: &Reader<'_>) -> Option<View> {
 fn steps(reader: &Reader<'_>, finished: bool) -> Option<View> {
     let leaf = reader.aggregation;
     // Steps are computed from the head, which only metrics have.
-    let possible = matches!(leaf.source, Source::Metric(_) | Source::Derived(_)) && leaf.bucket.is_none();
+    let possible =
+        matches!(leaf.source, Source::Metric(_) | Source::Derived(_)) && leaf.bucket.is_none();
     let (window, offset) = leaf.window.length_and_offset().filter(|_| possible)?;
     let step = match reader.schedule {
         Schedule::Every(grid) => grid.step(),

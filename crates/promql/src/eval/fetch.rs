@@ -36,7 +36,10 @@ impl Evaluation {
         let mut answers = answers.into_iter();
         let mut derived = Vec::new();
         for read in &reads.derived {
-            let recorded = read.timeline.steps(request)?.and_then(|steps| Some(matrix(answers.next()?, steps)));
+            let recorded = read
+                .timeline
+                .steps(request)?
+                .and_then(|steps| Some(matrix(answers.next()?, steps)));
             derived.push(recorded.map(|recorded| DerivedParts { recorded, holes: None }));
         }
         let leaves = distribute(&reads.leaves_at(request)?.1, answers.map(groups_and_values));
@@ -97,8 +100,10 @@ impl<'q> Pinned<'q> {
             let Some(steps) = read.timeline.steps(request)? else { return Ok(None) };
             let leaf = Leaf { aggregation: &read.aggregation, steps };
             let recorded = snapshot.recorded(&leaf);
-            let holes = recorded.as_ref().map_or(0..steps.count, |(recorded, _)| recorded.holes.clone());
-            let parts = (!holes.is_empty()).then(|| Self::new(snapshot, &read.reads, steps_in(steps, &holes)));
+            let holes =
+                recorded.as_ref().map_or(0..steps.count, |(recorded, _)| recorded.holes.clone());
+            let parts = (!holes.is_empty())
+                .then(|| Self::new(snapshot, &read.reads, steps_in(steps, &holes)));
             let holes = parts.transpose()?.map(|parts| (holes, parts));
             Ok(Some(PinnedDerived { leaf, recorded, holes }))
         });
@@ -116,7 +121,8 @@ impl<'q> Pinned<'q> {
             routes.extend(route);
         }
         let reading = self.read.finish(&self.leaves)?;
-        let leaves = distribute(&self.leaf_uses, reading.answers.into_iter().map(groups_and_values));
+        let leaves =
+            distribute(&self.leaf_uses, reading.answers.into_iter().map(groups_and_values));
         let selections = distribute(&self.selection_uses, reading.samples.into_iter());
         let route = routes.into_iter().reduce(Route::and).unwrap_or(reading.route);
         Ok((Evaluation { request: self.request, leaves, selections, derived }, route))
@@ -126,7 +132,8 @@ impl<'q> Pinned<'q> {
 impl PinnedDerived<'_> {
     fn finish(self) -> Result<(DerivedParts, Route), Error> {
         let Self { leaf, recorded, holes } = self;
-        let (mut parts, mut route) = (DerivedParts { recorded: Matrix::empty(leaf.steps.count), holes: None }, Route::Raw);
+        let (mut parts, mut route) =
+            (DerivedParts { recorded: Matrix::empty(leaf.steps.count), holes: None }, Route::Raw);
         if let Some((holes, pinned)) = holes {
             let (evaluation, of_holes) = pinned.finish()?;
             (parts.holes, route) = (Some((holes, evaluation)), of_holes);

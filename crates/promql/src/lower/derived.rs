@@ -82,7 +82,8 @@ impl Lowering<'_> {
         let marker = Test::Matches(Pattern::new(LIFTED).ok()?);
         let text = self.print(expr, &mut |this, selector| {
             let (source, filter) = this.select(selector).ok()?;
-            let is_here = |sites: &[&VectorSelector]| sites.iter().any(|s| std::ptr::eq(*s, selector));
+            let is_here =
+                |sites: &[&VectorSelector]| sites.iter().any(|s| std::ptr::eq(*s, selector));
             let marked = lifted.iter().filter(|(_, (_, sites))| is_here(sites));
             let marked: Vec<&Key> = marked.map(|(label, _)| *label).collect();
             let kept = filter.tests().filter(|(label, _)| !marked.contains(label));
@@ -105,7 +106,10 @@ pub fn filtered_expression(derived: &Derived, filter: &Filter) -> Option<String>
             let is_marker = |test: &Test| matches!(test, Test::Matches(p) if p.text() == LIFTED);
             written.iter().any(|(key, test)| key == label && is_marker(test))
         };
-        print_selector(&source, kept.tests().chain(filter.tests().filter(|(key, _)| is_marked(key))))
+        print_selector(
+            &source,
+            kept.tests().chain(filter.tests().filter(|(key, _)| is_marked(key))),
+        )
     })
 }
 

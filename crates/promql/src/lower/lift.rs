@@ -6,7 +6,9 @@
 
 use panewise_model::Keys;
 use promql_parser::parser::value::ValueType;
-use promql_parser::parser::{BinaryExpr, Call, Expr, VectorMatchCardinality, VectorSelector, token};
+use promql_parser::parser::{
+    BinaryExpr, Call, Expr, VectorMatchCardinality, VectorSelector, token,
+};
 
 use super::Lowering;
 
@@ -31,7 +33,8 @@ impl Lowering<'_> {
             Expr::Aggregate(aggregate) => {
                 let keys = aggregate.modifier.as_ref().map(|modifier| self.keys(modifier));
                 let keeps = keys.is_some_and(|keys| keys.keeps(label));
-                (keeps && aggregate.op.id() != token::T_COUNT_VALUES).then(|| through(&aggregate.expr))?
+                (keeps && aggregate.op.id() != token::T_COUNT_VALUES)
+                    .then(|| through(&aggregate.expr))?
             }
             Expr::Call(call) => through(self.carrying_argument(call, label)?),
             Expr::Binary(binary) => self.binary_sites(binary, label, has),
@@ -40,17 +43,27 @@ impl Lowering<'_> {
     }
 
     /// The argument whose series become the call's, each keeping its value of the label.
-    fn carrying_argument<'e>(&self, Call { func, args }: &'e Call, label: &str) -> Option<&'e Expr> {
+    fn carrying_argument<'e>(
+        &self,
+        Call { func, args }: &'e Call,
+        label: &str,
+    ) -> Option<&'e Expr> {
         let changes_label = match func.name {
             "absent" | "absent_over_time" | "scalar" | "info" => true,
             "label_replace" | "label_join" => self.text(args.args.get(1)?).ok()? == label,
             name => name.starts_with("histogram_") && label == "le",
         };
-        let is_series = |arg: &&Expr| matches!(arg.value_type(), ValueType::Vector | ValueType::Matrix);
+        let is_series =
+            |arg: &&Expr| matches!(arg.value_type(), ValueType::Vector | ValueType::Matrix);
         args.args.iter().map(Box::as_ref).find(is_series).filter(|_| !changes_label)
     }
 
-    fn binary_sites<'e>(&self, binary: &'e BinaryExpr, label: &str, has: HasMatchers<'_>) -> Sites<'e> {
+    fn binary_sites<'e>(
+        &self,
+        binary: &'e BinaryExpr,
+        label: &str,
+        has: HasMatchers<'_>,
+    ) -> Sites<'e> {
         let left = self.lifting_sites(&binary.lhs, label, has);
         let right = self.lifting_sites(&binary.rhs, label, has);
         if [&binary.lhs, &binary.rhs].iter().any(|side| side.value_type() == ValueType::Scalar) {

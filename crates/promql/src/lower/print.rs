@@ -11,14 +11,16 @@ use super::selector::{positive, reach};
 use crate::syntax;
 
 /// Writes a selector's name and matchers.
-type PrintSelector<'f, 'a> = &'f mut dyn FnMut(&mut Lowering<'a>, &VectorSelector) -> Option<String>;
+type PrintSelector<'f, 'a> =
+    &'f mut dyn FnMut(&mut Lowering<'a>, &VectorSelector) -> Option<String>;
 
 impl<'a> Lowering<'a> {
     /// `None` if it has an `@`, which ties it to a request.
     pub(super) fn print(&mut self, expr: &Expr, selector: PrintSelector<'_, 'a>) -> Option<String> {
         let operands = children(expr).into_iter().map(|child| {
             let text = self.print(child, selector)?;
-            let has_own_brackets = matches!(expr, Expr::Call(_) | Expr::Aggregate(_) | Expr::Paren(_));
+            let has_own_brackets =
+                matches!(expr, Expr::Call(_) | Expr::Aggregate(_) | Expr::Paren(_));
             let binds_loosely = matches!(super::unwrapped(child), Expr::Binary(_) | Expr::Unary(_))
                 || text.starts_with('-');
             Some(if binds_loosely && !has_own_brackets { format!("({text})") } else { text })
@@ -54,10 +56,16 @@ impl<'a> Lowering<'a> {
         let mut words = vec![binary.op.to_string()];
         words.extend(binary.return_bool().then(|| "bool".to_owned()));
         if let Some(modifier) = &binary.modifier {
-            words.extend(modifier.matching.iter().map(|keys| self.print_keys(keys, ["on", "ignoring"])));
+            words.extend(
+                modifier.matching.iter().map(|keys| self.print_keys(keys, ["on", "ignoring"])),
+            );
             words.extend(match &modifier.card {
-                VectorMatchCardinality::ManyToOne(taken) => Some(self.print_names("group_left", &taken.labels)),
-                VectorMatchCardinality::OneToMany(taken) => Some(self.print_names("group_right", &taken.labels)),
+                VectorMatchCardinality::ManyToOne(taken) => {
+                    Some(self.print_names("group_left", &taken.labels))
+                }
+                VectorMatchCardinality::OneToMany(taken) => {
+                    Some(self.print_names("group_right", &taken.labels))
+                }
                 VectorMatchCardinality::OneToOne | VectorMatchCardinality::ManyToMany => None,
             });
         }
@@ -65,7 +73,10 @@ impl<'a> Lowering<'a> {
     }
 
     fn print_keys(&self, keys: &LabelModifier, [including, excluding]: [&str; 2]) -> String {
-        self.print_names(if keys.is_include() { including } else { excluding }, &keys.labels().labels)
+        self.print_names(
+            if keys.is_include() { including } else { excluding },
+            &keys.labels().labels,
+        )
     }
 
     fn print_names(&self, word: &str, parsed: &[String]) -> String {

@@ -28,7 +28,9 @@ impl Timing {
                 Expr::VectorSelector(selector) => (&selector.at, &selector.offset),
                 Expr::MatrixSelector(range) => (&range.vs.at, &range.vs.offset),
                 Expr::Subquery(subquery) => {
-                    let kind = subquery.step.map_or(Subqueries::WithDefaultStep, |_| Subqueries::WithSteps);
+                    let kind = subquery
+                        .step
+                        .map_or(Subqueries::WithDefaultStep, |_| Subqueries::WithSteps);
                     timing.subqueries = timing.subqueries.max(kind);
                     (&subquery.at, &subquery.offset)
                 }

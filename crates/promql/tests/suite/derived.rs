@@ -9,7 +9,8 @@ use crate::database::{Database, When, step_views};
 use crate::runner::same_series;
 
 const STEP: Duration = Duration::from_secs(15);
-const JOIN: &str = r#"sum by (w) (rate(cpu{ns="a"}[1m]) * on (ns, pod) group_left (w) owner{ns="a"})"#;
+const JOIN: &str =
+    r#"sum by (w) (rate(cpu{ns="a"}[1m]) * on (ns, pod) group_left (w) owner{ns="a"})"#;
 
 fn schedule() -> Schedule {
     Schedule::Every(Grid::new(STEP, Duration::ZERO))
@@ -50,7 +51,10 @@ fn a_matcher_is_lifted_only_where_its_label_passes_through() {
 #[test]
 fn every_value_of_a_variable_has_the_same_source() {
     let (source, _) = first_leaf(JOIN);
-    assert_eq!(source, r#"(rate(cpu{ns=~".*"}[1m]) * on (ns, pod) group_left (w) owner{ns=~".*"})"#);
+    assert_eq!(
+        source,
+        r#"(rate(cpu{ns=~".*"}[1m]) * on (ns, pod) group_left (w) owner{ns=~".*"})"#
+    );
     for matcher in [r#"ns=~"b|c""#, r#"ns=~".*""#] {
         assert_eq!(first_leaf(&JOIN.replace(r#"ns="a""#, matcher).replace(", ", ",")).0, source);
     }
@@ -68,7 +72,9 @@ fn a_duplicate_in_another_namespace_fails_only_the_queries_that_select_it() {
 
     database.load(15, &[r#"owner{ns="b", pod="q", w="2"} 1x8"#]);
     fill_derived_views(&database.engine).unwrap();
-    assert!(database.ask(&of_b, When::at(120)).unwrap_err().to_string().contains("duplicate series"));
+    assert!(
+        database.ask(&of_b, When::at(120)).unwrap_err().to_string().contains("duplicate series")
+    );
     assert!((database.ask(JOIN, When::at(120)).unwrap().series[0].1[0].1 - 1.0).abs() < 1e-9);
 }
 
@@ -76,7 +82,13 @@ fn random_expression(random: &mut StdRng, depth: usize) -> String {
     let mut pick = |choices: &[&'static str]| *choices.choose(random).unwrap();
     let matchers = pick(&["", "{ns=$}", "{ns=$}", r#"{ns=$, pod!="1"}"#, r#"{pod=~"0|2"}"#]);
     let shape = match depth {
-        0 => pick(&["cpu%", "rate(cpu%[1m])", "mem% offset 30s", "-mem%", "max_over_time(mem%[45s:15s])"]),
+        0 => pick(&[
+            "cpu%",
+            "rate(cpu%[1m])",
+            "mem% offset 30s",
+            "-mem%",
+            "max_over_time(mem%[45s:15s])",
+        ]),
         _ => pick(&[
             "(@ * on (ns, pod) group_left (w) owner%)",
             "(owner% * on (ns, pod) group_right (w) @)",
@@ -94,7 +106,10 @@ fn random_expression(random: &mut StdRng, depth: usize) -> String {
         ]),
     };
     let pieces: Vec<_> = shape.split('@').map(|piece| piece.replace('%', matchers)).collect();
-    pieces.into_iter().reduce(|text, piece| text + &random_expression(random, depth - 1) + &piece).unwrap()
+    pieces
+        .into_iter()
+        .reduce(|text, piece| text + &random_expression(random, depth - 1) + &piece)
+        .unwrap()
 }
 
 #[test]
@@ -103,13 +118,15 @@ fn views_of_random_joins_equal_raw_evaluation_under_late_writes() {
     for seed in 0..12 {
         let random = &mut StdRng::seed_from_u64(seed);
         let query = |random: &mut StdRng| {
-            let operator = ["sum by (w)", "count", "avg by (ns)", "max without (pod)", "stddev by (w)"];
+            let operator =
+                ["sum by (w)", "count", "avg by (ns)", "max without (pod)", "stddev by (w)"];
             let (operator, depth) = (operator.choose(random).unwrap(), random.random_range(1..3));
             format!("{operator} ({})", random_expression(random, depth)).replace("ns=$", "ns=VALUE")
         };
         let queries: Vec<_> = (0..6).map(|_| query(random)).collect();
         let with = |query: &str, value: &str| query.replace("=VALUE", value);
-        let mut views: Vec<_> = queries.iter().flat_map(|q| lifted_views(&with(q, r#"="0""#))).collect();
+        let mut views: Vec<_> =
+            queries.iter().flat_map(|q| lifted_views(&with(q, r#"="0""#))).collect();
         views.extend(step_views(&Query::parse(&with(&queries[0], r#"="1""#)).unwrap(), schedule()));
         let (raw, viewed) = (Database::new(), Database::new());
         viewed.engine.set_views(&views).unwrap();
@@ -118,27 +135,38 @@ fn views_of_random_joins_equal_raw_evaluation_under_late_writes() {
         scrapes.swap(random.random_range(0..20), random.random_range(20..48));
         for scrapes in scrapes.chunks(12) {
             let mut series = Vec::new();
-            for (metric, pod) in ["cpu", "mem", "owner"].into_iter().flat_map(|m| (0..6).map(move |pod| (m, pod))) {
+            for (metric, pod) in
+                ["cpu", "mem", "owner"].into_iter().flat_map(|m| (0..6).map(move |pod| (m, pod)))
+            {
                 let (ns, name) = ((pod % 2).to_string(), (pod / 2).to_string());
                 let w = if metric == "owner" { (pod % 3).to_string() } else { String::new() };
                 let labels = [("__name__", metric), ("ns", &ns), ("pod", &name), ("w", &w)];
                 let alive = scrapes.iter().filter(|scrape| (**scrape + pod * 9) % 60 < 35);
-                let point = |scrape: &i64| (Timestamp::from_secs(scrape * 15 + pod), random.random_range(1..100) as f64);
+                let point = |scrape: &i64| {
+                    (Timestamp::from_secs(scrape * 15 + pod), random.random_range(1..100) as f64)
+                };
                 series.push((Labels::from_pairs(labels), alive.map(point).collect()));
             }
             raw.write(&series);
             viewed.write(&series);
             for round in 0..2 {
                 for query in &queries {
-                    let query = with(query, [r#"="0""#, r#"="1""#, r#"=~".*""#].choose(random).unwrap());
-                    let when = When::Range(Steps { first: Timestamp::EPOCH, step: STEP, count: 50 });
+                    let query =
+                        with(query, [r#"="0""#, r#"="1""#, r#"=~".*""#].choose(random).unwrap());
+                    let when =
+                        When::Range(Steps { first: Timestamp::EPOCH, step: STEP, count: 50 });
                     match (raw.ask(&query, when), viewed.ask(&query, when)) {
                         (Ok(expected), Ok(found)) => {
-                            assert!(same_series(&expected.series, &found.series), "{seed}: {query}");
+                            assert!(
+                                same_series(&expected.series, &found.series),
+                                "{seed}: {query}"
+                            );
                             asked += round;
                             from_views += round * usize::from(found.route != Route::Raw);
                         }
-                        (expected, found) => assert!(expected.is_err() && found.is_err(), "{seed}: {query}"),
+                        (expected, found) => {
+                            assert!(expected.is_err() && found.is_err(), "{seed}: {query}")
+                        }
                     }
                 }
                 fill_derived_views(&viewed.engine).unwrap();

@@ -1,0 +1,20 @@
+//! Stands in front of another database, the origin, which keeps the raw data.
+//!
+//! Requests are forwarded as they came, unless views hold all that they need and every part of that
+//! is within its freshness bound. Views are filled by the origin's own evaluation, and only for as
+//! long as that costs it less than the requests that it is spared.
+
+mod access;
+mod coalesce;
+mod demand;
+mod forward;
+mod freshness;
+mod prometheus;
+mod track;
+mod upstream;
+
+pub use access::Identity;
+pub use forward::{Forwarded, Payload};
+pub use prometheus::{Asked, Counts, Lane, Pinned, Prometheus};
+pub use reqwest::Url;
+pub use upstream::{Connection, OriginError, Upstream};

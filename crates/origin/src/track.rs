@@ -1,0 +1,233 @@
+//! One expression's values on one grid, as the origin gave them, and what it costs to keep them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use panewise_engine::{Recording, StorageError, Supply};
+use panewise_model::{
+    Derived, Duration, Filter, Grid, Keys, Layout, SeriesFunction, Source, Span, Spans, StateKind,
+    Timestamp, View,
+};
+
+use crate::freshness::{Freshness, OLD_BOUND, RECENT, RECENT_BOUND, UNSETTLED, UNSETTLED_BOUND};
+
+/// A fetch of this many slots costs about what one of a single slot does.
+pub const FEW_SLOTS: i64 = 12;
+/// A longer fill is cut up, so that it neither holds up other tracks nor exceeds the origin's limits.
+const FETCH_SECS: f64 = 3.0;
+const MOST_SLOTS: i64 = 4_096;
+const MOST_POINTS: usize = 1 << 20;
+const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
+/// Costs are estimates, and doing no harm matters more than a marginal gain.
+const MARGIN: f64 = 1.25;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TrackId {
+    pub source: Arc<Derived>,
+    pub grid: Grid,
+}
+
+impl TrackId {
+    pub fn new(expression: String, grid: Grid) -> Self {
+        Self { source: Arc::new(Derived { expression, metrics: Default::default() }), grid }
+    }
+
+    /// The expression is the source, so a slot depends on no other time than its own.
+    pub const WINDOW: Duration = Duration::from_millis(1);
+
+    fn view(&self) -> View {
+        let per_series = Some(SeriesFunction::Latest);
+        View {
+            source: Source::Derived(Arc::clone(&self.source)),
+            filter: Filter::default(),
+            keys: Keys::Series,
+            layout: Layout::Steps { grid: self.grid, window: Self::WINDOW, per_series },
+            states: vec![StateKind::Value.into()],
+        }
+    }
+}
+
+/// How much is done for a track before requests come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Upkeep {
+    #[default]
+    None,
+    /// Each request fetches the unsettled slots itself.
+    History,
+    Whole,
+}
+
+/// What the expected requests need of a track.
+#[derive(Default)]
+pub struct Want {
+    pub slots: Spans,
+    pub repeats: bool,
+    /// The origin's time that they would take, a second.
+    pub spared: f64,
+    /// What a slot costs when a request has the origin compute it.
+    pub secs_per_slot: f64,
+}
+
+pub type Turn = Arc<tokio::sync::Mutex<()>>;
+
+pub struct Track {
+    pub recording: Recording,
+    pub freshness: Freshness,
+    pub want: Want,
+    pub upkeep: Upkeep,
+    /// Sums this large may have overflowed, where the origin's average would not.
+    pub has_huge_values: bool,
+    /// Held while a request or the upkeep fetches the newest slots, so that the others wait for it.
+    pub turn: Turn,
+    base_secs: Option<f64>,
+    secs_per_slot: Option<f64>,
+    most_slots: i64,
+    backoff: Duration,
+    resumes: Timestamp,
+}
+
+impl Track {
+    pub fn new(id: &TrackId) -> Self {
+        Self {
+            recording: Recording::new(id.view()),
+            freshness: Freshness::default(),
+            want: Want::default(),
+            upkeep: Upkeep::None,
+            has_huge_values: false,
+            turn: Arc::default(),
+            base_secs: None,
+            secs_per_slot: None,
+            most_slots: MOST_SLOTS,
+            backoff: Duration::ZERO,
+            resumes: Timestamp::MIN,
+        }
+    }
+
+    /// The slots among those of `span` that are past their bound at `time`, in order.
+    fn stale(&self, span: Span, time: Timestamp) -> Vec<Range<i64>> {
+        let grid = self.recording.grid();
+        let stale = self.freshness.stale(span, time);
+        let slots =
+            stale.within(span).map(|span| grid.next_slot(span.start)..grid.next_slot(span.end));
+        slots.filter(|slots| !slots.is_empty()).collect()
+    }
+
+    /// From the first slot of `span` that is past its bound to the last.
+    pub fn lacking(&self, span: Span, now: Timestamp) -> Option<Range<i64>> {
+        self.stale(span, now).into_iter().reduce(|first, last| first.start..last.end)
+    }
+
+    pub fn is_paused(&self, now: Timestamp) -> bool {
+        now < self.resumes
+    }
+
+    /// The origin's time for a fetch, as far as it is known.
+    pub fn fetch_secs(&self, slots: i64) -> f64 {
+        let per_slot = self.secs_per_slot.unwrap_or(self.want.secs_per_slot);
+        self.base_secs.unwrap_or(0.0) + per_slot * (slots - FEW_SLOTS).max(0) as f64
+    }
+
+    /// The most that costs the origin less than it is spared, given `free` seconds a second.
+    pub fn affordable_upkeep(&self, now: Timestamp, free: f64) -> Upkeep {
+        let step = self.recording.grid().step();
+        let renewing = |part: Span, bound: Duration| {
+            let length =
+                self.want.slots.within(part).fold(Duration::ZERO, |sum, s| sum + s.length());
+            let slots = (length.secs_f64() / step.secs_f64()).ceil() as i64;
+            if slots == 0 { 0.0 } else { self.fetch_secs(slots) / bound.secs_f64() }
+        };
+        let history = renewing(Span::since(now - RECENT), RECENT_BOUND)
+            + renewing(Span::before(now - RECENT), OLD_BOUND);
+        // A long step has an unsettled slot for only a part of the time.
+        let unsettled_share = ((UNSETTLED + UNSETTLED_BOUND).secs_f64() / step.secs_f64()).min(1.0);
+        let tail = renewing(Span::since(now - UNSETTLED - step), UNSETTLED_BOUND) * unsettled_share;
+        match (self.want.spared + free) / MARGIN {
+            _ if !self.want.repeats => Upkeep::None,
+            budget if history + tail <= budget => Upkeep::Whole,
+            budget if history <= budget => Upkeep::History,
+            _ => Upkeep::None,
+        }
+    }
+
+    /// The wanted slots inside `part` that must be fetched now, if they are to stay within their
+    /// bound: the newest of them, and with them the neighbours that would soon follow.
+    pub fn due(&self, part: Span, now: Timestamp, bound: Duration) -> Option<Range<i64>> {
+        self.want.slots.within(part).rev().find_map(|wanted| {
+            let soon = self.stale(wanted, now + bound);
+            let run = soon.last().map_or(0, |slots| slots.end - slots.start);
+            let lead = Duration::from_millis((1_000.0 + 2_000.0 * self.fetch_secs(run)) as i64);
+            let newest =
+                self.stale(wanted, now + lead.min(Duration::from_micros(bound.micros() / 2)));
+            let newest = newest.last()?;
+            let with_neighbours = soon.into_iter().find(|slots| slots.contains(&newest.start))?;
+            let start = with_neighbours.start.max(newest.end - self.slots_at_once());
+            Some(start..with_neighbours.end.min(start + self.slots_at_once()))
+        })
+    }
+
+    fn slots_at_once(&self) -> i64 {
+        // The first fetch is small, since nothing is known of the number of groups.
+        let Some(base) = self.base_secs else { return FEW_SLOTS };
+        let by_size = (MOST_POINTS / self.recording.group_count().max(1)) as i64;
+        let per_slot = self.secs_per_slot.unwrap_or(base / 32.0);
+        let by_time = (FETCH_SECS.max(base * 8.0) / per_slot) as i64;
+        by_size.min(by_time).min(self.most_slots).max(FEW_SLOTS)
+    }
+
+    /// Keeps the slots, but for those that a later fetch has brought meanwhile.
+    pub fn store(
+        &mut self,
+        supply: Supply<'_>,
+        as_of: Timestamp,
+        secs: f64,
+    ) -> Result<(), StorageError> {
+        let grid = self.recording.grid();
+        let slots: Vec<_> = (supply.first_slot..).take(supply.slots).collect();
+        let is_news =
+            |slot: &i64| self.freshness.as_of(grid.point(*slot)).is_none_or(|kept| kept <= as_of);
+        let runs = slots.chunk_by(|a, b| is_news(a) == is_news(b)).filter(|run| is_news(&run[0]));
+        for run in runs.map(|run| run[0]..run[run.len() - 1] + 1).collect::<Vec<_>>() {
+            self.recording.supply(run.clone(), supply)?;
+            self.freshness.record(grid.span(run), as_of);
+        }
+        self.has_huge_values |= supply.values.iter().any(|value| value.abs() > 1e300);
+
+        // A slow fetch may only have waited for its turn, so estimates rise slower than they fall.
+        let blend = |known: Option<f64>, new: f64| {
+            known.map_or(new, |known| new.min(known * 0.8 + new * 0.2))
+        };
+        match supply.slots as i64 - FEW_SLOTS {
+            ..=0 => self.base_secs = Some(blend(self.base_secs, secs)),
+            more if more >= FEW_SLOTS => {
+                let per_slot = (secs - self.base_secs.unwrap_or(0.0)).max(0.0) / more as f64;
+                self.secs_per_slot = Some(blend(self.secs_per_slot, per_slot));
+            }
+            _ => {}
+        }
+        self.backoff = Duration::ZERO;
+        Ok(())
+    }
+
+    /// If the origin refused that many slots, the next fetches ask for fewer.
+    pub fn back_off(&mut self, now: Timestamp, refused_slots: Option<i64>) {
+        self.backoff = (self.backoff * 2).clamp(Duration::from_secs(1), LONGEST_BACKOFF);
+        self.resumes = now + self.backoff;
+        if let Some(slots) = refused_slots.filter(|slots| *slots > FEW_SLOTS) {
+            self.most_slots = slots / 2;
+        }
+    }
+
+    /// Frees its memory, and leaves it empty for a while.
+    pub fn evict(&mut self, now: Timestamp) {
+        self.recording = Recording::new(self.recording.view().clone());
+        self.freshness = Freshness::default();
+        self.resumes = now + LONGEST_BACKOFF;
+    }
+
+    /// Drops what is past its bound. Says whether anything is left or wanted.
+    pub fn tidy(&mut self, now: Timestamp) -> Result<bool, StorageError> {
+        self.freshness.forget_expired(now);
+        self.recording.retain(|tile| self.freshness.holds_any_of(tile))?;
+        Ok(!self.freshness.is_empty() || !self.want.slots.is_empty() || self.is_paused(now))
+    }
+}

@@ -1,0 +1,137 @@
+//! Freshness, failures, and what upkeep may cost the origin.
+
+use std::sync::Arc;
+
+use panewise_engine::Route;
+use panewise_origin::Asked;
+use panewise_promql::Query;
+
+use crate::rig::{Health, Rig, StandIn};
+
+const SUM: &str = "sum(m)";
+
+fn scrapes(from_secs: i64, to_secs: i64, value: f64) -> impl Iterator<Item = (i64, f64)> {
+    (from_secs..=to_secs).step_by(15).map(move |secs| (secs, value))
+}
+
+async fn serving(query: &str) -> Rig {
+    let rig = Rig::new().await;
+    rig.origin.write(&[("__name__", "m"), ("s", "a")], scrapes(-900, 900, 1.0));
+    rig.plan(&[query], &[]);
+    rig.learn(&[query]).await;
+    assert_eq!(rig.served(query).await, rig.expected(query));
+    rig
+}
+
+/// A viewer goes on asking meanwhile, and is never forwarded.
+async fn watch(rig: &Rig, query: &str, secs: i64) {
+    for _ in 0..secs / 5 {
+        rig.wait(5).await;
+        assert!(rig.served(query).await.is_some());
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn new_data_shows_within_ten_seconds() {
+    let rig = serving(SUM).await;
+    rig.origin.write(&[("__name__", "m"), ("s", "b")], scrapes(-30, 0, 1.0));
+    assert_ne!(rig.served(SUM).await, rig.expected(SUM));
+    watch(&rig, SUM, 10).await;
+    assert_eq!(rig.served(SUM).await, rig.expected(SUM));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_shard_that_runs_three_minutes_behind_is_found_by_the_recheck() {
+    let rig = serving(SUM).await;
+    rig.origin.write(&[("__name__", "m"), ("s", "b")], scrapes(-900, -180, 1.0));
+    watch(&rig, SUM, 60).await;
+    let served = rig.served(SUM).await;
+    assert_eq!(served, rig.expected(SUM));
+    assert!(!served.unwrap().contains(r#""1""#));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn samples_that_a_sender_skipped_are_counted_once_the_origin_has_them() {
+    let query = "count_over_time(n[5m])";
+    let (rig, labels) = (serving(query).await, [("__name__", "n")]);
+    let (skipped, sent): (Vec<_>, Vec<_>) =
+        scrapes(-285, -150, 1.0).partition(|(secs, _)| (-240..-200).contains(secs));
+    for (samples, count) in [(sent, "7"), (skipped, "10")] {
+        rig.origin.write(&labels, samples.into_iter());
+        watch(&rig, query, 60).await;
+        assert!(rig.served(query).await.unwrap().contains(&format!(r#"[1800000000,"{count}"]"#)));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_failed_or_partial_fetch_leaves_its_range_missing() {
+    for health in [Health::Down, Health::Partial] {
+        let rig = serving(SUM).await;
+        *rig.origin.health.lock().unwrap() = health;
+        let before = rig.origin.ranges();
+        rig.wait(25).await;
+        assert_eq!(rig.ask(SUM, true).await, None);
+        assert!(rig.origin.ranges() - before <= 6, "it must back off");
+        *rig.origin.health.lock().unwrap() = Health::Well;
+        rig.wait(20).await;
+        assert_eq!(rig.served(SUM).await, rig.expected(SUM));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_request_fetches_a_stale_tail_itself() {
+    let rig = serving(SUM).await;
+    rig.skip(30);
+    assert_eq!(rig.served(SUM).await, None);
+    assert_eq!(rig.ask(SUM, true).await, rig.expected(SUM).map(|json| (json, Route::Mixed)));
+    rig.skip(61);
+    assert_eq!(rig.ask(SUM, true).await, None);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn upkeep_stops_with_the_viewers_and_never_starts_for_an_occasional_one() {
+    let rig = serving(SUM).await;
+    rig.wait(50).await;
+    let before = rig.origin.ranges();
+    rig.wait(300).await;
+    for _ in 0..5 {
+        assert_eq!(rig.ask(SUM, true).await, None);
+        rig.wait(90).await;
+    }
+    assert_eq!(rig.origin.ranges(), before);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_mismatch_withdraws_the_range() {
+    let rig = serving(SUM).await;
+    let query = Arc::new(Query::parse(SUM).unwrap());
+    let asked = Asked { text: SUM, query: &query, steps: rig.steps() };
+    assert!(rig.front.answer(&asked, false).await.unwrap().wants_audit);
+    rig.front.note_audit(&asked, true);
+    assert!(!rig.front.answer(&asked, false).await.unwrap().wants_audit);
+    rig.front.note_audit(&asked, false);
+    assert_eq!(rig.served(SUM).await, None);
+    rig.wait(1).await;
+    assert!(rig.front.answer(&asked, false).await.unwrap().wants_audit);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_values_of_two_replicas_never_mix() {
+    let ((first, first_url), (second, second_url)) =
+        (StandIn::start().await, StandIn::start().await);
+    first.write(&[("__name__", "m")], scrapes(-900, 900, 1.0));
+    second.write(&[("__name__", "m")], scrapes(-893, 900, 2.0));
+    let rig = Rig::before(Arc::clone(&first), vec![first_url, second_url]);
+    rig.plan(&[SUM], &[]);
+    rig.learn(&[SUM]).await;
+    assert_eq!((rig.served(SUM).await, second.ranges()), (rig.expected(SUM), 0));
+
+    *first.health.lock().unwrap() = Health::Down;
+    let head = axum::http::Request::get("/api/v1/query").body(()).unwrap().into_parts().0;
+    let payload = panewise_origin::Payload::Repeatable(Default::default());
+    assert_eq!(rig.front.upstream.forward(&head, payload).await.unwrap().response.status(), 200);
+    assert_eq!(rig.served(SUM).await, None);
+    *first.health.lock().unwrap() = Health::Well;
+    rig.wait(2).await;
+    assert_eq!(rig.served(SUM).await, Some(second.answer(SUM, rig.steps())));
+}
