@@ -55,7 +55,7 @@ def unless_equal(found: Any, expected: Any) -> str:
 @contextlib.contextmanager
 def panewise(binary: str, folder: str, workload: dict[str, Any]) -> Iterator[str]:
     Path(folder, "workload.json").write_text(json.dumps(workload))
-    command = [str(Path(binary).resolve()), "serve", "--data-dir", "data", "--token", TOKEN]
+    command = [str(Path(binary).resolve()), "serve", "--no-learning", "--data-dir", "data", "--token", TOKEN]
     command += ["--workload", "workload.json", "--listen", "127.0.0.1:0"]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         try:

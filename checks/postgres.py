@@ -53,7 +53,7 @@ class Server:
 def panewise(binary: str, workload: str = "") -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "workload.yaml").write_text(workload)
-        command = [binary, "serve", "--data-dir", "data", "--workload", "workload.yaml"]
+        command = [binary, "serve", "--no-learning", "--data-dir", "data", "--workload", "workload.yaml"]
         command += ["--listen", "127.0.0.1:0", "--pg-listen", "127.0.0.1:0", "--token", TOKEN]
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
             try:

@@ -25,8 +25,9 @@ pub struct System {
 }
 
 impl System {
+    /// With the views of the workload, and no others.
     pub fn panewise(programs: &Programs, workload: &str) -> Result<Self> {
-        Self::panewise_with(programs, workload, &[])
+        Self::panewise_with(programs, workload, &["--no-learning"])
     }
 
     pub fn panewise_with(programs: &Programs, workload: &str, more: &[&str]) -> Result<Self> {

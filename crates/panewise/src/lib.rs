@@ -7,15 +7,17 @@ pub mod demo;
 mod http;
 pub mod import;
 pub mod ingest;
+pub mod learn;
 #[cfg(feature = "sql")]
 pub mod load;
 pub mod plan;
 #[cfg(feature = "sql")]
 pub mod query;
+pub mod reload;
 pub mod replan;
 mod saved;
 pub mod serve;
-mod service;
+pub mod service;
 pub mod synthetic;
 mod terminal;
 pub mod workload;

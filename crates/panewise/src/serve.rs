@@ -6,7 +6,7 @@ use miette::{IntoDiagnostic, WrapErr};
 
 use crate::http::{self, Server};
 use crate::ingest::{self, Intake};
-use crate::service::{Service, WorkloadText};
+use crate::service::{Options, Service, WorkloadText};
 
 pub const DEFAULT_DATA_DIR: &str = "panewise-data";
 
@@ -18,6 +18,9 @@ pub struct Args {
     /// The workload to plan for [default: the one last given for this data directory]
     #[arg(long, env = "PANEWISE_WORKLOAD", value_name = "FILE")]
     workload: Option<PathBuf>,
+    /// Keep views only for the workload, and none for other queries that repeat
+    #[arg(long, env = "PANEWISE_NO_LEARNING")]
+    no_learning: bool,
     #[command(flatten)]
     http: http::Options,
     #[command(flatten)]
@@ -28,7 +31,9 @@ pub fn run(args: Args) -> miette::Result<()> {
     // A start that cannot listen must leave the directory and its saved workload as they are.
     let server = Server::bind(&args.http)?;
     let workload = args.workload.as_deref().map(WorkloadText::read).transpose()?;
-    let service = Service::open(&args.data_dir, workload)?;
+    let options =
+        Options { learns: !args.no_learning, watched: args.workload, ..Options::default() };
+    let service = Service::open_with(&args.data_dir, workload, options)?;
     let intake = Intake::open(&args.data_dir, &args.ingest)?;
     println!("Listening on http://{}", server.address());
     server.run(&service, intake)?;

@@ -1,26 +1,29 @@
 //! An open data directory with its plan: what every protocol answers from.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, WrapErr, ensure};
-use panewise_engine::{Engine, SystemClock, TableError};
+use panewise_engine::{Clock, Engine, SystemClock, TableError};
 use panewise_promql::QueryCache;
+use parking_lot::Mutex;
 
-use crate::replan::Replanner;
-use crate::workload::{Declared, Planned, Tables};
+use crate::learn::{Learner, Sighting};
+use crate::reload::Watch;
+use crate::replan::{ReplanError, Replanner, Site};
+use crate::saved;
+use crate::workload::{Declared, Tables};
 
 const SAVED_WORKLOAD: &str = "last-workload.yaml";
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
 const ROUNDS_BETWEEN_MEASUREMENTS: u64 = 5;
 
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct WorkloadText {
     pub file_name: String,
     pub text: String,
@@ -46,13 +49,29 @@ impl WorkloadText {
         }
     }
 
-    fn save(&self, dir: &Path) -> io::Result<()> {
-        let staged = dir.join(SAVED_WORKLOAD).with_extension("new");
-        let mut file = File::create(&staged)?;
-        file.write_all(self.text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(staged, dir.join(SAVED_WORKLOAD))?;
-        File::open(dir)?.sync_all()
+    fn save(&self, dir: &Path) -> miette::Result<()> {
+        (saved::write(&dir.join(SAVED_WORKLOAD), self.text.as_bytes()).into_diagnostic())
+            .wrap_err_with(|| {
+                format!("cannot save the workload in the data directory {}", dir.display())
+            })
+    }
+}
+
+type MakeSite = Box<dyn FnOnce(&Arc<Engine>) -> Arc<dyn Site>>;
+
+pub struct Options {
+    pub clock: Arc<dyn Clock>,
+    pub learns: bool,
+    /// The file of the given workload, to be reloaded when it is edited.
+    pub watched: Option<PathBuf>,
+    /// By default the engine itself.
+    pub site: MakeSite,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let site: MakeSite = Box::new(|engine| Arc::clone(engine) as _);
+        Self { clock: Arc::new(SystemClock), learns: true, watched: None, site }
     }
 }
 
@@ -60,15 +79,28 @@ pub struct Service {
     pub engine: Arc<Engine>,
     #[cfg(feature = "sql")]
     pub database: Arc<panewise_sql::Database>,
-    pub planned: Planned,
     pub replanner: Replanner,
     pub promql: QueryCache,
+    learner: Option<Arc<Learner>>,
+    dir: PathBuf,
+    /// Held throughout a reload.
+    workload: Mutex<WorkloadText>,
+    watch: Mutex<Option<Watch>>,
 }
 
 impl Service {
     /// Without a `given` workload the saved one holds, so that forgetting a flag neither shortens
     /// retention nor drops views.
     pub fn open(dir: &Path, given: Option<WorkloadText>) -> miette::Result<Arc<Self>> {
+        Self::open_with(dir, given, Options::default())
+    }
+
+    pub fn open_with(
+        dir: &Path,
+        given: Option<WorkloadText>,
+        options: Options,
+    ) -> miette::Result<Arc<Self>> {
+        let Options { clock, learns, watched, site } = options;
         let is_given = given.is_some();
         let workload = given.map_or_else(|| WorkloadText::saved(dir), Ok)?;
         let declared = Declared::read(&workload.file_name, &workload.text)?;
@@ -76,7 +108,7 @@ impl Service {
         let cannot = |what: &str| format!("cannot {what} the data directory {}", dir.display());
         let created = DirBuilder::new().recursive(true).mode(0o700).create(dir);
         created.into_diagnostic().wrap_err_with(|| cannot("create"))?;
-        let (settings, clock) = (declared.settings(), Arc::new(SystemClock));
+        let settings = declared.settings();
         #[cfg(feature = "sql")]
         let engine = Engine::open_with(dir, settings, clock, panewise_sql::expressions());
         #[cfg(not(feature = "sql"))]
@@ -86,10 +118,7 @@ impl Service {
 
         // The directory is ours only from here on, now that the engine holds its lock.
         if is_given {
-            workload
-                .save(dir)
-                .into_diagnostic()
-                .wrap_err_with(|| cannot("save the workload in"))?;
+            workload.save(dir)?;
         } else {
             let unchanged = WorkloadText::saved(dir)? == workload;
             ensure!(unchanged, "another process has just changed the saved workload: start again");
@@ -97,56 +126,137 @@ impl Service {
         create_tables(&engine, &planned.tables)
             .into_diagnostic()
             .wrap_err_with(|| cannot("create tables in"))?;
-        let replanner = Replanner::start(&engine, &planned)
+        let learner = learns
+            .then(|| Arc::new(Learner::open(dir, &planned.workload.deployment, engine.now())));
+        let learned = learner.as_ref().map(|learner| learner.learned()).unwrap_or_default();
+        let replanner = Replanner::start(site(&engine), planned, learned)
             .into_diagnostic()
             .wrap_err_with(|| cannot("set up views in"))?;
-        Ok(Arc::new(Self {
+        let service = Self {
             #[cfg(feature = "sql")]
-            database: Arc::new(
-                panewise_sql::Database::new(Arc::clone(&engine), Default::default())
-                    .into_diagnostic()?
-                    .declaring(
-                        planned
-                            .strictest_first()
-                            .into_iter()
-                            .filter_map(crate::workload::sql_query)
-                            .collect(),
-                    ),
-            ),
+            database: Arc::new(database(&engine, learner.clone())?),
             engine,
-            planned,
             replanner,
             promql: QueryCache::default(),
-        }))
+            learner,
+            dir: dir.to_owned(),
+            watch: Mutex::new(watched.and_then(|path| Watch::new(&path, &workload))),
+            workload: Mutex::new(workload),
+        };
+        service.declare_accuracy();
+        Ok(Arc::new(service))
+    }
+
+    /// Tells the learner, if there is one, of an answered query.
+    pub fn observe(&self, sighting: Sighting<'_>) {
+        if let Some(learner) = &self.learner {
+            learner.observe(sighting);
+        }
+    }
+
+    /// Plans for another workload from now on. After an error the running plan stays.
+    pub fn reload(&self, edited: WorkloadText) -> miette::Result<()> {
+        let mut workload = self.workload.lock();
+        let declared = Declared::read(&edited.file_name, &edited.text)?;
+        ensure!(
+            declared.settings() == self.replanner.declared().settings(),
+            "a change of `raw_data_retained`, `retention`, `lateness` or `memory_budget` needs a restart"
+        );
+        let planned = declared.plan(self.engine.tables())?;
+        create_tables(&self.engine, &planned.tables).into_diagnostic()?;
+        self.replanner.redeclare(planned, self.engine.now()).into_diagnostic()?;
+        self.declare_accuracy();
+        *workload = edited;
+        if let Err(error) = workload.save(&self.dir) {
+            tracing::error!("the edit holds only until the server stops: {error:#}");
+        }
+        Ok(())
+    }
+
+    /// The running workload with the learned queries added.
+    pub fn export(&self) -> miette::Result<String> {
+        let workload = self.workload.lock().clone();
+        match &self.learner {
+            Some(learner) => learner.export(&workload, self.engine.tables(), self.engine.now()),
+            None => Ok(workload.text),
+        }
+    }
+
+    /// One round of following the workload: its file, and the queries that are asked.
+    pub fn learn(&self) -> Result<(), ReplanError> {
+        let edit = self.watch.lock().as_mut().and_then(Watch::edit);
+        match edit.map(|edit| self.reload(edit?)) {
+            Some(Ok(())) => tracing::info!("the edited workload is running"),
+            Some(Err(error)) => {
+                tracing::error!("the workload is not reloaded, and the plan stays: {error:?}")
+            }
+            None => {}
+        }
+        let now = self.engine.now();
+        self.learner.as_ref().map_or(Ok(()), |learner| learner.learn(&self.replanner, now))?;
+        Ok(self.replanner.release(now)?)
+    }
+
+    /// Runs [`Self::learn`] until the other end of `running` is dropped.
+    pub fn keep_learning(&self, running: &Receiver<()>) {
+        repeat("learning", running, |_| self.learn());
+        self.learner.iter().for_each(|learner| learner.save());
     }
 
     /// Runs the engine's upkeep until the other end of `running` is dropped.
     pub fn maintain(&self, running: &Receiver<()>) {
-        let (mut failing, mut round) = (None, 0_u64);
-        while running.recv_timeout(MAINTENANCE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            round += 1;
-            let upkeep = || {
-                if round.is_multiple_of(ROUNDS_BETWEEN_MEASUREMENTS)
-                    && let Err(error) = self.replanner.follow_statistics()
-                {
-                    tracing::warn!("the plan stays, though the data has changed: {error}");
-                }
-                self.engine.maintain().and(panewise_promql::fill_derived_views(&self.engine))
-            };
-            let failure = match catch_unwind(AssertUnwindSafe(upkeep)) {
-                Ok(outcome) => outcome.err().map(|error| error.to_string()),
-                Err(_) => Some("it panicked".to_owned()),
-            };
-            // A full disk fails the same way each second, and is worth one line.
-            if failure != failing {
-                match &failure {
-                    Some(cause) => tracing::error!("maintenance failed and is retried: {cause}"),
-                    None => tracing::info!("maintenance works again"),
-                }
-                failing = failure;
+        repeat("maintenance", running, |round| {
+            if round.is_multiple_of(ROUNDS_BETWEEN_MEASUREMENTS)
+                && let Err(error) = self.replanner.follow_statistics()
+            {
+                tracing::warn!("the plan stays, though the data has changed: {error}");
             }
+            self.engine.maintain().and(panewise_promql::fill_derived_views(&self.engine))
+        });
+    }
+
+    /// A request for a declared query gets the accuracy that was declared for it.
+    fn declare_accuracy(&self) {
+        #[cfg(feature = "sql")]
+        {
+            let planned = self.replanner.declared();
+            let queries = planned.strictest_first().into_iter();
+            self.database.declare(queries.filter_map(crate::workload::sql_query).collect());
         }
     }
+}
+
+fn repeat<E: ToString>(what: &str, running: &Receiver<()>, work: impl Fn(u64) -> Result<(), E>) {
+    let (mut failing, mut round) = (None, 0_u64);
+    while running.recv_timeout(MAINTENANCE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+        round += 1;
+        let failure = match catch_unwind(AssertUnwindSafe(|| work(round))) {
+            Ok(outcome) => outcome.err().map(|error| error.to_string()),
+            Err(_) => Some("it panicked".to_owned()),
+        };
+        // A full disk fails the same way each second, and is worth one line.
+        if failure != failing {
+            match &failure {
+                Some(cause) => tracing::error!("{what} failed and is retried: {cause}"),
+                None => tracing::info!("{what} works again"),
+            }
+            failing = failure;
+        }
+    }
+}
+
+#[cfg(feature = "sql")]
+fn database(
+    engine: &Arc<Engine>,
+    learner: Option<Arc<Learner>>,
+) -> miette::Result<panewise_sql::Database> {
+    let database =
+        panewise_sql::Database::new(Arc::clone(engine), Default::default()).into_diagnostic()?;
+    let Some(learner) = learner else { return Ok(database) };
+    Ok(database.observed_by(move |panewise_sql::Observation { sql, leaves, now, took, route }| {
+        let query = crate::learn::Asked::Sql { text: sql, leaves };
+        learner.observe(Sighting { query, steps: panewise_model::Steps::at(now), took, route });
+    }))
 }
 
 /// Creates the tables that are absent, and adds the columns that the others lack.

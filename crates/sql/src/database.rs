@@ -61,7 +61,7 @@ pub struct Database {
     engine: Arc<Engine>,
     limits: Limits,
     runtime: RuntimeEnv,
-    declared: Vec<Declared>,
+    declared: Mutex<Vec<Declared>>,
     current: Mutex<Option<Arc<Snapshot>>>,
     observer: Option<Observer>,
 }
@@ -110,7 +110,7 @@ impl Database {
             runtime: runtime.build()?,
             current: Mutex::default(),
             observer: None,
-            declared: Vec::new(),
+            declared: Mutex::default(),
         })
     }
 
@@ -302,7 +302,7 @@ impl Database {
             return Ok(snapshot.clone());
         }
         let tables = self.engine.tables();
-        let (targets, catalog) = (targets(&self.declared, &tables), Catalog::new(tables)?);
+        let (targets, catalog) = (targets(&self.declared.lock(), &tables), Catalog::new(tables)?);
         let snapshot = Snapshot { version, catalog, plans: Plans::default(), targets };
         Ok(current.insert(Arc::new(snapshot)).clone())
     }

@@ -180,6 +180,8 @@ impl Server {
         std::thread::scope(|scope| {
             let (_running, maintaining) = mpsc::channel();
             scope.spawn(move || service.maintain(&maintaining));
+            let (_running, learning) = mpsc::channel();
+            scope.spawn(move || service.keep_learning(&learning));
             let outcome = runtime.block_on(serving);
             // Dropping the runtime would wait for the queries that outlasted the drain.
             runtime.shutdown_background();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
@@ -31,6 +32,7 @@ Use this address as a Prometheus data source.
 /panewise/v1/batch         a workload's queries, by POST
 /clickhouse/               ClickHouse's HTTP interface
 /panewise/v1/plan          the running plan
+/panewise/v1/workload      the workload, with the queries that were learned
 /panewise/v1/queries/NAME  a declared query's latest evaluation
 /-/ready, /-/healthy       probes
 "
@@ -40,11 +42,18 @@ pub fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/", get(FRONT_PAGE))
         .route("/panewise/v1/plan", get(plan))
+        .route("/panewise/v1/workload", get(workload))
         .route("/panewise/v1/queries/{*name}", get(declared_query))
 }
 
 async fn plan(State(app): State<Arc<App>>) -> Response {
     Json(app.service.replanner.plan()).into_response()
+}
+
+async fn workload(State(app): State<Arc<App>>) -> Result<Response, Failure> {
+    let export = || app.service.export().map_err(|error| Failure::new(Kind::Internal, error));
+    let yaml = app.admission.reads.enter()?.run(export).await?;
+    Ok(([(CONTENT_TYPE, "application/yaml")], yaml).into_response())
 }
 
 async fn declared_query(
@@ -56,7 +65,7 @@ async fn declared_query(
 }
 
 fn evaluate(service: &Service, name: &str) -> Result<Response, Failure> {
-    let Service { engine, planned, .. } = service;
+    let (engine, planned) = (&service.engine, service.replanner.declared());
     let unknown = || Failure::new(Kind::NotFound, format!("no declared query is named {name:?}"));
     let (declared, lowered) = planned.query(name).ok_or_else(unknown)?;
     let time = latest_evaluation(engine, declared, &lowered.sources);

@@ -81,7 +81,20 @@ impl Import {
 
     /// Starts from the workload in `text`.
     pub fn onto(file_name: &str, text: &str, options: Options) -> Result<Self> {
-        let Planned { workload, tables, .. } = Planned::parse(file_name, text)?;
+        Self::onto_with(file_name, text, options, Tables::new())
+    }
+
+    /// The same where the `existing` tables need not be declared.
+    pub fn onto_with(
+        file_name: &str,
+        text: &str,
+        options: Options,
+        mut existing: Tables,
+    ) -> Result<Self> {
+        let Planned { workload, mut tables, .. } =
+            Declared::read(file_name, text)?.plan(existing.clone())?;
+        existing.retain(|(name, _)| tables.iter().all(|(declared, _)| declared != name));
+        tables.extend(existing);
         let base: Option<_> = serde_saphyr::from_str(text).into_diagnostic()?;
         Ok(Self {
             scrape_interval: options.scrape_interval.unwrap_or(workload.metrics.scrape_interval),
@@ -110,6 +123,13 @@ impl Import {
         queries.extend(self.entries.iter().map(|entry| Node::Imported(Box::new(entry.clone()))));
         workload.insert("queries".to_owned(), Node::List(queries));
         serde_saphyr::to_string(&workload).into_diagnostic()
+    }
+
+    /// Adds a query that comes from no file, unless the workload has one of that title already.
+    pub fn add_entry(&mut self, title: &str, entry: Entry) {
+        if !self.names.contains_key(&title.replace(' ', "-")) {
+            self.accept("", Found { titles: vec![title.to_owned()], entry: Ok(entry) });
+        }
     }
 
     pub(super) fn has_unchecked_sql(&self) -> bool {

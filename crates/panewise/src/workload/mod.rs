@@ -70,14 +70,7 @@ impl<'a> Declared<'a> {
     }
 
     pub fn settings(&self) -> Settings {
-        let deployment = &self.workload.deployment;
-        Settings {
-            raw_data_retained: deployment.raw_data_retained,
-            retention: deployment.retention,
-            lateness: deployment.lateness,
-            memory_budget: deployment.memory_budget.bytes(),
-            ..Settings::default()
-        }
+        settings(&self.workload)
     }
 
     /// Queries may read the `existing` tables as well as the declared ones.
@@ -137,6 +130,10 @@ impl Planned {
         Ok(Self { workload, plan, queries, tables, lowered })
     }
 
+    pub fn settings(&self) -> Settings {
+        settings(&self.workload)
+    }
+
     pub fn views(&self) -> Vec<View> {
         self.plan.views.iter().map(|planned| planned.view.clone()).collect()
     }
@@ -151,6 +148,16 @@ impl Planned {
     pub fn query(&self, name: &str) -> Option<(&DeclaredQuery, &Lowered)> {
         let lowered = self.lowered.get(name)?;
         Some((self.workload.queries.get(lowered.position)?, lowered))
+    }
+}
+
+fn settings(Workload { deployment, .. }: &Workload) -> Settings {
+    Settings {
+        raw_data_retained: deployment.raw_data_retained,
+        retention: deployment.retention,
+        lateness: deployment.lateness,
+        memory_budget: deployment.memory_budget.bytes(),
+        ..Settings::default()
     }
 }
 

@@ -99,3 +99,28 @@ queries:
     let unknown = server.get("/panewise/v1/queries/other", &[]);
     assert_eq!((unknown.status, unknown.json()["errorType"].as_str()), (404, Some("not_found")));
 }
+
+#[test]
+fn a_running_server_learns_and_reloads() {
+    let dir = tempdir().unwrap();
+    let server = Server::start(serve(dir.path(), Some("")).env_remove("PANEWISE_NO_LEARNING"));
+    let samples = Vec::from_iter((0..2000).map(|secs| (secs, secs as f64)));
+    for pod in 0..40 {
+        server.write(&[("m", &[("pod", &pod.to_string())], &samples)]);
+    }
+    let eventually = |holds: &dyn Fn() -> bool| {
+        let pause = |_: &i32| std::thread::sleep(std::time::Duration::from_millis(100));
+        assert!((0..300).inspect(pause).any(|_| holds()));
+    };
+    // It sorts half a million values.
+    let heavy = || server.range("max(quantile_over_time(0.9, m[30m]))", 1800, 1995, 15);
+    let expected = heavy().values();
+    eventually(&|| heavy().header("x-panewise-route") == "summary");
+    assert_eq!(heavy().values(), expected);
+
+    let exported = server.get("/panewise/v1/workload", &[]).text;
+    let name = exported.split_whitespace().find(|word| word.starts_with("learned-")).unwrap();
+    std::fs::write(dir.path().join("workload.yaml"), &exported).unwrap();
+    eventually(&|| server.get(&format!("/panewise/v1/queries/{name}"), &[]).status == 200);
+    assert_eq!(server.get("/panewise/v1/workload", &[]).text, exported);
+}

@@ -48,6 +48,8 @@ pub fn panewise(subcommand: &str) -> Command {
 /// `serve` on `dir/data`, with the workload if there is one.
 pub fn serve(dir: &Path, workload: Option<&str>) -> Command {
     let mut command = panewise("serve");
+    // What is learned depends on how long queries take.
+    command.env("PANEWISE_NO_LEARNING", "true");
     command.arg("--data-dir").arg(dir.join("data"));
     if let Some(text) = workload {
         std::fs::write(dir.join("workload.yaml"), text).unwrap();

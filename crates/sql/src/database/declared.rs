@@ -60,8 +60,9 @@ pub(super) fn targets(declared: &[Declared], tables: &[(String, TableDefinition)
 
 impl Database {
     /// Whoever asks one of these queries gets its accuracy. Of equal ones, the first counts.
-    pub fn declaring(self, declared: Vec<Declared>) -> Self {
-        Self { declared, current: Default::default(), ..self }
+    pub fn declare(&self, declared: Vec<Declared>) {
+        *self.declared.lock() = declared;
+        *self.current.lock() = None;
     }
 
     /// Reads what the queries aggregate, with one pass over each table's rows. Blocks.

@@ -116,7 +116,8 @@ fn a_declared_target_holds_for_whoever_asks_that_query_and_no_other() {
     let declared =
         declared.map(|(sql, dialect)| Declared { sql: sql.into(), dialect, accuracy: rank(0.02) });
     let database = Database::new(Arc::clone(rig.database.engine()), Limits::default());
-    rig.database = database.unwrap().declaring(declared.into());
+    rig.database = database.unwrap();
+    rig.database.declare(declared.into());
     rig.keep(&[view(&rig.readers(sql, rank(0.02))[0], MINUTE)]);
     rig.run("INSERT INTO t (ts, x) SELECT now(), value FROM generate_series(0, 20000)");
 

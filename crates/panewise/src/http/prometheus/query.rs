@@ -1,14 +1,16 @@
 //! Instant and range queries.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::response::Response;
 use panewise_model::{Duration, Steps, Timestamp};
-use panewise_promql::Query;
+use panewise_promql::{Query, Reply};
 
 use super::Envelope;
 use super::params::{self, Params, invalid};
 use crate::http::failure::{Failure, Kind};
+use crate::learn::{Asked, Sighting};
 use crate::service::Service;
 
 /// Counted after the first point, as Prometheus counts them.
@@ -18,15 +20,26 @@ const LOOKBACK: Duration = Duration::from_mins(5);
 pub fn instant(service: &Service, params: &Params) -> Result<Response, Failure> {
     let now = || Timestamp::from_millis(service.engine.now().millis());
     let time = params.optional("time", params::time)?.unwrap_or_else(now);
-    let reply = query(service, params)?.instant(&service.engine, time)?;
-    Ok(Envelope::success().reply(&reply))
+    answer(service, params, Steps::at(time), |query| query.instant(&service.engine, time))
 }
 
 pub fn range(service: &Service, params: &Params) -> Result<Response, Failure> {
     let start = params.required("start", params::time)?;
     let end = params.required("end", params::time)?;
     let steps = range_steps(start, end, params.required("step", params::duration)?)?;
-    let reply = query(service, params)?.range(&service.engine, steps)?;
+    answer(service, params, steps, |query| query.range(&service.engine, steps))
+}
+
+fn answer(
+    service: &Service,
+    params: &Params,
+    steps: Steps,
+    evaluate: impl FnOnce(&Query) -> Result<Reply, panewise_promql::Error>,
+) -> Result<Response, Failure> {
+    let (query, started) = (query(service, params)?, Instant::now());
+    let reply = evaluate(&query)?;
+    let (query, took) = (Asked::Promql(params.required("query", Ok)?), started.elapsed());
+    service.observe(Sighting { query, steps, took, route: reply.route });
     Ok(Envelope::success().reply(&reply))
 }
 

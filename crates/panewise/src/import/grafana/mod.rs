@@ -3,7 +3,7 @@
 mod elements;
 mod macros;
 mod template;
-mod timing;
+pub(super) mod timing;
 mod variables;
 
 use panewise_model::Duration;

@@ -114,8 +114,6 @@ impl Resolution {
         scrape_interval: Duration,
         factor: i64,
     ) -> Result<(Duration, Duration), String> {
-        let rate_interval =
-            |interval: Duration, scrape: Duration| (interval + scrape).max(scrape * 4);
         let fixed =
             least_step.filter(|step| !step.starts_with("$__")).map(parse_interval).transpose()?;
         let (exact, least) =
@@ -131,6 +129,10 @@ impl Resolution {
         let scrape = least_step.map_or(scrape_interval, |_| fixed.unwrap_or(step));
         Ok((step, rate_interval(self.interval(), scrape)))
     }
+}
+
+pub fn rate_interval(interval: Duration, scrape: Duration) -> Duration {
+    (interval + scrape).max(scrape * 4)
 }
 
 pub fn built_in(

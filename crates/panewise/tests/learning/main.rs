@@ -1,0 +1,8 @@
+//! Learning and reloading, on a clock that the tests set, with durations that they state.
+
+mod lifetime;
+mod patterns;
+mod reload;
+mod rig;
+#[cfg(feature = "sql")]
+mod sql;
