@@ -4,7 +4,7 @@ use std::error::Error;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{StatusCode, header};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 use reqwest::{Certificate, Client, Url};
@@ -120,7 +120,7 @@ impl Upstream {
         term: Term,
         path: &str,
         form: Option<&[(&str, &str)]>,
-    ) -> Result<(HeaderMap, Bytes), OriginError> {
+    ) -> Result<Bytes, OriginError> {
         let mut url = self.url(term, path)?;
         if !self.identity.params.is_empty() {
             url.query_pairs_mut().extend_pairs(&self.identity.params);
@@ -140,7 +140,7 @@ impl Upstream {
             let cause = String::from_utf8_lossy(&body[..body.len().min(300)]).trim().to_owned();
             return Err(OriginError::Refused { status: head.status, cause });
         }
-        Ok((head.headers, body))
+        Ok(body)
     }
 
     /// A replica that refuses Panewise's own credentials still answers other people's requests.

@@ -3,15 +3,20 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use panewise_model::{Labels, Steps, Timestamp};
+use foldhash::HashSet;
+use panewise_model::workload::MetricStatistics;
+use panewise_model::{Duration, Labels, Steps, Timestamp};
 use panewise_summary::ABSENT;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::Prometheus;
 use crate::upstream::Term;
 use crate::{OriginError, Upstream};
 
 pub const PROBE: &str = "/api/v1/query?query=1";
+const PROBED_TIME: Duration = Duration::from_mins(10);
+const MOST_PROBED_SERIES: &str = "50000";
 const MOST_VALUES: usize = 50_000_000;
 
 /// Which parts of a query mean to the origin what they mean to Panewise.
@@ -48,9 +53,11 @@ struct Matrix<'a> {
     result: Vec<Series<'a>>,
 }
 
+type LabelSet<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
+
 #[derive(Deserialize)]
 struct Series<'a> {
-    metric: BTreeMap<Cow<'a, str>, Cow<'a, str>>,
+    metric: LabelSet<'a>,
     #[serde(default, borrow)]
     values: Vec<(f64, &'a str)>,
     histograms: Option<IgnoredAny>,
@@ -68,7 +75,7 @@ impl Upstream {
             Err(OriginError::Refused { status, .. }) if status.is_client_error() => {
                 Default::default()
             }
-            outcome => outcome?.1,
+            outcome => outcome?,
         };
         Ok(match serde_json::from_slice::<Envelope<Build>>(&body).map(|reply| reply.data) {
             Ok(Build { revision: None, .. }) | Err(_) => Dialect::Foreign,
@@ -89,8 +96,25 @@ impl Upstream {
         let (start, end, step) =
             (secs(steps.first), secs(steps.last()), format!("{}ms", steps.step.millis()));
         let form = [("query", expression), ("start", &start), ("end", &end), ("step", &step)];
-        let (_, body) = self.ask(term, "/api/v1/query_range", Some(&form)).await?;
+        let body = self.ask(term, "/api/v1/query_range", Some(&form)).await?;
         tokio::task::block_in_place(|| read_rows(&body, steps)).map_err(OriginError::Unusable)
+    }
+}
+
+impl Prometheus {
+    /// Counts a metric's recent series and their labels' values, from the origin's index alone.
+    pub async fn probe(&self, metric: &str) -> Result<MetricStatistics, OriginError> {
+        let selector = format!("{{__name__={}}}", serde_json::Value::from(metric));
+        let start = (self.clock.now() - PROBED_TIME).secs_f64().to_string();
+        let form = [("match[]", &*selector), ("start", &start), ("limit", MOST_PROBED_SERIES)];
+        let body = self.upstream.ask(self.upstream.term(), "/api/v1/series", Some(&form)).await?;
+        let reply: Envelope<Vec<LabelSet<'_>>> =
+            serde_json::from_slice(&body).map_err(|error| OriginError::Unusable(error.to_string()))?;
+        let mut distinct = BTreeMap::new();
+        for (name, _) in reply.data.iter().flatten().collect::<HashSet<_>>() {
+            *distinct.entry(name.to_string()).or_default() += 1;
+        }
+        Ok(MetricStatistics { series: Some(reply.data.len() as u64), distinct, ..Default::default() })
     }
 }
 

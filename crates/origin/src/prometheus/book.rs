@@ -8,11 +8,11 @@ use panewise_engine::StorageError;
 use panewise_model::{Duration, Grid, Span, Steps, Timestamp, View};
 use panewise_promql::{Query, Subqueries};
 
-use super::Asked;
+use super::{Asked, Zoom};
 use super::api::Dialect;
 use super::recipe::{Part, Recipe, Views, grid_of};
 use crate::demand::Demand;
-use crate::freshness::{RECENT_BOUND, UNSETTLED, UNSETTLED_BOUND};
+use crate::freshness::{OLD_BOUND, RECENT, RECENT_BOUND, UNSETTLED, UNSETTLED_BOUND};
 use crate::track::{FEW_SLOTS, Track, TrackId, Turn, Upkeep, Want};
 use crate::upstream::Term;
 
@@ -22,6 +22,10 @@ const LONGEST_QUERY: usize = 16 << 10;
 const PLANNING_TIME: Duration = Duration::from_secs(15);
 /// The part of a core that upkeep may take beyond what it spares, so that cheap queries gain too.
 const FREE_SHARE: f64 = 0.005;
+/// The part of what a query spares the origin that may go into its zooms.
+const ZOOM_SHARE: f64 = 0.02;
+/// Zooms are extended by this much at a time.
+const ZOOM_STRIDE: Duration = Duration::from_mins(15);
 /// One mismatch can be a change at the origin. After two the recipe is given up.
 const STRIKES: u8 = 2;
 
@@ -41,6 +45,8 @@ pub struct Seen {
     query: Arc<Query>,
     pub demand: Demand,
     repeats_since: Option<Timestamp>,
+    /// The same panel at other ranges, shortest first.
+    pub zooms: Vec<Zoom>,
     /// Mismatches in a row.
     pub strikes: u8,
     /// Answers from views since one was compared with the origin's; `None` before the first.
@@ -91,6 +97,7 @@ impl Book {
                 query: Arc::clone(asked.query),
                 demand: Demand::default(),
                 repeats_since: None,
+                zooms: Vec::new(),
                 strikes: 0,
                 unaudited: None,
             })
@@ -155,27 +162,50 @@ impl Book {
         let repeats = seen.demand.repeats(now);
         seen.repeats_since = repeats.then(|| seen.repeats_since.unwrap_or(now));
         let has_waited = seen.repeats_since.is_some_and(|since| now - since >= PLANNING_TIME);
-        for (position, steps) in seen.demand.expected(now).into_iter().enumerate() {
+        let secs = seen.demand.origin_secs().unwrap_or(0.0);
+        let spared = secs * seen.demand.reads_per_second(now);
+        let expected = seen.demand.expected(now);
+        for (position, steps) in expected.iter().copied().enumerate() {
             let asked = Asked { text, query: &seen.query, steps };
             let (recipes, is_settled) = self.recipes(&asked, seen.strikes);
-            let Some(recipe) = recipes.first().filter(|_| is_settled || has_waited) else {
-                continue;
-            };
-            let parts = recipe.parts();
-            let secs = seen.demand.origin_secs().unwrap_or(0.0) / parts.len() as f64;
-            for part in parts {
-                if repeats && !self.tracks.contains_key(&part.track) {
-                    self.tracks.insert(part.track.clone(), Track::new(&part.track));
+            if let Some(recipe) = recipes.first().filter(|_| is_settled || has_waited) {
+                let spared = if position == 0 { spared } else { 0.0 };
+                self.want(recipe, repeats, secs / steps.count as f64, spared);
+            }
+        }
+
+        // Only the part that is rechecked hourly: a zoom fetches its last two hours itself.
+        let Some(steps) = expected.first().filter(|_| has_waited) else { return };
+        let secs_per_second = secs / (steps.step * steps.count as i64).secs_f64();
+        let end = Grid::new(ZOOM_STRIDE, Duration::ZERO).floor(now - RECENT);
+        let mut allowance = spared * ZOOM_SHARE;
+        for Zoom { text, query, grid, range } in &seen.zooms {
+            let steps = Steps::between(grid.floor(now - *range) - grid.step(), end, grid.step());
+            let secs_per_slot = secs_per_second * grid.step().secs_f64();
+            let renewal = secs_per_slot * steps.count as f64 / OLD_BOUND.secs_f64();
+            if renewal <= allowance && steps.count > 1 {
+                allowance -= renewal;
+                if let Some(recipe) = self.recipes(&Asked { text, query, steps }, seen.strikes).0.first() {
+                    self.want(recipe, true, secs_per_slot, renewal * 2.0);
                 }
-                let Some(Track { want, .. }) = self.tracks.get_mut(&part.track) else { continue };
-                if position == 0 {
-                    want.spared += secs * seen.demand.reads_per_second(now);
-                }
-                if repeats {
-                    want.repeats = true;
-                    want.slots.insert(part.span());
-                    want.secs_per_slot = want.secs_per_slot.max(secs / steps.count as f64);
-                }
+            }
+        }
+    }
+
+    /// A query that does not repeat adds to what a track spares, but not to what it holds.
+    fn want(&mut self, recipe: &Recipe, repeats: bool, secs_per_slot: f64, spared: f64) {
+        let parts = recipe.parts();
+        let share = 1.0 / parts.len() as f64;
+        for part in parts {
+            if repeats && !self.tracks.contains_key(&part.track) {
+                self.tracks.insert(part.track.clone(), Track::new(&part.track));
+            }
+            let Some(Track { want, .. }) = self.tracks.get_mut(&part.track) else { continue };
+            want.spared += spared * share;
+            if repeats {
+                want.repeats = true;
+                want.slots.insert(part.span());
+                want.secs_per_slot = want.secs_per_slot.max(secs_per_slot * share);
             }
         }
     }
@@ -187,13 +217,13 @@ impl Book {
         recipe: &Recipe,
         now: Timestamp,
     ) -> Option<Vec<Turn>> {
-        let mut allowed_secs = self.seen(asked)?.demand.origin_secs()? / 2.0;
+        let mut allowed_secs = self.seen(asked)?.demand.origin_secs().unwrap_or(f64::INFINITY) / 2.0;
         let turn = |part: &Part| {
             let track = self.tracks.get(&part.track).filter(|track| !track.freshness.is_empty())?;
             if let Some(slots) = track.lacking(part.span(), now) {
                 let count = slots.end - slots.start;
                 allowed_secs -= track.fetch_secs(count);
-                let is_small = count <= FEW_SLOTS.max(asked.steps.count as i64 / 4);
+                let is_small = count <= FEW_SLOTS || part.track.grid.step() * count * 2 <= part.span().length();
                 (is_small && allowed_secs > 0.0 && !track.is_paused(now)).then_some(())?;
             }
             Some(Arc::clone(&track.turn))

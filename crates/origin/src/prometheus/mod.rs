@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use panewise_engine::{Clock, Route};
-use panewise_model::{Steps, Timestamp, View};
+use panewise_model::{Duration, Grid, Steps, Timestamp, View};
 use panewise_promql::Query;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -29,6 +29,14 @@ pub struct Asked<'a> {
     pub text: &'a str,
     pub query: &'a Arc<Query>,
     pub steps: Steps,
+}
+
+/// What the same panel would ask for at another range.
+pub struct Zoom {
+    pub text: String,
+    pub query: Arc<Query>,
+    pub grid: Grid,
+    pub range: Duration,
 }
 
 #[derive(Default)]
@@ -116,6 +124,14 @@ impl Prometheus {
     pub fn note_origin_time(&self, asked: &Asked<'_>, took: std::time::Duration) {
         if let Some(seen) = self.book().seen(asked) {
             seen.demand.note_origin_time(took.as_secs_f64());
+        }
+    }
+
+    /// They are filled ahead, as far as a small part of what the query spares the origin goes.
+    pub fn note_zooms(&self, asked: &Asked<'_>, mut zooms: Vec<Zoom>) {
+        zooms.sort_by_key(|zoom| zoom.range);
+        if let Some(seen) = self.book().seen(asked) {
+            seen.zooms = zooms;
         }
     }
 

@@ -98,7 +98,7 @@ async fn query_range(State(this): State<Arc<StandIn>>, form: Bytes) -> (StatusCo
     (this.status(), body)
 }
 
-fn json(reply: &Reply) -> String {
+pub fn json(reply: &Reply) -> String {
     let mut bytes = Vec::new();
     reply.write_json(&mut bytes);
     String::from_utf8(bytes).unwrap()

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use panewise_engine::Route;
-use panewise_origin::Asked;
+use panewise_model::{Duration, Grid, Steps};
+use panewise_origin::{Asked, Zoom};
 use panewise_promql::Query;
 
-use crate::rig::{Health, Rig, StandIn};
+use crate::rig::{Health, Rig, StandIn, json};
 
 const SUM: &str = "sum(m)";
 
@@ -134,4 +135,29 @@ async fn the_values_of_two_replicas_never_mix() {
     *first.health.lock().unwrap() = Health::Well;
     rig.wait(2).await;
     assert_eq!(rig.served(SUM).await, Some(second.answer(SUM, rig.steps())));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_zoom_of_a_busy_panel_fetches_only_its_last_hours() {
+    let rig = serving(SUM).await;
+    rig.origin.write(&[("__name__", "m"), ("s", "old")], scrapes(-30_000, -900, 2.0));
+    let query = Arc::new(Query::parse(SUM).unwrap());
+    let (grid, range) = (Grid::new(Duration::from_mins(2), Duration::ZERO), Duration::from_mins(8 * 60));
+    let zoom = Zoom { text: SUM.into(), query: Arc::clone(&query), grid, range };
+    rig.front.note_zooms(&Asked { text: SUM, query: &query, steps: rig.steps() }, vec![zoom]);
+    let zoomed = async || {
+        let last = grid.floor(rig.steps().last());
+        let steps = Steps::between(last - range, last, grid.step());
+        let pinned = rig.front.answer(&Asked { text: SUM, query: &query, steps }, true).await?;
+        Some((json(&pinned.evaluate().unwrap()), rig.origin.answer(SUM, steps)))
+    };
+    assert_eq!(zoomed().await, None);
+    for _ in 0..20 {
+        for _viewer in 0..4 {
+            rig.served(SUM).await.unwrap();
+        }
+        rig.wait(1).await;
+    }
+    let (found, expected) = zoomed().await.unwrap();
+    assert_eq!(found, expected);
 }
