@@ -4,6 +4,7 @@ pub mod answer;
 #[cfg(feature = "sql")]
 mod client;
 pub mod demo;
+mod front;
 mod http;
 pub mod import;
 pub mod ingest;

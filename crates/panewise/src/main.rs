@@ -18,7 +18,7 @@ enum Command {
     /// Compare raw and accelerated queries on generated data, then keep serving it
     Demo(demo::Args),
     /// Take remote writes and answer the Prometheus API
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     /// Plan a workload offline and explain the plan
     Plan(plan::Args),
     /// Turn Grafana dashboards and Prometheus rule files into a workload
@@ -40,7 +40,7 @@ fn main() -> miette::Result<()> {
         .init();
     match cli.command {
         Command::Demo(args) => demo::run(args),
-        Command::Serve(args) => serve::run(args),
+        Command::Serve(args) => serve::run(*args),
         Command::Plan(args) => plan::run(args),
         Command::Import(args) => import::run(args),
         #[cfg(feature = "sql")]

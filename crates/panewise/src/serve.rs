@@ -1,9 +1,11 @@
 //! The `serve` command.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use miette::{IntoDiagnostic, WrapErr};
 
+use crate::front::{self, Front};
 use crate::http::{self, Server};
 use crate::ingest::{self, Intake};
 use crate::service::{Options, Service, WorkloadText};
@@ -25,6 +27,8 @@ pub struct Args {
     http: http::Options,
     #[command(flatten)]
     ingest: ingest::Options,
+    #[command(flatten)]
+    front: front::Options,
 }
 
 pub fn run(args: Args) -> miette::Result<()> {
@@ -33,6 +37,13 @@ pub fn run(args: Args) -> miette::Result<()> {
     let workload = args.workload.as_deref().map(WorkloadText::read).transpose()?;
     let options =
         Options { learns: !args.no_learning, watched: args.workload, ..Options::default() };
+    if let Some(connection) = args.front.connection()? {
+        workload.as_ref().map(Front::check).transpose()?;
+        let front = Arc::new(Front::new(connection, args.front.shadow)?);
+        return server.run_in_front(&front, |runtime, running| {
+            front.learn(&args.data_dir, workload, options, runtime, running);
+        });
+    }
     let service = Service::open_with(&args.data_dir, workload, options)?;
     let intake = Intake::open(&args.data_dir, &args.ingest)?;
     println!("Listening on http://{}", server.address());

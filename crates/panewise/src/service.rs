@@ -38,7 +38,7 @@ impl WorkloadText {
     }
 
     /// The one last given for the directory, or else the empty workload.
-    fn saved(dir: &Path) -> miette::Result<Self> {
+    pub(crate) fn saved(dir: &Path) -> miette::Result<Self> {
         let path = dir.join(SAVED_WORKLOAD);
         let exists = (path.try_exists().into_diagnostic())
             .wrap_err_with(|| format!("cannot look into {}", dir.display()))?;
@@ -57,21 +57,18 @@ impl WorkloadText {
     }
 }
 
-type MakeSite = Box<dyn FnOnce(&Arc<Engine>) -> Arc<dyn Site>>;
-
 pub struct Options {
     pub clock: Arc<dyn Clock>,
     pub learns: bool,
     /// The file of the given workload, to be reloaded when it is edited.
     pub watched: Option<PathBuf>,
     /// By default the engine itself.
-    pub site: MakeSite,
+    pub site: Option<Arc<dyn Site>>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        let site: MakeSite = Box::new(|engine| Arc::clone(engine) as _);
-        Self { clock: Arc::new(SystemClock), learns: true, watched: None, site }
+        Self { clock: Arc::new(SystemClock), learns: true, watched: None, site: None }
     }
 }
 
@@ -129,9 +126,10 @@ impl Service {
         let learner = learns
             .then(|| Arc::new(Learner::open(dir, &planned.workload.deployment, engine.now())));
         let learned = learner.as_ref().map(|learner| learner.learned()).unwrap_or_default();
-        let replanner = Replanner::start(site(&engine), planned, learned)
-            .into_diagnostic()
-            .wrap_err_with(|| cannot("set up views in"))?;
+        let replanner =
+            Replanner::start(site.unwrap_or_else(|| Arc::clone(&engine) as _), planned, learned)
+                .into_diagnostic()
+                .wrap_err_with(|| cannot("set up views in"))?;
         let service = Self {
             #[cfg(feature = "sql")]
             database: Arc::new(database(&engine, learner.clone())?),

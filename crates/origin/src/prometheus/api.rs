@@ -108,13 +108,17 @@ impl Prometheus {
         let start = (self.clock.now() - PROBED_TIME).secs_f64().to_string();
         let form = [("match[]", &*selector), ("start", &start), ("limit", MOST_PROBED_SERIES)];
         let body = self.upstream.ask(self.upstream.term(), "/api/v1/series", Some(&form)).await?;
-        let reply: Envelope<Vec<LabelSet<'_>>> =
-            serde_json::from_slice(&body).map_err(|error| OriginError::Unusable(error.to_string()))?;
+        let reply: Envelope<Vec<LabelSet<'_>>> = serde_json::from_slice(&body)
+            .map_err(|error| OriginError::Unusable(error.to_string()))?;
         let mut distinct = BTreeMap::new();
         for (name, _) in reply.data.iter().flatten().collect::<HashSet<_>>() {
             *distinct.entry(name.to_string()).or_default() += 1;
         }
-        Ok(MetricStatistics { series: Some(reply.data.len() as u64), distinct, ..Default::default() })
+        Ok(MetricStatistics {
+            series: Some(reply.data.len() as u64),
+            distinct,
+            ..Default::default()
+        })
     }
 }
 

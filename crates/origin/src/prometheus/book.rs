@@ -8,9 +8,9 @@ use panewise_engine::StorageError;
 use panewise_model::{Duration, Grid, Span, Steps, Timestamp, View};
 use panewise_promql::{Query, Subqueries};
 
-use super::{Asked, Zoom};
 use super::api::Dialect;
 use super::recipe::{Part, Recipe, Views, grid_of};
+use super::{Asked, Zoom};
 use crate::demand::Demand;
 use crate::freshness::{OLD_BOUND, RECENT, RECENT_BOUND, UNSETTLED, UNSETTLED_BOUND};
 use crate::track::{FEW_SLOTS, Track, TrackId, Turn, Upkeep, Want};
@@ -185,7 +185,9 @@ impl Book {
             let renewal = secs_per_slot * steps.count as f64 / OLD_BOUND.secs_f64();
             if renewal <= allowance && steps.count > 1 {
                 allowance -= renewal;
-                if let Some(recipe) = self.recipes(&Asked { text, query, steps }, seen.strikes).0.first() {
+                if let Some(recipe) =
+                    self.recipes(&Asked { text, query, steps }, seen.strikes).0.first()
+                {
                     self.want(recipe, true, secs_per_slot, renewal * 2.0);
                 }
             }
@@ -217,13 +219,15 @@ impl Book {
         recipe: &Recipe,
         now: Timestamp,
     ) -> Option<Vec<Turn>> {
-        let mut allowed_secs = self.seen(asked)?.demand.origin_secs().unwrap_or(f64::INFINITY) / 2.0;
+        let mut allowed_secs =
+            self.seen(asked)?.demand.origin_secs().unwrap_or(f64::INFINITY) / 2.0;
         let turn = |part: &Part| {
             let track = self.tracks.get(&part.track).filter(|track| !track.freshness.is_empty())?;
             if let Some(slots) = track.lacking(part.span(), now) {
                 let count = slots.end - slots.start;
                 allowed_secs -= track.fetch_secs(count);
-                let is_small = count <= FEW_SLOTS || part.track.grid.step() * count * 2 <= part.span().length();
+                let is_small = count <= FEW_SLOTS
+                    || part.track.grid.step() * count * 2 <= part.span().length();
                 (is_small && allowed_secs > 0.0 && !track.is_paused(now)).then_some(())?;
             }
             Some(Arc::clone(&track.turn))

@@ -142,7 +142,8 @@ async fn a_zoom_of_a_busy_panel_fetches_only_its_last_hours() {
     let rig = serving(SUM).await;
     rig.origin.write(&[("__name__", "m"), ("s", "old")], scrapes(-30_000, -900, 2.0));
     let query = Arc::new(Query::parse(SUM).unwrap());
-    let (grid, range) = (Grid::new(Duration::from_mins(2), Duration::ZERO), Duration::from_mins(8 * 60));
+    let (grid, range) =
+        (Grid::new(Duration::from_mins(2), Duration::ZERO), Duration::from_mins(8 * 60));
     let zoom = Zoom { text: SUM.into(), query: Arc::clone(&query), grid, range };
     rig.front.note_zooms(&Asked { text: SUM, query: &query, steps: rig.steps() }, vec![zoom]);
     let zoomed = async || {

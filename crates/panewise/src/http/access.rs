@@ -67,6 +67,12 @@ impl Access {
         }
     }
 
+    /// Takes out every header that [`Self::check`] may have found the token in.
+    pub fn remove_token(headers: &mut HeaderMap) {
+        headers.remove("authorization");
+        headers.remove("x-clickhouse-key");
+    }
+
     pub fn check(&self, headers: &HeaderMap) -> Result<(), Failure> {
         if is_from_another_site(headers) {
             return Err(Failure::new(

@@ -7,6 +7,7 @@ mod batch;
 #[cfg(feature = "sql")]
 mod clickhouse;
 mod failure;
+mod front;
 #[cfg(feature = "sql")]
 mod in_process;
 mod native;
@@ -23,17 +24,20 @@ use std::net::SocketAddr;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use axum::Router;
 use axum::serve::ListenerExt;
 use miette::{IntoDiagnostic, WrapErr};
 use tokio::net::TcpListener;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
+use tokio::task::JoinHandle;
 
 use self::access::Access;
 use self::admission::Admission;
 #[cfg(feature = "sql")]
 pub use self::{access::Token, in_process::InProcess};
+use crate::front::Front;
 use crate::ingest::Intake;
 use crate::service::Service;
 
@@ -62,7 +66,7 @@ pub struct Options {
 struct App {
     service: Arc<Service>,
     intake: Intake,
-    access: Access,
+    access: Arc<Access>,
     admission: Admission,
 }
 
@@ -106,7 +110,7 @@ pub struct Server {
     address: SocketAddr,
     #[cfg(feature = "sql")]
     postgres: Option<postgres::Listener>,
-    access: Access,
+    access: Arc<Access>,
     admission: Admission,
     shutdown: Shutdown,
     runtime: Runtime,
@@ -114,7 +118,7 @@ pub struct Server {
 
 impl Server {
     pub fn bind(options: &Options) -> miette::Result<Self> {
-        let access = Access::new(options.listen.ip(), &options.access)?;
+        let access = Arc::new(Access::new(options.listen.ip(), &options.access)?);
         let admission = Admission::new(&options.admission);
         let runtime = runtime()?;
         let listener = (runtime.block_on(TcpListener::bind(options.listen)).into_diagnostic())
@@ -149,43 +153,76 @@ impl Server {
             println!("Listening on postgresql://{}", listener.address);
             runtime.spawn(listener.serve(Arc::clone(&service.database), shutdown.clone()))
         });
+        #[cfg(not(feature = "sql"))]
+        let postgres = None;
         let routes =
             router::routes(App { service: Arc::clone(service), intake, access, admission });
-        let listener = listener.tap_io(|stream| {
-            if let Err(error) = stream.set_nodelay(true) {
-                tracing::debug!("cannot set TCP_NODELAY: {error}");
-            }
-        });
-        let serving = async move {
-            let drained = axum::serve(listener, routes.into_make_service())
-                .with_graceful_shutdown(shutdown.clone().requested());
-            #[cfg(feature = "sql")]
-            let drained = async {
-                let outcome = drained.await;
-                if let (Ok(()), Some(postgres)) = (&outcome, postgres) {
-                    postgres.await?;
-                }
-                outcome
-            };
-            let overdue = async {
-                shutdown.requested().await;
-                tokio::time::sleep(DRAIN_LIMIT).await;
-            };
-            tokio::select! {
-                outcome = drained => return outcome,
-                () = overdue => tracing::warn!("requests still open after {DRAIN_LIMIT:?} are cut"),
-            }
-            Ok(())
-        };
         std::thread::scope(|scope| {
             let (_running, maintaining) = mpsc::channel();
             scope.spawn(move || service.maintain(&maintaining));
             let (_running, learning) = mpsc::channel();
             scope.spawn(move || service.keep_learning(&learning));
-            let outcome = runtime.block_on(serving);
-            // Dropping the runtime would wait for the queries that outlasted the drain.
-            runtime.shutdown_background();
-            outcome.into_diagnostic()
+            serve(runtime, listener, routes, shutdown, postgres)
         })
     }
+
+    /// The same in front of an origin. `learn` runs beside it, until its channel closes.
+    pub(crate) fn run_in_front(
+        self,
+        front: &Arc<Front>,
+        learn: impl FnOnce(Handle, &mpsc::Receiver<()>) + Send,
+    ) -> miette::Result<()> {
+        #[cfg(feature = "sql")]
+        miette::ensure!(
+            self.postgres.is_none(),
+            "in front of Prometheus there are no tables for --pg-listen"
+        );
+        println!("Listening on http://{}", self.address);
+        let Self { listener, access, admission, shutdown, runtime, .. } = self;
+        let (origin, handle) = (Arc::clone(&front.origin), runtime.handle().clone());
+        runtime.spawn(async move { origin.keep_up().await });
+        let routes = front::routes(Arc::clone(front), access, admission);
+        std::thread::scope(|scope| {
+            let (_running, learning) = mpsc::channel();
+            scope.spawn(move || learn(handle, &learning));
+            serve(runtime, listener, routes, shutdown, None)
+        })
+    }
+}
+
+/// Until a signal has come, and the requests and the `other` protocol's task have ended.
+fn serve(
+    runtime: Runtime,
+    listener: TcpListener,
+    routes: Router,
+    shutdown: Shutdown,
+    other: Option<JoinHandle<()>>,
+) -> miette::Result<()> {
+    let listener = listener.tap_io(|stream| {
+        if let Err(error) = stream.set_nodelay(true) {
+            tracing::debug!("cannot set TCP_NODELAY: {error}");
+        }
+    });
+    let outcome = runtime.block_on(async {
+        let drained = async {
+            let serving = axum::serve(listener, routes.into_make_service());
+            serving.with_graceful_shutdown(shutdown.clone().requested()).await?;
+            if let Some(other) = other {
+                other.await?;
+            }
+            std::io::Result::Ok(())
+        };
+        let overdue = async {
+            shutdown.clone().requested().await;
+            tokio::time::sleep(DRAIN_LIMIT).await;
+        };
+        tokio::select! {
+            outcome = drained => return outcome,
+            () = overdue => tracing::warn!("requests still open after {DRAIN_LIMIT:?} are cut"),
+        }
+        Ok(())
+    });
+    // Dropping the runtime would wait for the queries that outlasted the drain.
+    runtime.shutdown_background();
+    outcome.into_diagnostic()
 }

@@ -13,6 +13,7 @@ use panewise_model::workload::DeclaredQuery;
 use panewise_model::{Duration, Grid, Source, Steps, Timestamp};
 
 use super::App;
+use super::admission::Admission;
 use super::failure::{Failure, Kind};
 use super::prometheus::{Envelope, range_steps};
 use crate::service::Service;
@@ -51,8 +52,12 @@ async fn plan(State(app): State<Arc<App>>) -> Response {
 }
 
 async fn workload(State(app): State<Arc<App>>) -> Result<Response, Failure> {
-    let export = || app.service.export().map_err(|error| Failure::new(Kind::Internal, error));
-    let yaml = app.admission.reads.enter()?.run(export).await?;
+    export(&app.service, &app.admission).await
+}
+
+pub async fn export(service: &Service, admission: &Admission) -> Result<Response, Failure> {
+    let export = || service.export().map_err(|error| Failure::new(Kind::Internal, error));
+    let yaml = admission.reads.enter()?.run(export).await?;
     Ok(([(CONTENT_TYPE, "application/yaml")], yaml).into_response())
 }
 

@@ -13,13 +13,14 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::get;
 
+use super::access::Access;
 use super::failure::{Failure, Kind, Wording, in_plain_text};
 use super::{App, native, prometheus};
 
 pub fn routes(app: App) -> Router {
     let app = Arc::new(app);
     let protocol = |routes: Router<Arc<App>>, wording: Wording| {
-        let guard = from_fn_with_state((Arc::clone(&app), wording), guard);
+        let guard = from_fn_with_state((Arc::clone(&app.access), wording), guard);
         routes.method_not_allowed_fallback(wrong_method).layer(guard)
     };
     let routes = Router::new();
@@ -32,12 +33,17 @@ pub fn routes(app: App) -> Router {
         .merge(protocol(super::clickhouse::routes(), super::clickhouse::as_exception))
         .route("/clickhouse/ping", get("Ok.\n"));
     routes
-        .route("/-/healthy", get("Panewise is healthy.\n"))
-        .route("/-/ready", get("Panewise is ready.\n"))
+        .merge(probes())
         .merge(protocol(prometheus::write_routes(), in_plain_text))
         .merge(protocol(prometheus::read_routes(), prometheus::in_envelope))
         .merge(protocol(native::routes().fallback(unknown_path), prometheus::in_envelope))
         .with_state(app)
+}
+
+pub fn probes<S: Clone + Send + Sync + 'static>() -> Router<S> {
+    Router::new()
+        .route("/-/healthy", get("Panewise is healthy.\n"))
+        .route("/-/ready", get("Panewise is ready.\n"))
 }
 
 async fn unknown_path(uri: Uri) -> Failure {
@@ -49,12 +55,12 @@ async fn wrong_method(method: Method, uri: Uri) -> Failure {
 }
 
 /// Checks access, survives a panic, and words any failure as the route's protocol does.
-async fn guard(
-    State((app, wording)): State<(Arc<App>, Wording)>,
+pub async fn guard(
+    State((access, wording)): State<(Arc<Access>, Wording)>,
     request: Request,
     next: Next,
 ) -> Response {
-    let outcome = match app.access.check(request.headers()) {
+    let outcome = match access.check(request.headers()) {
         Ok(()) => catching_panics(next.run(request)).await,
         Err(refusal) => Err(refusal),
     };

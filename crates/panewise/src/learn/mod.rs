@@ -27,6 +27,7 @@ use self::inbox::Inbox;
 pub use self::inbox::{Asked, Sighting};
 use self::lowering::Lowering;
 use self::pattern::{Group, Lifting, REPEATS};
+pub use self::zooms::of as zooms;
 use crate::replan::{ReplanError, Replanner};
 use crate::service::WorkloadText;
 use crate::workload::Tables;

@@ -203,7 +203,7 @@ impl Site for Elsewhere {
 fn the_data_may_lie_elsewhere() {
     let site = Arc::new(Elsewhere::default());
     let given: Arc<dyn Site> = site.clone();
-    let rig = Rig::with("", |options| Options { site: Box::new(|_| given), ..options });
+    let rig = Rig::with("", |options| Options { site: Some(given), ..options });
     rig.view(&[r#"sum(rate(far{team="a"}[1m]))"#, r#"max(far{user="b"})"#], 3);
     let installed = site.0.lock();
     let installed =

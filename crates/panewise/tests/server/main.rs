@@ -7,6 +7,7 @@ mod commands;
 mod declared;
 mod demo;
 mod durability;
+mod front;
 mod harness;
 mod lifecycle;
 mod otlp;

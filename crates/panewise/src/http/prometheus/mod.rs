@@ -16,8 +16,8 @@ use axum::response::Response;
 use axum::routing::{MethodRouter, get, post};
 
 pub use self::envelope::{Envelope, in_envelope};
-use self::params::Params;
-pub use self::query::range_steps;
+pub use self::params::{MAX_FORM_BYTES, Params};
+pub use self::query::{range_steps, requested_steps};
 use super::App;
 use super::failure::{Failure, Kind};
 use crate::service::Service;

@@ -5,12 +5,13 @@ use std::fmt::Display;
 use axum::RequestPartsExt;
 use axum::extract::{RawPathParams, Request};
 use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
 use panewise_model::{Duration, Timestamp};
 
 use crate::http::admission::Ticket;
 use crate::http::failure::{Failure, Kind};
 
-const MAX_FORM_BYTES: usize = 1 << 20;
+pub const MAX_FORM_BYTES: usize = 1 << 20;
 const FORM: &str = "application/x-www-form-urlencoded";
 /// What Prometheus's Go client sends for "no bound". RFC 3339 has no such years.
 const EARLIEST: &str = "-292273086-05-16T16:47:06Z";
@@ -23,18 +24,27 @@ impl Params {
     pub async fn receive(request: Request, ticket: &mut Ticket<'_>) -> Result<Self, Failure> {
         let (mut head, body) = request.into_parts();
         let form = ticket.receive(body, MAX_FORM_BYTES).await?;
+        let Self(rest) = Self::of(&head, &form)?;
+        let path = head.extract::<RawPathParams>().await;
+        let path = path.map_err(|rejection| Failure::new(Kind::Invalid, rejection))?;
+        let path = path.iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
+        Ok(Self(path.chain(rest).collect()))
+    }
+
+    /// Without those of the path.
+    pub fn of(head: &Parts, form: &[u8]) -> Result<Self, Failure> {
         let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let media_type = content_type.and_then(|value| value.split(';').next()).unwrap_or_default();
         if !form.is_empty() && !media_type.trim().eq_ignore_ascii_case(FORM) {
             return Err(Failure::new(Kind::UnsupportedMedia, format!("the body must be {FORM}")));
         }
-        let path = head.extract::<RawPathParams>().await;
-        let path = path.map_err(|rejection| Failure::new(Kind::Invalid, rejection))?;
         let query = head.uri.query().unwrap_or_default();
-        let pairs = (path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())))
-            .chain(form_urlencoded::parse(&form).into_owned())
-            .chain(form_urlencoded::parse(query.as_bytes()).into_owned());
-        Ok(Self(pairs.collect()))
+        let pairs = form_urlencoded::parse(form).chain(form_urlencoded::parse(query.as_bytes()));
+        Ok(Self(pairs.map(|(name, value)| (name.into_owned(), value.into_owned())).collect()))
+    }
+
+    pub fn pairs(&self) -> &[(String, String)] {
+        &self.0
     }
 
     pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {

@@ -24,10 +24,14 @@ pub fn instant(service: &Service, params: &Params) -> Result<Response, Failure> 
 }
 
 pub fn range(service: &Service, params: &Params) -> Result<Response, Failure> {
+    let steps = requested_steps(params)?;
+    answer(service, params, steps, |query| query.range(&service.engine, steps))
+}
+
+pub fn requested_steps(params: &Params) -> Result<Steps, Failure> {
     let start = params.required("start", params::time)?;
     let end = params.required("end", params::time)?;
-    let steps = range_steps(start, end, params.required("step", params::duration)?)?;
-    answer(service, params, steps, |query| query.range(&service.engine, steps))
+    range_steps(start, end, params.required("step", params::duration)?)
 }
 
 fn answer(

@@ -1,0 +1,126 @@
+//! The flags that name an origin, and say who Panewise is to it.
+
+use std::fs;
+use std::path::PathBuf;
+
+use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use clap::builder::BoolishValueParser;
+use miette::{IntoDiagnostic, Result, WrapErr, bail, ensure, miette};
+use panewise_origin::{Connection, Identity, Url};
+
+#[derive(Default, clap::Args)]
+#[group(id = "origin")]
+#[command(next_help_heading = "In front of Prometheus")]
+pub struct Options {
+    /// Forward to this Prometheus, and answer its repeating queries from views. Repeat it for replicas
+    #[arg(
+        long,
+        env = "PANEWISE_PROMETHEUS",
+        hide_env_values = true,
+        value_name = "URL",
+        value_delimiter = ','
+    )]
+    prometheus: Vec<String>,
+    /// A header to fill views with, such as credentials or a tenant
+    #[arg(
+        long,
+        env = "PANEWISE_PROMETHEUS_HEADER",
+        hide_env_values = true,
+        value_name = "NAME: VALUE",
+        requires = "prometheus"
+    )]
+    prometheus_header: Vec<String>,
+    /// A file of such headers, one a line, which keeps them out of the process list
+    #[arg(
+        long,
+        env = "PANEWISE_PROMETHEUS_HEADER_FILE",
+        value_name = "FILE",
+        requires = "prometheus"
+    )]
+    prometheus_header_file: Option<PathBuf>,
+    /// Certificates in PEM, to trust instead of the system's
+    #[arg(long, env = "PANEWISE_PROMETHEUS_CA", value_name = "FILE", requires = "prometheus")]
+    prometheus_ca: Option<PathBuf>,
+    /// A request header that does not change the origin's answers
+    #[arg(
+        long,
+        env = "PANEWISE_HARMLESS_HEADER",
+        value_name = "NAME",
+        value_delimiter = ',',
+        requires = "prometheus"
+    )]
+    harmless_header: Vec<HeaderName>,
+    /// Return the origin's answers, and only report what views would have given and saved
+    #[arg(long, env = "PANEWISE_SHADOW", value_parser = BoolishValueParser::new(), requires = "prometheus")]
+    pub shadow: bool,
+}
+
+impl Options {
+    /// `None` for a standalone server.
+    pub fn connection(&self) -> Result<Option<Connection>> {
+        let replicas = self.prometheus.iter().map(|text| replica(text));
+        let (replicas, identities): (Vec<_>, Vec<_>) = replicas.collect::<Result<_>>()?;
+        let Some(mut identity) = identities.first().cloned() else { return Ok(None) };
+        let is_the_same =
+            |other: &Identity| other.headers == identity.headers && other.params == identity.params;
+        ensure!(
+            identities.iter().all(is_the_same),
+            "the replicas' URLs must have the same credentials and parameters"
+        );
+
+        let cannot_read = |path: &PathBuf| format!("cannot read {}", path.display());
+        let file = self.prometheus_header_file.as_ref().map(|path| {
+            fs::read_to_string(path).into_diagnostic().wrap_err_with(|| cannot_read(path))
+        });
+        let file = file.transpose()?.unwrap_or_default();
+        let lines = file.trim_start_matches('\u{feff}').lines().map(str::trim);
+        let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
+        for line in self.prometheus_header.iter().map(String::as_str).chain(lines) {
+            add_header(&mut identity.headers, line)?;
+        }
+        identity.harmless.clone_from(&self.harmless_header);
+        let authorities = self
+            .prometheus_ca
+            .as_ref()
+            .map(|path| fs::read(path).into_diagnostic().wrap_err_with(|| cannot_read(path)));
+        Ok(Some(Connection { replicas, identity, authorities: authorities.transpose()? }))
+    }
+}
+
+/// No message repeats the text, which may hold a password.
+fn replica(text: &str) -> Result<(Url, Identity)> {
+    let text = text.trim();
+    let url =
+        Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") });
+    let mut url = url.map_err(|error| miette!("--prometheus is not a URL: {error}"))?;
+    ensure!(matches!(url.scheme(), "http" | "https"), "--prometheus must be an http or https URL");
+    let mut identity =
+        Identity { params: url.query_pairs().into_owned().collect(), ..Identity::default() };
+    if !url.username().is_empty() || url.password().is_some() {
+        let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        let pair: Vec<u8> = percent_encoding::percent_decode_str(&pair).collect();
+        add_header(
+            &mut identity.headers,
+            &format!("{}: Basic {}", header::AUTHORIZATION, BASE64_STANDARD.encode(pair)),
+        )?;
+    }
+    // Every http URL can have its credentials changed.
+    let _ = (url.set_username(""), url.set_password(None));
+    url.set_query(None);
+    url.set_fragment(None);
+    Ok((url, identity))
+}
+
+fn add_header(headers: &mut HeaderMap, line: &str) -> Result<()> {
+    let parsed = line.split_once(':').and_then(|(name, value)| {
+        Some((name.trim().parse::<HeaderName>().ok()?, HeaderValue::from_str(value.trim()).ok()?))
+    });
+    let Some((name, mut value)) = parsed else {
+        bail!("a header for the origin is not of the form `Name: value`");
+    };
+    ensure!(!headers.contains_key(&name), "the header {name} is given twice for the origin");
+    value.set_sensitive(true);
+    headers.insert(name, value);
+    Ok(())
+}

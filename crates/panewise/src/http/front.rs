@@ -1,0 +1,178 @@
+//! The routes in front of Prometheus: a few of Panewise's own, and all else to views or the origin.
+
+use std::collections::HashSet;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use axum::body::{Body, HttpBody, to_bytes};
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderName, HeaderValue, Method};
+use axum::middleware::from_fn_with_state;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use bytes::Bytes;
+use futures::FutureExt;
+use panewise_engine::Route;
+use panewise_origin::{OriginError, Payload};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::access::Access;
+use super::admission::Admission;
+use super::failure::{Failure, Kind, Wording};
+use super::native;
+use super::prometheus::{Envelope, MAX_FORM_BYTES, Params, in_envelope, requested_steps};
+use super::router::{guard, probes};
+use crate::front::{Front, RangeQuery, Served};
+use crate::service::Service;
+
+const ROUTE: HeaderName = HeaderName::from_static("x-panewise-route");
+const AS_OF: HeaderName = HeaderName::from_static("x-panewise-as-of");
+const BYPASS: HeaderName = HeaderName::from_static("x-panewise-bypass");
+const RANGE_PATH: &str = "/api/v1/query_range";
+/// Their requests only read, also by POST.
+const READ_PATHS: [&str; 4] = [RANGE_PATH, "/api/v1/query", "/api/v1/labels", "/api/v1/series"];
+const MOST_NOTED_DIFFERENCES: usize = 32;
+
+struct App {
+    front: Arc<Front>,
+    access: Arc<Access>,
+    admission: Admission,
+    /// One audit runs at a time.
+    auditing: Arc<Semaphore>,
+    /// The headers and parameters that have kept requests from views, each logged once.
+    differences: Mutex<HashSet<String>>,
+}
+
+pub fn routes(front: Arc<Front>, access: Arc<Access>, admission: Admission) -> Router {
+    let guard = from_fn_with_state((Arc::clone(&access), in_envelope as Wording), guard);
+    let (auditing, differences) = (Arc::new(Semaphore::new(1)), Mutex::default());
+    let metrics =
+        async |State(app): State<Arc<App>>| app.front.counters.exposition(&app.front.origin);
+    let plan =
+        async |State(app): State<Arc<App>>| app.service().map(|it| Json(it.replanner.plan()));
+    let workload =
+        async |State(app): State<Arc<App>>| native::export(app.service()?, &app.admission).await;
+    Router::new()
+        .route("/metrics", get(metrics))
+        .route("/panewise/v1/plan", get(plan))
+        .route("/panewise/v1/workload", get(workload))
+        .fallback(relay)
+        .layer(guard)
+        .merge(probes())
+        .with_state(Arc::new(App { front, access, admission, auditing, differences }))
+}
+
+async fn relay(State(app): State<Arc<App>>, request: Request) -> Result<Response, Failure> {
+    let (mut head, body) = request.into_parts();
+    let upstream = &app.front.origin.upstream;
+    if let Access::Token(_) = *app.access {
+        Access::remove_token(&mut head.headers);
+        head.headers.extend(upstream.identity.headers.clone());
+    }
+    let is_alert = head.headers.get("fromalert").is_some_and(|value| value != "false");
+    let bypasses = head.headers.remove(BYPASS).is_some() || is_alert;
+    let only_reads = head.method == Method::GET
+        || (head.method == Method::POST && READ_PATHS.contains(&head.uri.path()));
+    let is_short = body.size_hint().upper().is_some_and(|length| length <= MAX_FORM_BYTES as u64);
+    if !only_reads || !is_short {
+        return app
+            .relayed(upstream.forward(&head, Payload::Streamed(body)).await.map(|it| it.response));
+    }
+    let form = app.admission.reads.enter()?.receive(body, MAX_FORM_BYTES).await?;
+    let Some(range) = app.range_query(&head, &form).filter(|_| !bypasses) else {
+        return app.relayed(
+            upstream.forward(&head, Payload::Repeatable(form)).await.map(|it| it.response),
+        );
+    };
+
+    let started = Instant::now();
+    // Whatever goes wrong with the views, the origin can still answer.
+    let from_views = AssertUnwindSafe(app.serve(&range)).catch_unwind().await.ok().flatten();
+    let Some((reply, served, wants_audit)) = from_views else {
+        let forwarded = app.front.forward_range(&head, form, &range).await;
+        if forwarded.as_ref().is_ok_and(|it| it.response.status().is_success()) {
+            app.front.observe(&range, started.elapsed(), Route::Raw);
+        }
+        return app.relayed(forwarded.map(|it| it.response));
+    };
+    if app.front.is_shadow {
+        return app.relayed(app.front.audit(head, form, &range, &served).await);
+    }
+    app.front.counters.served.fetch_add(1, Ordering::Relaxed);
+    let response = Response::from_parts(reply, Body::from(served.body.clone()));
+    if let Some(turn) =
+        wants_audit.then(|| Arc::clone(&app.auditing).try_acquire_owned().ok()).flatten()
+    {
+        tokio::spawn(async move {
+            app.front.anticipate_zooms(&range);
+            if let Err(error) = app.front.audit(head, form, &range, &served).await {
+                tracing::debug!("an audit is put off: {error}");
+            }
+            drop(turn);
+        });
+    }
+    Ok(response)
+}
+
+impl App {
+    fn service(&self) -> Result<&Service, Failure> {
+        let closed =
+            || Failure::new(Kind::Unavailable, "the data directory is not open: see the log");
+        self.front.service.get().map(Arc::as_ref).ok_or_else(closed)
+    }
+
+    /// `None` unless views may answer the request, and it may be learned from.
+    fn range_query(&self, head: &Parts, form: &[u8]) -> Option<RangeQuery> {
+        // Prometheus ignores the body of a GET.
+        let is_plain =
+            head.uri.path() == RANGE_PATH && (head.method == Method::POST || form.is_empty());
+        self.front.service.get().filter(|_| is_plain)?;
+        let params = Params::of(head, form).ok()?;
+        if let Some(name) =
+            self.front.origin.upstream.identity.difference(&head.headers, params.pairs())
+        {
+            let mut noted = self.differences.lock();
+            if noted.len() < MOST_NOTED_DIFFERENCES && noted.insert(name.to_owned()) {
+                tracing::info!("requests that differ from the fills in {name:?} are forwarded");
+            }
+            return None;
+        }
+        let text = params.required("query", Ok).ok()?;
+        let (query, steps) = (self.front.promql.get(text).ok()?, requested_steps(&params).ok()?);
+        Some(RangeQuery { text: text.to_owned(), query, steps })
+    }
+
+    /// The reply, and whether it is to be audited.
+    async fn serve(
+        &self,
+        range: &RangeQuery,
+    ) -> Option<(axum::http::response::Parts, Served, bool)> {
+        let started = Instant::now();
+        let pinned = self.front.origin.answer(&range.asked(), !self.front.is_shadow).await?;
+        let (as_of, wants_audit) = (pinned.as_of, pinned.wants_audit);
+        let evaluate = || {
+            Ok(pinned.evaluate().map(|reply| (reply.route, Envelope::success().reply(&reply)))?)
+        };
+        let (route, response) = self.admission.reads.enter().ok()?.run(evaluate).await.ok()?;
+        let (mut head, body) = response.into_parts();
+        head.headers.insert(AS_OF, HeaderValue::try_from(as_of.to_string()).ok()?);
+        let body: Bytes = to_bytes(body, usize::MAX).await.ok()?;
+        let served = Served { body, as_of, took: started.elapsed() };
+        self.front.observe(range, served.took, route);
+        Some((head, served, wants_audit))
+    }
+
+    fn relayed(&self, outcome: Result<Response, OriginError>) -> Result<Response, Failure> {
+        self.front.counters.forwarded.fetch_add(1, Ordering::Relaxed);
+        match outcome {
+            Ok(response) => Ok(([(ROUTE, "origin")], response).into_response()),
+            Err(error @ OriginError::OutsidePath) => Err(Failure::new(Kind::Invalid, error)),
+            Err(error) => Err(Failure::new(Kind::Unavailable, error)),
+        }
+    }
+}
