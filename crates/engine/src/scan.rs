@@ -1,7 +1,7 @@
 //! Folds raw samples into states: the one operation behind upkeep, repair, backfill and raw reads.
 
 use panewise_model::{SeriesFunction, Span, Spans, StateKind, Statistic};
-use panewise_summary::{ABSENT, AnySamples, AnySamplesBuf, Cells, Evaluator, SamplesBuf};
+use panewise_summary::{ABSENT, AnyEvaluator, AnySamples, AnySamplesBuf, Evaluator, Finisher, Histograms, Parted, SamplesBuf};
 
 use crate::StorageError;
 use crate::index::Id;
@@ -11,6 +11,9 @@ use crate::raw::partition::Partition;
 use crate::state::RawData;
 use crate::views::kept::KeptView;
 use crate::views::tile::Tile;
+
+/// About how many floats a cell with a histogram is as large as.
+const HISTOGRAM_WEIGHT: usize = 32;
 
 /// A series, and the group that it falls into.
 #[derive(Clone, Copy)]
@@ -77,6 +80,14 @@ impl<'a> Extract<'a> {
                 AnySamples { samples, histograms }
             }
         }
+    }
+
+    fn may_have_histograms(&self) -> bool {
+        let in_tails = match &self.tails {
+            Tails::Borrowed(partition) => &partition.histograms,
+            Tails::Copied(copy, _) => &copy.histograms,
+        };
+        !in_tails.is_empty() || self.blocks.iter().any(|block| block.has_histograms)
     }
 
     /// Visits each member that has samples.
@@ -160,11 +171,9 @@ impl<'a> Scan<'a> {
     /// How many cells or single values it will hold, if its members fall into this many groups.
     pub fn size(&self, groups: usize) -> usize {
         let keeps_values = mergeable(&self.kinds).contains(&StateKind::Values);
-        self.series_windows().min(if keeps_values {
-            usize::MAX
-        } else {
-            groups.saturating_mul(self.windows.len())
-        })
+        let cells = if keeps_values { usize::MAX } else { groups.saturating_mul(self.windows.len()) };
+        let weight = if self.extracts.iter().any(Extract::may_have_histograms) { HISTOGRAM_WEIGHT } else { 1 };
+        self.series_windows().min(cells).saturating_mul(weight)
     }
 
     pub fn series_windows(&self) -> usize {
@@ -196,9 +205,7 @@ impl<'a> Scan<'a> {
         }
         for (cells, kind) in tile.columns.iter_mut().zip(&self.kinds) {
             if let StateKind::Quantile(q) = kind {
-                let mut finished = Vec::with_capacity(cells.len());
-                cells.finish(Statistic::Quantile(*q), &mut finished);
-                *cells = Cells::from_values(finished);
+                cells.finish_in_place(Statistic::Quantile(*q));
             }
         }
         Ok(tile)
@@ -208,9 +215,12 @@ impl<'a> Scan<'a> {
         let mut tile = Tile::new(kinds, self.windows.len());
         let (mut evaluator, mut live) = (Evaluator::default(), SamplesBuf::default());
         let mut values = vec![ABSENT; self.windows.len()];
-        extract.visit(|group, AnySamples { samples, .. }| {
-            let row = tile.row_or_new(group);
-            if let Some(function) = self.per_series {
+        let mut scratch = HistogramScratch::default();
+        extract.visit(|group, any| {
+            let (row, samples) = (tile.row_or_new(group), any.samples);
+            if any.has_histograms() {
+                self.fold_histograms(any, &mut tile, row, &mut values, &mut scratch);
+            } else if let Some(function) = self.per_series {
                 evaluator.evaluate(function, samples, &self.windows, &mut values);
                 tile.columns.iter_mut().for_each(|cells| cells.add_values(row, &values));
             } else {
@@ -223,6 +233,34 @@ impl<'a> Scan<'a> {
         })?;
         Ok(tile)
     }
+
+    #[inline(never)]
+    fn fold_histograms(
+        &self,
+        samples: AnySamples<'_>,
+        tile: &mut Tile,
+        row: usize,
+        values: &mut [f64],
+        HistogramScratch { evaluator, results, parted }: &mut HistogramScratch,
+    ) {
+        let (columns, windows) = (tile.columns.iter_mut(), &self.windows);
+        let Some(function) = self.per_series else {
+            return columns.for_each(|cells| cells.add_any_samples(row, samples, windows, parted));
+        };
+        results.clear();
+        evaluator.evaluate(function, samples, windows, values, &mut Finisher::new(results));
+        for cells in columns {
+            cells.add_any_values(row, values, results);
+            cells.add_notes(row, &evaluator.notes);
+        }
+    }
+}
+
+#[derive(Default)]
+struct HistogramScratch {
+    evaluator: AnyEvaluator,
+    results: Histograms,
+    parted: Parted,
 }
 
 /// A finished quantile cannot merge, so its values are gathered first.

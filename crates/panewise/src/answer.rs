@@ -10,7 +10,10 @@ pub const TOLERANCE: f64 = 1e-9;
 /// Below this size the tolerance stops shrinking: a difference of equal sums is only near zero.
 const SMALLEST_SCALE: f64 = 1e-3;
 
-/// The points of each series; a scalar has no labels.
+/// Names a native histogram's count, its sum or one of its buckets.
+const PART_LABEL: &str = "__histogram__";
+
+/// The points of each series. A scalar has no labels, and a histogram is a series for each part.
 #[derive(Clone, Debug, Default)]
 pub struct Answer(pub BTreeMap<Labels, Vec<(Timestamp, f64)>>);
 
@@ -57,6 +60,28 @@ struct Series {
     metric: BTreeMap<String, String>,
     value: Option<Point>,
     values: Vec<Point>,
+    histogram: Option<(f64, Histogram)>,
+    histograms: Vec<(f64, Histogram)>,
+}
+
+#[derive(Deserialize)]
+struct Histogram {
+    count: String,
+    sum: String,
+    /// Which of its bounds each holds, its bounds, and its count.
+    #[serde(default)]
+    buckets: Vec<(u8, String, String, String)>,
+}
+
+impl Histogram {
+    fn parts(self) -> impl Iterator<Item = (String, String)> {
+        let buckets = self.buckets.into_iter().map(|(rule, lower, upper, count)| {
+            let open = if matches!(rule, 1 | 3) { '[' } else { '(' };
+            let close = if matches!(rule, 0 | 3) { ']' } else { ')' };
+            (format!("{open}{lower},{upper}{close}"), count)
+        });
+        [("count".to_owned(), self.count), ("sum".to_owned(), self.sum)].into_iter().chain(buckets)
+    }
 }
 
 impl Answer {
@@ -76,14 +101,19 @@ impl Answer {
             Data::Vector(series) | Data::Matrix(series) => series,
         };
         let mut answer = Self::default();
-        for Series { metric, value, values } in all_series {
+        for Series { metric, value, values, histogram, histograms } in all_series {
             let labels = Labels::from_pairs(metric.iter().map(|(k, v)| (k.as_str(), v.as_str())));
-            let point = |(secs, value): Point| {
+            let point = |(secs, value): Point| -> Result<_, Unreadable> {
                 Ok((Timestamp::from_millis((secs * 1e3).round() as i64), value.parse()?))
             };
-            let points: Result<_, Unreadable> =
-                value.into_iter().chain(values).map(point).collect();
-            if answer.0.insert(labels.clone(), points?).is_some() {
+            for (secs, histogram) in histogram.into_iter().chain(histograms) {
+                for (part, value) in histogram.parts() {
+                    let points = answer.0.entry(labels.with(PART_LABEL, &part)).or_default();
+                    points.push(point((secs, value))?);
+                }
+            }
+            let points: Vec<_> = value.into_iter().chain(values).map(point).collect::<Result<_, _>>()?;
+            if !points.is_empty() && answer.0.insert(labels.clone(), points).is_some() {
                 return Err(Unreadable::Repeated(labels));
             }
         }

@@ -24,8 +24,6 @@ pub enum Invalid {
     Pattern(#[from] InvalidPattern),
     #[error("{0} is experimental in Prometheus, and not supported")]
     Experimental(String),
-    #[error("{0} needs native histograms, which are not supported")]
-    NativeHistograms(&'static str),
     #[error("the query is longer than {limit} bytes")]
     TooLong { limit: usize },
     #[error("the query nests or chains more than {limit} operations")]

@@ -4,11 +4,13 @@
 //! and a remainder (`tree`). Each request reads all its leaves from one snapshot, runs the
 //! remainder over whole rows of steps (`eval`), and writes the reply from those rows.
 
+mod annotation;
 mod cache;
 mod error;
 mod eval;
 mod fill;
 mod format;
+mod histogram_text;
 mod json;
 mod lower;
 mod matrix;

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use panewise_model::{Keys, Labels, METRIC_NAME};
-use panewise_summary::{ABSENT, is_absent};
+use panewise_summary::{ABSENT, Histograms, is_absent, is_histogram};
 
 use crate::Failure;
 
@@ -20,6 +20,8 @@ pub struct Matrix {
     pub values: Vec<f64>,
     /// The number of steps; never zero.
     pub width: usize,
+    /// What the handles among the values stand for.
+    pub histograms: Histograms,
 }
 
 pub fn check_size(rows: usize, width: usize) -> Result<(), Failure> {
@@ -39,20 +41,29 @@ pub fn has_values(row: &[f64]) -> bool {
     row.iter().any(|value| !is_absent(*value))
 }
 
+pub fn has_floats(row: &[f64]) -> bool {
+    row.iter().any(|value| !is_absent(*value) && !is_histogram(*value))
+}
+
 impl Matrix {
+    pub fn of_floats(labels: Vec<Labels>, values: Vec<f64>, width: usize) -> Self {
+        Self { labels, values, width, histograms: Histograms::default() }
+    }
+
     pub fn empty(width: usize) -> Self {
-        Self { labels: Vec::new(), values: Vec::new(), width }
+        Self::of_floats(Vec::new(), Vec::new(), width)
     }
 
     /// Empty, with room for `rows`.
     pub fn with_capacity(rows: usize, width: usize) -> Result<Self, Failure> {
         check_size(rows, width)?;
         let values = Vec::with_capacity(rows * width);
-        Ok(Self { labels: Vec::with_capacity(rows), values, width })
+        Ok(Self::of_floats(Vec::with_capacity(rows), values, width))
     }
 
     pub fn unlabelled(values: Vec<f64>) -> Self {
-        Self { labels: vec![Labels::default()], width: values.len(), values }
+        let width = values.len();
+        Self::of_floats(vec![Labels::default()], values, width)
     }
 
     #[inline]
@@ -82,9 +93,10 @@ impl Matrix {
         Ok(&mut self.values[start..])
     }
 
-    /// Replaces each value that is there, given its step.
+    /// Replaces each value that is there with a float, given its step.
     #[inline]
     pub fn map(&mut self, function: impl Fn(f64, usize) -> f64) {
+        self.histograms = Histograms::default();
         for row in self.rows_mut() {
             for (step, value) in row.iter_mut().enumerate() {
                 *value = if is_absent(*value) { ABSENT } else { function(*value, step) };
@@ -92,12 +104,47 @@ impl Matrix {
         }
     }
 
+    /// Says whether there were any.
+    pub fn drop_histograms(&mut self) -> bool {
+        let mut found = false;
+        if !std::mem::take(&mut self.histograms).is_empty() {
+            for value in self.values.iter_mut().filter(|value| is_histogram(**value)) {
+                (*value, found) = (ABSENT, true);
+            }
+        }
+        found
+    }
+
+    /// Moves the histograms to a matrix of their own, which has only the rows with some.
+    pub fn split_off_histograms(&mut self) -> Self {
+        let mut moved = Self::empty(self.width);
+        let rows = self.labels.iter().zip(self.values.chunks_exact_mut(self.width));
+        for (labels, row) in rows.take_while(|_| !self.histograms.is_empty()) {
+            if row.iter().any(|value| is_histogram(*value)) {
+                moved.labels.push(labels.clone());
+                moved.values.extend(row.iter_mut().map(|value| {
+                    if is_histogram(*value) { std::mem::replace(value, ABSENT) } else { ABSENT }
+                }));
+            }
+        }
+        Self { histograms: std::mem::take(&mut self.histograms), ..moved }
+    }
+
+    /// Adds the rows of `other`, whatever their labels.
+    pub fn append(&mut self, mut other: Self) -> Result<(), Failure> {
+        check_size(self.labels.len() + other.labels.len(), self.width)?;
+        self.histograms.adopt_all(&mut other.values, &other.histograms);
+        self.labels.append(&mut other.labels);
+        self.values.append(&mut other.values);
+        Ok(())
+    }
+
     /// These rows, in this order.
-    pub fn select(&self, rows: &[usize]) -> Self {
+    pub fn select(self, rows: &[usize]) -> Self {
         let mut values = Vec::with_capacity(rows.len() * self.width);
         rows.iter().for_each(|row| values.extend_from_slice(self.row(*row)));
         let labels = rows.iter().map(|row| self.labels[*row].clone()).collect();
-        Self { labels, values, width: self.width }
+        Self { labels, values, ..self }
     }
 
     pub fn groups(&self, keys: &Keys) -> Groups {
@@ -161,7 +208,7 @@ impl Matrix {
                 }
             }
         }
-        Ok(merged)
+        Ok(Self { histograms: self.histograms, ..merged })
     }
 
     pub fn without_name(mut self) -> Result<Self, Failure> {

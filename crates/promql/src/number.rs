@@ -25,6 +25,18 @@ pub fn write_decimal(value: f64, out: &mut Vec<u8>) {
     write_respelled(value, false, out);
 }
 
+/// As Go's `%g`: with an exponent outside `[1e-4, 1e6)`.
+pub fn general(value: f64) -> String {
+    if value.is_finite() && value != 0.0 && !(1e-4..1e6).contains(&value.abs()) {
+        let text = format!("{value:e}");
+        let (mantissa, exponent) = text.split_once('e').unwrap_or_default();
+        return format!("{mantissa}e{:+03}", exponent.parse::<i32>().unwrap_or_default());
+    }
+    let mut text = Vec::new();
+    write_decimal(value, &mut text);
+    String::from_utf8_lossy(&text).into_owned()
+}
+
 fn write_respelled(value: f64, with_exponent: bool, out: &mut Vec<u8>) {
     if !value.is_finite() {
         let infinity = if value > 0.0 { "+Inf" } else { "-Inf" };
@@ -86,6 +98,9 @@ mod tests {
             1e+21 -1.5e+300 NaN +Inf -Inf";
         for spelling in spellings.split(' ') {
             assert_eq!(text(write_value, spelling.parse().unwrap()), spelling);
+        }
+        for spelling in "0 -0.5 0.0001 1e-05 999999 1.5e+06 1e+100 NaN -Inf".split(' ') {
+            assert_eq!(general(spelling.parse().unwrap()), spelling);
         }
         assert_eq!(text(write_decimal, 1.5e21), "1500000000000000000000");
         assert_eq!(text(write_decimal, -1.5e-8), "-0.000000015");

@@ -2,8 +2,10 @@
 
 use panewise_engine::{Answer, Route};
 use panewise_model::{Labels, Steps, Timestamp};
-use panewise_summary::{SamplesBuf, is_absent};
+use panewise_summary::{AnySamplesBuf, Histogram, Histograms, is_absent, is_histogram};
 
+use crate::annotation::{Annotation, Annotations, Info};
+use crate::histogram_text::write_histogram;
 use crate::json::{write_labels_json, write_list, write_string};
 use crate::matrix::{Matrix, has_values};
 use crate::number::{write_decimal, write_time, write_value};
@@ -15,6 +17,7 @@ const USUAL_POINT_BYTES: usize = 36;
 pub struct Reply {
     pub route: Route,
     pub(crate) body: Body,
+    pub(crate) annotations: Annotations,
 }
 
 #[derive(Debug)]
@@ -24,18 +27,45 @@ pub enum Body {
     Vector(Timestamp, Matrix),
     Matrix(Steps, Matrix),
     /// A range vector: sorted series, none empty, without stale markers.
-    Samples(Vec<(Labels, SamplesBuf)>),
+    Samples(Vec<(Labels, AnySamplesBuf)>),
 }
 
 impl Reply {
     /// Of a range query whose whole result was recorded.
     pub fn of_series(steps: Steps, answer: Answer, route: Route) -> Self {
-        Self { route, body: Body::Matrix(steps, crate::eval::matrix(answer, steps)) }
+        Self { route, body: Body::Matrix(steps, crate::eval::matrix(answer, steps)), annotations: Annotations::default() }
     }
 
     /// The result of a range query, if a view can hold all that there is to it.
     pub(crate) fn into_recordable(self) -> Option<Matrix> {
-        if let Body::Matrix(_, matrix) = self.body { Some(matrix) } else { None }
+        let Body::Matrix(_, matrix) = self.body else { return None };
+        // A remark on a name is not worth giving up the view for.
+        let is_on_name = |one: &Annotation| matches!(one, Annotation::Info(Info::NotNamedAsCounter(_)));
+        (matrix.histograms.is_empty() && self.annotations.iter().all(is_on_name)).then_some(matrix)
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.annotations.warnings()
+    }
+
+    pub fn infos(&self) -> Vec<String> {
+        self.annotations.infos()
+    }
+
+    /// A point of the result, if it is a histogram. Its JSON leaves out the schema and the hint.
+    pub fn histogram(&self, labels: &Labels, time: Timestamp) -> Option<Histogram<'_>> {
+        let (steps, matrix) = match &self.body {
+            Body::Vector(time, matrix) => (Steps::at(*time), matrix),
+            Body::Matrix(steps, matrix) => (*steps, matrix),
+            Body::Samples(series) => {
+                let (_, any) = series.iter().find(|(known, _)| known == labels)?;
+                let position = any.samples.times.binary_search(&time).ok()?;
+                return any.histograms.get(any.samples.values[position]);
+            }
+            Body::Scalar(..) | Body::Text(..) => return None,
+        };
+        let row = matrix.row(matrix.labels.iter().position(|known| known == labels)?);
+        matrix.histograms.get(row[steps.times().position(|step| step == time)?])
     }
 
     /// Appends the API's `data` object.
@@ -56,15 +86,16 @@ impl Reply {
             Body::Vector(time, matrix) => {
                 let elements = matrix.labels.iter().zip(&matrix.values);
                 let elements = elements.filter(|(_, value)| !is_absent(**value));
-                write_series(elements, "value", out, |value, out| {
-                    write_point((*time, *value), out);
+                write_series(elements, out, |value, out| {
+                    write_field(if is_histogram(*value) { "histogram" } else { "value" }, out);
+                    write_point((*time, *value), &matrix.histograms, out);
                 });
             }
             Body::Matrix(steps, matrix) => write_matrix(*steps, matrix, out),
             Body::Samples(series) => {
-                let series = series.iter().map(|(labels, samples)| (labels, samples.borrowed()));
-                write_series(series, "values", out, |samples, out| {
-                    write_list(*b"[]", samples.iter(), out, write_point);
+                let series = series.iter().map(|(labels, any)| (labels, any.borrowed()));
+                write_series(series, out, |any, out| {
+                    write_points(|| any.samples.iter(), any.histograms, out);
                 });
             }
         }
@@ -81,26 +112,50 @@ fn write_lone(time: Timestamp, out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8
     out.push(b']');
 }
 
-fn write_point((time, value): (Timestamp, f64), out: &mut Vec<u8>) {
+fn write_point((time, value): (Timestamp, f64), histograms: &Histograms, out: &mut Vec<u8>) {
     out.push(b'[');
     write_time(time, out);
-    out.extend_from_slice(b",\"");
-    write_value(value, out);
-    out.extend_from_slice(b"\"]");
+    out.push(b',');
+    if let Some(histogram) = histograms.get(value) {
+        write_histogram(histogram, out);
+    } else {
+        out.push(b'"');
+        write_value(value, out);
+        out.push(b'"');
+    }
+    out.push(b']');
+}
+
+/// A list of the floats and one of the histograms, each only if there are some.
+fn write_points<P: Iterator<Item = (Timestamp, f64)>>(
+    points: impl Fn() -> P,
+    histograms: &Histograms,
+    out: &mut Vec<u8>,
+) {
+    for (field, of_histograms) in [("values", false), ("histograms", true)] {
+        let belongs = |value: f64| !is_absent(value) && is_histogram(value) == of_histograms;
+        let mut points = points().filter(|(_, value)| belongs(*value)).peekable();
+        if !(of_histograms && histograms.is_empty()) && points.peek().is_some() {
+            write_field(field, out);
+            write_list(*b"[]", points, out, |point, out| write_point(point, histograms, out));
+        }
+    }
+}
+
+fn write_field(name: &str, out: &mut Vec<u8>) {
+    out.push(b',');
+    write_string(name, out);
+    out.push(b':');
 }
 
 fn write_series<'a, T>(
     series: impl IntoIterator<Item = (&'a Labels, T)>,
-    field: &str,
     out: &mut Vec<u8>,
     mut write: impl FnMut(T, &mut Vec<u8>),
 ) {
     write_list(*b"[]", series, out, |(labels, content), out| {
         out.extend_from_slice(br#"{"metric":"#);
         write_labels_json(labels, out);
-        out.push(b',');
-        write_string(field, out);
-        out.push(b':');
         write(content, out);
         out.push(b'}');
     });
@@ -110,11 +165,17 @@ fn write_matrix(steps: Steps, matrix: &Matrix, out: &mut Vec<u8>) {
     let series = matrix.labels.iter().zip(matrix.rows());
     let mut series: Vec<_> = series.filter(|(_, row)| has_values(row)).collect();
     series.sort_unstable_by_key(|(labels, _)| *labels);
+    if !matrix.histograms.is_empty() {
+        return write_series(series, out, |row, out| {
+            write_points(|| steps.times().zip(row.iter().copied()), &matrix.histograms, out);
+        });
+    }
     let mut scratch = Vec::new();
     let openings: Vec<_> = steps.times().map(|time| Opening::new(time, &mut scratch)).collect();
     let points = matrix.values.iter().filter(|value| !is_absent(**value)).count();
     out.reserve(points * USUAL_POINT_BYTES);
-    write_series(series, "values", out, |row, out| {
+    write_series(series, out, |row, out| {
+        write_field("values", out);
         out.push(b'[');
         for (opening, value) in openings.iter().zip(row) {
             if !is_absent(*value) {

@@ -5,17 +5,21 @@ use panewise_model::{
     Aggregation, Duration, Filter, Key, Keys, Labels, Pattern, SeriesFunction, Source, Statistic,
 };
 
+use crate::annotation::Annotations;
+use crate::syntax::Site;
 use crate::timeline::{At, Reach, Timeline};
 
 /// The distinct reads of a query, each with the number of places that use it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Reads {
     pub leaves: IndexMap<(Aggregation, Timeline), usize>,
     pub selections: IndexMap<(RawSelection, Timeline), usize>,
     pub derived: Vec<DerivedRead>,
+    /// Those that hold whatever is read.
+    pub annotations: Annotations,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct DerivedRead {
     pub aggregation: Aggregation,
     pub timeline: Timeline,
@@ -23,7 +27,7 @@ pub struct DerivedRead {
     pub reads: Reads,
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RawSelection {
     pub source: Source,
     pub filter: Filter,
@@ -44,13 +48,15 @@ pub enum Scalar {
     Time,
     /// The value of a vector's only element.
     Only(Box<Vector>),
+    /// A parameter that should lie between 0 and 1.
+    Quantile(Box<Scalar>, Site),
     Binary(Operator, Box<Scalar>, Box<Scalar>),
 }
 
 #[derive(Debug)]
 pub enum Vector {
     /// A position in [`Reads::leaves`].
-    Leaf(usize),
+    Leaf(usize, Box<LeafSyntax>),
     /// A position in [`Reads::derived`], and the same aggregation over that one's own reads.
     Derived(usize, Box<Vector>),
     FromScalar(Scalar),
@@ -61,25 +67,38 @@ pub enum Vector {
     Ones(Box<Vector>),
     Pointwise(Pointwise, Box<Vector>),
     OverRange(RangeFunction, Range),
-    Aggregate(Aggregator, Keys, Box<Vector>),
+    Aggregate(Aggregator, Keys, Box<Vector>, Site),
     WithScalar {
         operator: Operator,
         vector: Box<Vector>,
         scalar: Scalar,
         scalar_side: Side,
+        site: Site,
     },
     Matched(Matching, Box<Vector>, Box<Vector>),
     Set(SetOperator, Keys, Box<Vector>, Box<Vector>),
-    Histogram(Estimate, Box<Vector>),
+    Histogram(Estimate, Box<Vector>, Site),
     Relabel(Relabel, Box<Vector>),
-    Sort(Order, Box<Vector>),
+    Sort(Order, Box<Vector>, Site),
     Absent(Labels, Box<Vector>),
+}
+
+/// How a leaf was written, for its annotations.
+#[derive(Debug)]
+pub struct LeafSyntax {
+    /// Empty if it reads several.
+    pub metric: String,
+    pub function: SeriesFunction,
+    pub selector: Site,
+    /// The aggregation around it, and the site of its argument.
+    pub group: Option<(Statistic, Site)>,
 }
 
 #[derive(Debug)]
 pub struct Range {
     pub input: RangeInput,
     pub reach: Reach,
+    pub site: Site,
 }
 
 #[derive(Debug)]
@@ -108,6 +127,17 @@ pub enum Pointwise {
     Round { to_nearest: Scalar },
     Clamp { min: Scalar, max: Scalar },
     StepTime,
+    Negate,
+    OfHistogram(Moment),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Moment {
+    Count,
+    Sum,
+    Average,
+    Variance,
+    Deviation,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -151,6 +181,14 @@ pub enum Operator {
     Filter(Comparison),
     /// With `bool`: 1 or 0.
     Test(Comparison),
+    /// Of a histogram, the observations on one side of a float.
+    Trim(Kept),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kept {
+    Below,
+    Above,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -183,9 +221,10 @@ pub struct Matching {
     pub on: Keys,
     /// With `group_left` or `group_right`: the "many" side, and the labels it takes from the other.
     pub group: Option<(Side, Vec<Key>)>,
+    pub site: Site,
 }
 
-/// What is read off a classic histogram.
+/// What is read off a classic or a native histogram.
 #[derive(Debug)]
 pub enum Estimate {
     Quantile(Scalar),

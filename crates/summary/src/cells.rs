@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use panewise_model::{SeriesFunction, Span, StateKind, Statistic, Timestamp};
 
-use crate::cell::{Cell, Count, Max, Min, Value};
+use crate::cell::{Cell, Count, Max, Min, Value, to_bytes};
 use crate::counter::Counter;
 use crate::extremes::Extreme;
+use crate::histogram::HistogramColumn;
 use crate::integer_sum::IntegerSum;
 use crate::moments::Moments;
 use crate::quantile::Values;
@@ -15,8 +16,9 @@ use crate::{ABSENT, Distinct, Frequent, Input, Quantiles, Rows, Samples, Scalar,
 
 #[derive(Clone, Debug)]
 pub struct Cells {
-    kind: StateKind,
+    pub(crate) kind: StateKind,
     column: Column,
+    pub(crate) histograms: HistogramColumn,
 }
 
 #[derive(Clone, Debug)]
@@ -91,7 +93,7 @@ impl Cells {
                 Column::Frequent(Vec::new())
             }
         };
-        let mut cells = Self { kind, column };
+        let mut cells = Self { kind, column, histograms: HistogramColumn::default() };
         cells.resize(len);
         cells
     }
@@ -101,7 +103,16 @@ impl Cells {
         Self {
             kind: StateKind::Value,
             column: Column::Value(bytemuck::allocation::cast_vec(values)),
+            histograms: HistogramColumn::default(),
         }
+    }
+
+    /// Replaces each state by its statistic.
+    pub fn finish_in_place(&mut self, statistic: Statistic) {
+        let mut values = Vec::with_capacity(self.len());
+        self.finish(statistic, &mut values);
+        let histograms = std::mem::take(&mut self.histograms);
+        *self = Self { histograms, ..Self::from_values(values) };
     }
 
     pub fn len(&self) -> usize {
@@ -113,11 +124,13 @@ impl Cells {
     }
 
     pub fn resize(&mut self, len: usize) {
+        self.histograms.truncate(len);
         each!(&mut self.column => |cells| cells.resize_with(len, || Cell::empty(self.kind)));
     }
 
     #[inline]
     pub fn clear(&mut self, range: Range<usize>) {
+        self.histograms.clear(range.clone());
         each!(&mut self.column => |cells| cells[range].fill_with(|| Cell::empty(self.kind)));
     }
 
@@ -167,6 +180,7 @@ impl Cells {
     /// Merges each cell of `range` into its own cell, from `at` on. Plain values go into any kind.
     #[inline]
     pub fn merge(&mut self, at: usize, source: &Self, range: Range<usize>) {
+        self.histograms.merge(self.kind, &source.histograms, range.clone(), |cell| at + cell);
         if let Column::Value(values) = &source.column {
             return self.add_values(at, bytemuck::cast_slice(&values[range]));
         }
@@ -182,11 +196,13 @@ impl Cells {
         if std::mem::discriminant(&self.column) != std::mem::discriminant(&source.column) {
             return self.merge(at, source, range);
         }
+        self.histograms.merge(self.kind, &source.histograms, range.clone(), |cell| at + cell);
         each!(&mut self.column, &source.column => |cells, source| cells[at..at + range.len()].clone_from_slice(&source[range]));
     }
 
     /// Merges each cell of `range` into the one that `places` gives for it.
     pub fn scatter(&mut self, places: &[usize], source: &Self, range: Range<usize>) {
+        self.histograms.merge(self.kind, &source.histograms, range.clone(), |cell| places[cell]);
         each!(&mut self.column, &source.column => |cells, source| {
             places.iter().zip(&source[range]).for_each(|(place, later)| cells[*place].merge(later));
         });
@@ -195,6 +211,7 @@ impl Cells {
     /// Merges all cells of `range`, in order, into the one at `at`.
     #[inline]
     pub fn reduce(&mut self, at: usize, source: &Self, range: Range<usize>) {
+        self.histograms.merge(self.kind, &source.histograms, range.clone(), |_| at);
         each!(&mut self.column, &source.column => |cells, source| {
             let cell = &mut cells[at];
             source[range].iter().for_each(|later| cell.merge(later));
@@ -232,18 +249,26 @@ impl Cells {
         }
     }
 
-    pub fn heap_bytes(&self) -> usize {
-        each!(&self.column => |cells| size_of_val(cells.as_slice()) + cells.iter().map(Cell::heap_bytes).sum::<usize>())
+    /// The time of the last float that a counter has seen.
+    pub(crate) fn last_time(&self, at: usize) -> Option<Timestamp> {
+        if let Column::Counter(cells) = &self.column { cells[at].last_time() } else { None }
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        self.histograms.heap_bytes() + each!(&self.column => |cells| size_of_val(cells.as_slice()) + cells.iter().map(Cell::heap_bytes).sum::<usize>())
+    }
+
+    /// The histograms, which take one byte if there are none, and then the states.
     pub fn encode(&self, into: &mut Vec<u8>) {
+        into.extend(to_bytes(&self.histograms));
         each!(&self.column => |cells| Cell::encode(cells, into));
     }
 
     pub fn decode(kind: StateKind, bytes: &[u8]) -> Result<Self, Malformed> {
-        let mut decoded = Self::new(kind, 0);
+        let (histograms, bytes) = postcard::take_from_bytes(bytes).map_err(|_| Malformed)?;
+        let mut decoded = Self { histograms, ..Self::new(kind, 0) };
         each!(&mut decoded.column => |cells| *cells = Cell::decode(bytes).ok_or(Malformed)?);
-        Ok(decoded)
+        if decoded.histograms.len() > decoded.len() { Err(Malformed) } else { Ok(decoded) }
     }
 }
 

@@ -2,11 +2,12 @@
 
 use bytemuck::{Pod, Zeroable};
 use panewise_model::{SeriesFunction, Span, Statistic, Timestamp};
+use serde::{Deserialize, Serialize};
 
 use crate::cell::{Cell, plain_encoding};
 use crate::{ABSENT, Samples};
 
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Counter {
     count: u64,
@@ -38,22 +39,33 @@ impl Counter {
         }
     }
 
+    pub fn len(&self) -> u64 {
+        self.count
+    }
+
+    pub fn last_time(&self) -> Option<Timestamp> {
+        (self.count > 0).then(|| Timestamp::from_micros(self.last_micros))
+    }
+
     /// The value of a function whose pane state is a counter, given all of `window`'s samples.
-    #[inline]
+    #[inline(always)]
     pub fn apply(&self, function: SeriesFunction, window: Span) -> f64 {
         match function {
             SeriesFunction::Last if self.count > 0 => self.last,
             _ if self.count < 2 => ABSENT,
-            _ => self.extrapolate(function, window),
+            _ => {
+                let lost = if function == SeriesFunction::Delta { 0.0 } else { self.correction };
+                let change = self.last - self.first + lost;
+                change * self.stretch(function, window, change)
+            }
         }
     }
 
-    /// Stretches the sampled change to the window's ends, or by half an interval where the series
-    /// seems to start or stop inside it. A counter is never stretched below zero.
+    /// The factor that stretches the sampled `change` to the window's ends, or by half an interval
+    /// where the series seems to start or stop inside it. A counter is never stretched below zero.
     #[inline(always)]
-    fn extrapolate(&self, function: SeriesFunction, window: Span) -> f64 {
+    pub fn stretch(&self, function: SeriesFunction, window: Span, change: f64) -> f64 {
         let is_counter = function != SeriesFunction::Delta;
-        let change = self.last - self.first + if is_counter { self.correction } else { 0.0 };
         let (first, last) =
             (Timestamp::from_micros(self.first_micros), Timestamp::from_micros(self.last_micros));
         let sampled = (last - first).secs_f64();
@@ -69,7 +81,7 @@ impl Counter {
         if function == SeriesFunction::Rate {
             stretch /= window.length().secs_f64();
         }
-        change * stretch
+        stretch
     }
 }
 

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use panewise_model::Statistic;
+use serde::{Deserialize, Serialize};
 
 use crate::ABSENT;
 use crate::cell::{Cell, plain_encoding};
@@ -10,7 +11,7 @@ use crate::cell::{Cell, plain_encoding};
 const SCALE: f64 = 18_446_744_073_709_551_616.0;
 const HUGE: f64 = f64::MAX / SCALE;
 
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Sum {
     rounded: f64,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use panewise_model::{Aggregation, Labels, Span, StateKind};
-use panewise_summary::Cells;
+use panewise_summary::{Cells, Finisher, Histograms};
 
 use super::pieces::Pieces;
 use crate::StorageError;
@@ -60,7 +60,7 @@ impl Assembly {
             series_rows.extend(per_series.map(|_| Cells::new(kind, windows.len())));
         }
 
-        let (mut starts, mut values) = (Vec::new(), Vec::new());
+        let (mut starts, mut values, mut results) = (Vec::new(), Vec::new(), Histograms::default());
         for sources in self.rollup.sources.chunk_by(|a, b| a.0 == b.0) {
             for (position, (_, group)) in sources.iter().enumerate() {
                 starts.clear();
@@ -73,8 +73,15 @@ impl Assembly {
                 for (panes, row) in series_rows.iter_mut().zip(&mut rows) {
                     values.clear();
                     panes.finish_panes(function, windows, &mut values);
+                    if panes.has_histograms() {
+                        results.clear();
+                        let out = &mut Finisher::new(&mut results);
+                        row.add_notes(0, &panes.finish_histogram_panes(function, windows, &mut values, out));
+                        row.add_any_values(0, &values, &results);
+                    } else {
+                        row.add_values(0, &values);
+                    }
                     panes.clear(0..windows.len());
-                    row.add_values(0, &values);
                 }
             }
             take(&self.rollup.outputs[sources[0].0 as usize], rows.iter_mut());

@@ -3,7 +3,7 @@
 use panewise_model::{
     Duration, Edges, Labels, Layout, Reason, Schedule, Span, StateKind, Statistic, serves,
 };
-use panewise_summary::is_absent;
+use panewise_summary::{Finisher, is_absent};
 
 use super::assemble::Assembly;
 use super::choose::{Choice, aligned_times};
@@ -240,6 +240,7 @@ pub fn answer(leaf: &Leaf<'_>, plans: Vec<Plan>) -> Result<Answer, ReadError> {
     let mut answer = Answer {
         groups: Vec::new(),
         measures: measures.iter().map(|_| Vec::with_capacity(cells)).collect(),
+        ..Answer::default()
     };
     for Plan { assembly, scanned, .. } in plans {
         let scanned = match scanned {
@@ -247,9 +248,17 @@ pub fn answer(leaf: &Leaf<'_>, plans: Vec<Plan>) -> Result<Answer, ReadError> {
             Scanned::Pending(scan) => scan.run(Lane::Bulk)?,
         };
         assembly.each_group(leaf.aggregation, &windows, &scanned, |group, rows| {
+            if answer.histograms.weight() > MOST_VALUES {
+                return;
+            }
             let start = answer.groups.len() * steps;
             for ((cells, measure), values) in rows.zip(measures).zip(&mut answer.measures) {
                 cells.finish(measure.statistic, values);
+                if cells.has_histograms() {
+                    let out = &mut Finisher::new(&mut answer.histograms);
+                    let notes = cells.finish_histograms(measure.statistic, &mut values[start..], out);
+                    answer.notes.extend((!notes.is_empty()).then(|| (group.clone(), notes)));
+                }
             }
             if answer
                 .measures
@@ -261,6 +270,9 @@ pub fn answer(leaf: &Leaf<'_>, plans: Vec<Plan>) -> Result<Answer, ReadError> {
                 answer.groups.push(group.clone());
             }
         })?;
+    }
+    if answer.histograms.weight() > MOST_VALUES {
+        return Err(TOO_LARGE);
     }
     if several_metrics {
         let mut order: Vec<_> = (0..answer.groups.len()).collect();

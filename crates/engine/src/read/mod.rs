@@ -14,7 +14,7 @@ mod tables;
 mod together;
 
 use panewise_model::{Aggregation, Filter, Keys, Labels, Source, Span, Steps, Timestamp};
-use panewise_summary::SamplesBuf;
+use panewise_summary::{AnySamplesBuf, Histograms, Notes};
 use parking_lot::RwLockReadGuard;
 
 pub use self::recorded::Recorded;
@@ -55,12 +55,16 @@ pub struct Selection<'a> {
     pub span: Span,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Answer {
     /// In order, and only those with some value.
     pub groups: Vec<Labels>,
     /// For each measure, each group's value at each step, group by group; `ABSENT` for none.
     pub measures: Vec<Vec<f64>>,
+    /// What the handles among the values stand for.
+    pub histograms: Histograms,
+    /// Of the groups that have some, whether or not they have a value.
+    pub notes: Vec<(Labels, Notes)>,
 }
 
 #[derive(Debug)]
@@ -68,7 +72,7 @@ pub struct Reading {
     /// For each leaf.
     pub answers: Vec<Answer>,
     /// For each selection, its series in order, with stale markers.
-    pub samples: Vec<Vec<(Labels, SamplesBuf)>>,
+    pub samples: Vec<Vec<(Labels, AnySamplesBuf)>>,
     pub route: Route,
     /// Whether some leaf was read from a sketch.
     pub approximate: bool,

@@ -1,7 +1,7 @@
 //! Reads samples as they were written, for what no aggregation expresses.
 
 use panewise_model::{Labels, Span};
-use panewise_summary::{AnySamples, SamplesBuf};
+use panewise_summary::AnySamplesBuf;
 
 use super::{MOST_VALUES, Selection, TOO_LARGE};
 use crate::ReadError;
@@ -64,12 +64,13 @@ impl State {
 }
 
 impl PinnedSamples {
-    pub fn decode(self) -> Result<Vec<(Labels, SamplesBuf)>, ReadError> {
+    pub fn decode(self) -> Result<Vec<(Labels, AnySamplesBuf)>, ReadError> {
         let (mut series, mut total) = (Vec::new(), 0);
         for extract in &self.extracts {
-            extract.visit(|group, AnySamples { samples, .. }| {
-                total += samples.len();
-                series.push((self.labels[group as usize].clone(), samples.iter().collect()));
+            extract.visit(|group, any| {
+                let copy = any.to_buf();
+                total += any.samples.len() + copy.histograms.weight();
+                series.push((self.labels[group as usize].clone(), copy));
                 if total > MOST_VALUES { Err(TOO_LARGE) } else { Ok(()) }
             })?;
         }

@@ -4,7 +4,7 @@
 //! values at hand, computing either of them again is one pass over an array of floats.
 
 use panewise_model::{SeriesFunction, Span, StateKind, Timestamp, View};
-use panewise_summary::{ABSENT, Evaluator, Samples, is_absent};
+use panewise_summary::{ABSENT, AnySamples, Evaluator, Samples, is_absent};
 
 use super::groups::Groups;
 use super::tile::Tile;
@@ -25,7 +25,7 @@ pub struct Step {
     folded: Option<(Vec<StateKind>, Tile)>,
 }
 
-/// By series. Those that are not known have to be scanned.
+/// By series. Those that are not known have to be scanned, as are all with histograms.
 #[derive(Default)]
 struct Values {
     known: Vec<bool>,
@@ -115,7 +115,8 @@ impl Values {
         partition.each_tail(written, |series, tail| {
             let series = series as usize;
             let value = std::slice::from_mut(&mut self.values[series]);
-            let known = in_tails && seems_complete(tail, window);
+            let any = AnySamples { samples: tail, histograms: &partition.histograms };
+            let known = in_tails && seems_complete(tail, window) && !any.has_histograms();
             self.known_count += usize::from(known);
             self.known_count -= usize::from(std::mem::replace(&mut self.known[series], known));
             if known {

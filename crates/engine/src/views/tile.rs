@@ -96,9 +96,7 @@ impl Tile {
     pub fn finish_quantiles(&mut self, kinds: &[StateKind]) {
         for (cells, kind) in self.columns.iter_mut().zip(kinds) {
             if let StateKind::Quantile(q) = kind {
-                let mut finished = Vec::with_capacity(cells.len());
-                cells.finish(Statistic::Quantile(*q), &mut finished);
-                *cells = Cells::from_values(finished);
+                cells.finish_in_place(Statistic::Quantile(*q));
             }
         }
     }

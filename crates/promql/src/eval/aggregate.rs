@@ -3,46 +3,82 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use panewise_model::{Keys, Labels, Statistic, Steps};
-use panewise_summary::{Cells, is_absent, quantile};
+use panewise_model::{Keys, Labels, METRIC_NAME, Statistic, Steps};
+use panewise_summary::{Cells, Finisher, Histograms, is_absent, quantile};
 
 use super::{Evaluated, Evaluation};
+use crate::annotation::Info;
+use crate::histogram_text::spell;
 use crate::matrix::Matrix;
 use crate::number::write_decimal;
-use crate::tree::Aggregator;
+use crate::syntax::Site;
+use crate::tree::{Aggregator, Order};
 
 impl Evaluation {
     pub(super) fn aggregate(
         &mut self,
         aggregator: &Aggregator,
         keys: &Keys,
-        input: &Matrix,
+        mut input: Matrix,
         steps: Steps,
+        site: Site,
     ) -> Evaluated {
+        let needs_floats = match aggregator {
+            Aggregator::Fold(statistic) => matches!(statistic, Statistic::Quantile(_)),
+            other => !matches!(other, Aggregator::CountValues(_)),
+        };
+        if needs_floats && input.drop_histograms() {
+            self.annotations.add(Info::IgnoredInGroup(aggregator.name()), site);
+        }
         match aggregator {
-            Aggregator::Fold(Statistic::Quantile(q)) => quantiles(input, keys, |_| q.get()),
-            Aggregator::Fold(statistic) => fold(input, keys, *statistic),
+            Aggregator::Fold(Statistic::Quantile(q)) => quantiles(&input, keys, |_| q.get()),
+            Aggregator::Fold(statistic) => self.fold(&input, keys, *statistic, site),
             Aggregator::Quantile(q) => {
                 let q = self.scalar(q, steps)?;
-                quantiles(input, keys, |step| q[step])
+                quantiles(&input, keys, |step| q[step])
             }
-            Aggregator::First(order, k) => order.first(input, keys, &self.scalar(k, steps)?),
-            Aggregator::CountValues(label) => count_values(input, keys, label),
+            Aggregator::First(order, k) => order.first(&input, keys, &self.scalar(k, steps)?),
+            Aggregator::CountValues(label) => count_values(&input, keys, label),
         }
+    }
+
+    fn fold(&mut self, input: &Matrix, keys: &Keys, statistic: Statistic, site: Site) -> Evaluated {
+        let groups = input.groups(keys);
+        let mut out = Matrix::with_capacity(groups.len(), input.width)?;
+        let mut cells = Cells::new(statistic.state(), input.width);
+        let mut finisher = Finisher::new(&mut out.histograms);
+        for (labels, rows) in groups {
+            cells.clear(0..input.width);
+            rows.iter().for_each(|row| cells.add_any_values(0, input.row(*row), &input.histograms));
+            cells.finish(statistic, &mut out.values);
+            if cells.has_histograms() {
+                let values = &mut out.values[out.labels.len() * input.width..];
+                let notes = cells.finish_histograms(statistic, values, &mut finisher);
+                let (name, metric) = (Aggregator::Fold(statistic).name(), input.labels[rows[0]].get(METRIC_NAME));
+                self.annotations.add_of_group(notes, name, metric, site);
+            }
+            out.labels.push(labels);
+        }
+        Ok(out)
     }
 }
 
-fn fold(input: &Matrix, keys: &Keys, statistic: Statistic) -> Evaluated {
-    let groups = input.groups(keys);
-    let mut out = Matrix::with_capacity(groups.len(), input.width)?;
-    let mut cells = Cells::new(statistic.state(), input.width);
-    for (labels, rows) in groups {
-        cells.clear(0..input.width);
-        rows.iter().for_each(|row| cells.add_values(0, input.row(*row)));
-        cells.finish(statistic, &mut out.values);
-        out.labels.push(labels);
+impl Aggregator {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Fold(Statistic::Sum) => "sum",
+            Self::Fold(Statistic::Avg) => "avg",
+            Self::Fold(Statistic::Min) => "min",
+            Self::Fold(Statistic::Max) => "max",
+            Self::Fold(Statistic::Variance) => "stdvar",
+            Self::Fold(Statistic::StdDev) => "stddev",
+            Self::Fold(Statistic::Quantile(_)) | Self::Quantile(_) => "quantile",
+            Self::Fold(_) => "count",
+            Self::First(Order::Descending, _) => "topk",
+            Self::First(Order::Ascending, _) => "bottomk",
+            Self::CountValues(_) => "count_values",
+        }
     }
-    Ok(out)
 }
 
 fn quantiles(input: &Matrix, keys: &Keys, q: impl Fn(usize) -> f64) -> Evaluated {
@@ -74,7 +110,7 @@ fn count_values(input: &Matrix, keys: &Keys, label: &str) -> Evaluated {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => {
                     let labels =
-                        if kept { with_value(&group, label, *value) } else { group.clone() };
+                        if kept { with_value(&group, label, *value, &input.histograms) } else { group.clone() };
                     let row = *row_of_labels.entry(labels.clone()).or_insert(out.labels.len());
                     if row == out.labels.len() {
                         out.push(labels)?;
@@ -89,7 +125,10 @@ fn count_values(input: &Matrix, keys: &Keys, label: &str) -> Evaluated {
     Ok(out)
 }
 
-fn with_value(group: &Labels, label: &str, value: f64) -> Labels {
+fn with_value(group: &Labels, label: &str, value: f64, histograms: &Histograms) -> Labels {
+    if let Some(histogram) = histograms.get(value) {
+        return group.with(label, &spell(histogram));
+    }
     let mut text = Vec::new();
     write_decimal(value, &mut text);
     group.with(label, &String::from_utf8_lossy(&text))

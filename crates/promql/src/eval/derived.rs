@@ -6,6 +6,7 @@ use panewise_model::Steps;
 use panewise_summary::ABSENT;
 
 use super::{Evaluated, Evaluation};
+use crate::annotation::Annotations;
 use crate::matrix::Matrix;
 use crate::tree::Vector;
 
@@ -16,10 +17,11 @@ pub struct DerivedParts {
 }
 
 impl DerivedParts {
-    pub fn evaluate(self, unrecorded: &Vector, steps: Steps) -> Evaluated {
+    pub fn evaluate(self, unrecorded: &Vector, steps: Steps, annotations: &mut Annotations) -> Evaluated {
         let Self { recorded: mut whole, holes } = self;
         let Some((holes, mut evaluation)) = holes else { return Ok(whole) };
         let fresh = evaluation.vector(unrecorded, steps_in(steps, &holes))?;
+        annotations.merge(evaluation.annotations);
         if holes.len() == steps.count {
             return Ok(fresh);
         }
@@ -32,7 +34,7 @@ impl DerivedParts {
             };
             row[holes.clone()].copy_from_slice(values);
         }
-        Ok(whole)
+        Ok(Matrix { histograms: fresh.histograms, ..whole })
     }
 }
 

@@ -3,11 +3,13 @@
 use std::ops::Range;
 
 use panewise_engine::{Answer, Engine, Leaf, PinnedRead, Recorded, Route, Selection, Snapshot};
-use panewise_model::{Labels, Steps};
+use panewise_model::{SeriesFunction, Statistic, Steps};
+use panewise_summary::Note;
 
-use super::Evaluation;
+use super::{Evaluation, matrix};
 use super::derived::{DerivedParts, steps_in};
 use crate::Error;
+use crate::annotation::Annotations;
 use crate::matrix::Matrix;
 use crate::tree::{RawSelection, Reads};
 
@@ -28,7 +30,30 @@ impl<T: Clone + Default> Fetched<T> {
 impl Evaluation {
     pub fn read(engine: &Engine, reads: &Reads, request: Steps) -> Result<(Self, Route), Error> {
         let pinned = Pinned::new(&engine.snapshot(), reads, request)?;
-        pinned.finish()
+        let (mut evaluation, mut route) = pinned.finish()?;
+        if evaluation.sums_what_does_not_add(reads) {
+            let reads = reads.clone().summing_each_series();
+            let pinned = Pinned::new(&engine.snapshot(), &reads, request)?;
+            (evaluation, route) = pinned.finish()?;
+        }
+        evaluation.annotations.merge(reads.annotations.clone());
+        Ok((evaluation, route))
+    }
+
+    /// A series whose own samples do not add up is left out of a sum of sums, and the others stay.
+    /// A sum of all samples at once cannot tell which series those are.
+    fn sums_what_does_not_add(&self, reads: &Reads) -> bool {
+        let is_mixed = |fetched: &Fetched<Answer>| {
+            let mut notes = fetched.content.notes.iter();
+            notes.any(|(_, notes)| notes.has(Note::MixedTypes) || notes.has(Note::MixedSchemas))
+        };
+        let mut leaves = reads.leaves.keys().zip(&self.leaves);
+        let mut derived = reads.derived.iter().zip(&self.derived);
+        leaves.any(|((leaf, _), fetched)| leaf.per_series.is_none() && is_mixed(fetched))
+            || derived.any(|(read, parts)| {
+                let holes = parts.as_ref().and_then(|parts| parts.holes.as_ref());
+                holes.is_some_and(|(_, holes)| holes.sums_what_does_not_add(&read.reads))
+            })
     }
 
     /// Takes an answer for each of [`Reads::all_leaves`].
@@ -42,12 +67,25 @@ impl Evaluation {
                 .and_then(|steps| Some(matrix(answers.next()?, steps)));
             derived.push(recorded.map(|recorded| DerivedParts { recorded, holes: None }));
         }
-        let leaves = distribute(&reads.leaves_at(request)?.1, answers.map(groups_and_values));
-        Ok(Self { request, leaves, selections: Vec::new(), derived })
+        let leaves = distribute(&reads.leaves_at(request)?.1, answers);
+        Ok(Self { request, leaves, selections: Vec::new(), derived, annotations: reads.annotations.clone() })
     }
 }
 
 impl Reads {
+    fn summing_each_series(mut self) -> Self {
+        for ((mut leaf, timeline), uses) in std::mem::take(&mut self.leaves) {
+            if leaf.measures[0].statistic == Statistic::Sum {
+                leaf.per_series.get_or_insert(SeriesFunction::OverTime(Statistic::Sum));
+            }
+            self.leaves.insert((leaf, timeline), uses);
+        }
+        for read in &mut self.derived {
+            read.reads = std::mem::take(&mut read.reads).summing_each_series();
+        }
+        self
+    }
+
     /// The leaves to read, and each one's uses. One in a subquery without steps is not read.
     fn leaves_at(&self, request: Steps) -> Result<(Vec<Leaf<'_>>, Vec<Option<usize>>), Error> {
         let (mut leaves, mut leaf_uses) = (Vec::new(), Vec::new());
@@ -122,10 +160,10 @@ impl<'q> Pinned<'q> {
         }
         let reading = self.read.finish(&self.leaves)?;
         let leaves =
-            distribute(&self.leaf_uses, reading.answers.into_iter().map(groups_and_values));
+            distribute(&self.leaf_uses, reading.answers.into_iter());
         let selections = distribute(&self.selection_uses, reading.samples.into_iter());
         let route = routes.into_iter().reduce(Route::and).unwrap_or(reading.route);
-        Ok((Evaluation { request: self.request, leaves, selections, derived }, route))
+        Ok((Evaluation { request: self.request, leaves, selections, derived, annotations: Annotations::default() }, route))
     }
 }
 
@@ -143,15 +181,6 @@ impl PinnedDerived<'_> {
         }
         Ok((parts, route))
     }
-}
-
-fn groups_and_values(mut answer: Answer) -> (Vec<Labels>, Vec<f64>) {
-    (answer.groups, answer.measures.swap_remove(0))
-}
-
-pub fn matrix(answer: Answer, steps: Steps) -> Matrix {
-    let (labels, values) = groups_and_values(answer);
-    Matrix { labels, values, width: steps.count }
 }
 
 fn distribute<T: Default>(

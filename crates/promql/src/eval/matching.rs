@@ -9,12 +9,14 @@ use panewise_model::{Keys, Labels};
 use panewise_summary::{ABSENT, is_absent};
 
 use super::Evaluated;
+use super::mixed_operator::MixedOperation;
 use crate::Failure;
-use crate::matrix::{Groups, Matrix, check_size, names_metric};
+use crate::annotation::Annotations;
+use crate::matrix::{Groups, Matrix, names_metric};
 use crate::tree::{Matching, Operator, SetOperator, Side};
 
 impl Matching {
-    pub(super) fn apply(&self, left: &Matrix, right: &Matrix) -> Evaluated {
+    pub(super) fn apply(&self, left: &Matrix, right: &Matrix, annotations: &mut Annotations) -> Evaluated {
         let many_is_right = matches!(self.group, Some((Side::Right, _)));
         let (many, one) = if many_is_right { (right, left) } else { (left, right) };
         let partners = one.groups(&self.on);
@@ -46,13 +48,20 @@ impl Matching {
         }
 
         self.check_unambiguous(&pairs, &pairs_of_group)?;
-        pairs.rows_mut().zip(right_rows).for_each(|(left, right)| self.operator.apply(left, right));
+        let (mut rows, operands) = (pairs.rows_mut().zip(right_rows), [&left.histograms, &right.histograms]);
+        let mut mixed = MixedOperation::new(self.operator, operands, annotations, self.site);
+        match &mut mixed {
+            Some(mixed) => rows.try_for_each(|(left, right)| mixed.apply(left, right))?,
+            None => rows.by_ref().for_each(|(left, right)| self.operator.apply(left, right)),
+        }
+        drop(rows);
+        pairs.histograms = mixed.map(|mixed| mixed.results).unwrap_or_default();
         let pairs = pairs.merge_equal_labels()?;
         if matches!(self.operator, Operator::Test(_)) { pairs.without_name() } else { Ok(pairs) }
     }
 
     fn result_labels(&self, many: &Labels, one: &Labels) -> Labels {
-        let compares = matches!(self.operator, Operator::Filter(_) | Operator::Test(_));
+        let compares = self.operator.keeps_name() || matches!(self.operator, Operator::Test(_));
         let kept = |name: &str| match (&self.group, &self.on) {
             _ if names_metric(name) && !compares => false,
             (None, Keys::Without(ignored)) => !ignored.contains(name),
@@ -114,9 +123,7 @@ impl SetOperator {
             Self::Unless => keep_where(&mut left, on, &right, false),
             Self::Or => {
                 keep_where(&mut right, on, &left, false);
-                check_size(left.labels.len() + right.labels.len(), left.width)?;
-                left.labels.append(&mut right.labels);
-                left.values.append(&mut right.values);
+                left.append(right)?;
                 return left.merge_equal_labels();
             }
         }

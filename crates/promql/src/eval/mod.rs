@@ -1,46 +1,51 @@
 //! Runs the remainder of a query. Labels are resolved once a series, and loops run along rows.
 
 mod aggregate;
+mod classic;
 mod derived;
 mod fetch;
 mod histogram;
+mod leaf;
 mod matching;
+mod mixed_operator;
+mod native;
 mod operator;
 mod pointwise;
 mod range;
 mod rank;
 mod relabel;
 
+use panewise_engine::Answer;
 use panewise_model::{Labels, Steps};
-use panewise_summary::{ABSENT, SamplesBuf, is_absent};
+use panewise_summary::{ABSENT, AnySamplesBuf, is_absent};
 
 use crate::Failure;
+use crate::annotation::{Annotation, Annotations};
 use crate::matrix::Matrix;
+use crate::syntax::Site;
 use crate::timeline::At;
-use crate::tree::{Scalar, Vector};
+use crate::tree::{Order, Scalar, Vector};
 use derived::DerivedParts;
 use fetch::Fetched;
-pub use fetch::matrix;
+pub use leaf::matrix;
 
 type Evaluated = Result<Matrix, Failure>;
 
 /// One request, with all that it read from the engine.
 pub struct Evaluation {
     request: Steps,
-    leaves: Vec<Fetched<(Vec<Labels>, Vec<f64>)>>,
-    selections: Vec<Fetched<Vec<(Labels, SamplesBuf)>>>,
+    leaves: Vec<Fetched<Answer>>,
+    selections: Vec<Fetched<Vec<(Labels, AnySamplesBuf)>>>,
     derived: Vec<Option<DerivedParts>>,
+    pub annotations: Annotations,
 }
 
 impl Evaluation {
     pub fn vector(&mut self, vector: &Vector, steps: Steps) -> Evaluated {
         match vector {
-            Vector::Leaf(position) => {
-                let (labels, values) = self.leaves[*position].take();
-                Ok(Matrix { labels, values, width: steps.count })
-            }
+            Vector::Leaf(position, syntax) => Ok(self.leaf(*position, syntax, steps)),
             Vector::Derived(position, unrecorded) => match self.derived[*position].take() {
-                Some(parts) => parts.evaluate(unrecorded, steps),
+                Some(parts) => parts.evaluate(unrecorded, steps, &mut self.annotations),
                 None => Ok(Matrix::empty(steps.count)),
             },
             Vector::FromScalar(scalar) => self.scalar(scalar, steps).map(Matrix::unlabelled),
@@ -51,27 +56,28 @@ impl Evaluation {
                 self.vector(input, steps).and_then(|input| self.pointwise(function, input, steps))
             }
             Vector::OverRange(function, range) => self.over_range(function, range, steps),
-            Vector::Aggregate(aggregator, keys, input) => self
+            Vector::Aggregate(aggregator, keys, input, site) => self
                 .vector(input, steps)
-                .and_then(|input| self.aggregate(aggregator, keys, &input, steps)),
-            Vector::WithScalar { operator, vector, scalar, scalar_side } => {
+                .and_then(|input| self.aggregate(aggregator, keys, input, steps, *site)),
+            Vector::WithScalar { operator, vector, scalar, scalar_side, site } => {
                 self.vector(vector, steps).and_then(|vector| {
-                    operator.with_scalar(vector, &self.scalar(scalar, steps)?, *scalar_side)
+                    let scalar = self.scalar(scalar, steps)?;
+ operator.with_scalar(vector, &scalar, *scalar_side, &mut self.annotations, *site)
                 })
             }
             Vector::Matched(matching, left, right) => {
-                self.both(left, right, steps, |left, right| matching.apply(&left, &right))
+                self.both(left, right, steps, |left, right, notes| matching.apply(&left, &right, notes))
             }
             Vector::Set(operator, on, left, right) => {
-                self.both(left, right, steps, |left, right| operator.apply(on, left, right))
+                self.both(left, right, steps, |left, right, _| operator.apply(on, left, right))
             }
-            Vector::Histogram(estimate, input) => {
-                self.vector(input, steps).and_then(|input| self.histogram(estimate, input, steps))
+            Vector::Histogram(estimate, input, site) => {
+                self.vector(input, steps).and_then(|input| self.histogram(estimate, input, steps, *site))
             }
             Vector::Relabel(relabel, input) => {
                 self.vector(input, steps).and_then(|input| relabel.apply(input))
             }
-            Vector::Sort(order, input) => self.vector(input, steps).map(|input| order.sort(input)),
+            Vector::Sort(order, input, site) => self.vector(input, steps).map(|input| self.sort(*order, input, *site)),
             Vector::Absent(labels, input) => {
                 self.vector(input, steps).map(|input| absent(labels, &input))
             }
@@ -83,7 +89,14 @@ impl Evaluation {
         Ok(match scalar {
             Scalar::Constant(value) => vec![*value; steps.count],
             Scalar::Time => steps.times().map(|time| time.secs_f64()).collect(),
-            Scalar::Only(input) => only(&self.vector(input, steps)?),
+            Scalar::Only(input) => only(self.vector(input, steps)?),
+            Scalar::Quantile(q, site) => {
+                let values = self.scalar(q, steps)?;
+                for same in values.chunk_by(|a, b| a.to_bits() == b.to_bits()) {
+                    self.annotations.check_quantile(same[0], *site);
+                }
+                values
+            }
             Scalar::Binary(operator, left, right) => {
                 let mut values = self.scalar(left, steps)?;
                 operator.apply(&mut values, &self.scalar(right, steps)?);
@@ -97,9 +110,16 @@ impl Evaluation {
         left: &Vector,
         right: &Vector,
         steps: Steps,
-        combine: impl FnOnce(Matrix, Matrix) -> Evaluated,
+        combine: impl FnOnce(Matrix, Matrix, &mut Annotations) -> Evaluated,
     ) -> Evaluated {
-        combine(self.vector(left, steps)?, self.vector(right, steps)?)
+        combine(self.vector(left, steps)?, self.vector(right, steps)?, &mut self.annotations)
+    }
+
+    fn sort(&mut self, order: Order, input: Matrix, site: Site) -> Matrix {
+        if input.width > 1 {
+            self.annotations.add(Annotation::SortInRange, site);
+        }
+        order.sort(input)
     }
 
     fn pinned(&mut self, at: At, input: &Vector, steps: Steps) -> Evaluated {
@@ -108,7 +128,7 @@ impl Evaluation {
         for (labels, value) in once.labels.into_iter().zip(once.values) {
             repeated.push(labels)?.fill(value);
         }
-        Ok(repeated)
+        Ok(Matrix { histograms: once.histograms, ..repeated })
     }
 }
 
@@ -120,11 +140,12 @@ fn ones(mut matrix: Matrix) -> Matrix {
 fn absent(labels: &Labels, input: &Matrix) -> Matrix {
     let present = input.presence(0..input.labels.len());
     let values = present.iter().map(|present| if *present { ABSENT } else { 1.0 }).collect();
-    Matrix { labels: vec![labels.clone()], values, width: input.width }
+    Matrix::of_floats(vec![labels.clone()], values, input.width)
 }
 
-/// At each step the one value there is, or NaN if there are none or several.
-fn only(input: &Matrix) -> Vec<f64> {
+/// At each step the one float there is, or NaN if there are none or several.
+fn only(mut input: Matrix) -> Vec<f64> {
+    input.drop_histograms();
     let mut found = vec![ABSENT; input.width];
     for row in input.rows() {
         for (found, value) in found.iter_mut().zip(row).filter(|(_, value)| !is_absent(**value)) {

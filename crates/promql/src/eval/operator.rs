@@ -1,13 +1,16 @@
 //! Arithmetic and comparisons between rows.
 
-use panewise_summary::{ABSENT, is_absent};
+use panewise_summary::{ABSENT, Histograms, is_absent};
 
 use super::Evaluated;
+use super::mixed_operator::MixedOperation;
+use crate::annotation::Annotations;
 use crate::matrix::Matrix;
-use crate::tree::{Comparison, Operator, Side};
+use crate::syntax::Site;
+use crate::tree::{Comparison, Kept, Operator, Side};
 
 impl Operator {
-    /// Replaces each value of `left` that is there; `right` must have a value at those places.
+    /// Replaces each float of `left` that is there; `right` must have a value at those places.
     pub fn apply(self, left: &mut [f64], right: &[f64]) {
         match self {
             Self::Add => combine(left, right, |a, b| a + b),
@@ -21,30 +24,74 @@ impl Operator {
                 comparison.apply(left, right, |value, holds| if holds { value } else { ABSENT });
             }
             Self::Test(comparison) => comparison.apply(left, right, |_, holds| f64::from(holds)),
+            Self::Trim(_) => left.fill(ABSENT),
+        }
+    }
+
+    pub(super) fn symbol(self) -> &'static str {
+        match self {
+            Self::Add => "+",
+            Self::Subtract => "-",
+            Self::Multiply => "*",
+            Self::Divide => "/",
+            Self::Remainder => "%",
+            Self::Power => "^",
+            Self::Atan2 => "atan2",
+            Self::Trim(Kept::Below) => "</",
+            Self::Trim(Kept::Above) => ">/",
+            Self::Filter(comparison) | Self::Test(comparison) => match comparison {
+                Comparison::Equal => "==",
+                Comparison::NotEqual => "!=",
+                Comparison::Less => "<",
+                Comparison::LessOrEqual => "<=",
+                Comparison::Greater => ">",
+                Comparison::GreaterOrEqual => ">=",
+            },
         }
     }
 
     pub(super) fn keeps_name(self) -> bool {
-        matches!(self, Self::Filter(_))
+        matches!(self, Self::Filter(_) | Self::Trim(_))
     }
 
-    pub(super) fn with_scalar(self, mut vector: Matrix, scalar: &[f64], side: Side) -> Evaluated {
-        match (side, self) {
-            (Side::Right, _) => vector.rows_mut().for_each(|row| self.apply(row, scalar)),
-            // A filter keeps the vector's value, whichever side that is on.
-            (Side::Left, Self::Filter(comparison)) => {
-                let mirrored = Self::Filter(comparison.mirrored());
-                vector.rows_mut().for_each(|row| mirrored.apply(row, scalar));
+    pub(super) fn with_scalar(
+        self,
+        mut vector: Matrix,
+        scalar: &[f64],
+        side: Side,
+        annotations: &mut Annotations,
+        site: Site,
+    ) -> Evaluated {
+        if let (Side::Left, Self::Filter(comparison), true) = (side, self, vector.histograms.is_empty()) {
+            let mirrored = Self::Filter(comparison.mirrored());
+            return mirrored.with_scalar(vector, scalar, Side::Right, annotations, site);
+        }
+        let histograms = std::mem::take(&mut vector.histograms);
+        let mut operands = [&histograms, Histograms::NONE];
+        operands.rotate_left(usize::from(side == Side::Left));
+        let mut mixed = MixedOperation::new(self, operands, annotations, site);
+        let mut apply = |left: &mut [f64], right: &[f64]| match &mut mixed {
+            Some(mixed) => mixed.apply(left, right),
+            None => {
+                self.apply(left, right);
+                Ok(())
             }
-            (Side::Left, _) => {
-                let mut right = Vec::new();
-                for row in vector.rows_mut() {
-                    row.clone_into(&mut right);
-                    combine(row, scalar, |_, scalar| scalar);
-                    self.apply(row, &right);
-                }
+        };
+        let mut right = Vec::new();
+        for row in vector.rows_mut() {
+            if side == Side::Right {
+                apply(row, scalar)?;
+                continue;
+            }
+            row.clone_into(&mut right);
+            combine(row, scalar, |_, scalar| scalar);
+            apply(row, &right)?;
+            // A filter keeps the vector's value, whichever side that is on.
+            if self.keeps_name() {
+                combine(row, &right, |_, value| value);
             }
         }
+        vector.histograms = mixed.map(|mixed| mixed.results).unwrap_or_default();
         if self.keeps_name() { Ok(vector) } else { vector.without_name() }
     }
 }

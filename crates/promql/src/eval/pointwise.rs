@@ -2,11 +2,11 @@
 
 use chrono::{DateTime, Datelike, Timelike};
 use panewise_model::Steps;
-use panewise_summary::ABSENT;
+use panewise_summary::{ABSENT, Histogram, HistogramBuf, Histograms, is_absent};
 
-use super::{Evaluated, Evaluation};
+use super::{Evaluated, Evaluation, native};
 use crate::matrix::Matrix;
-use crate::tree::{DatePart, Pointwise};
+use crate::tree::{DatePart, Moment, Pointwise};
 
 /// The Gregorian calendar, weekdays included, repeats every 400 years.
 const CYCLE_YEARS: i64 = 400;
@@ -19,7 +19,15 @@ impl Evaluation {
         mut input: Matrix,
         steps: Steps,
     ) -> Evaluated {
+        if !matches!(function, Pointwise::StepTime | Pointwise::Negate | Pointwise::OfHistogram(_)) {
+            input.drop_histograms();
+        }
         match function {
+            Pointwise::Negate => negate(&mut input),
+            Pointwise::OfHistogram(moment) => {
+                let histograms = std::mem::take(&mut input.histograms);
+                input.map(|value, _| histograms.get(value).map_or(ABSENT, |one| moment.of(one)));
+            }
             Pointwise::Math(function) => input.map(|value, _| function(value)),
             Pointwise::Date(part) => input.map(|secs, _| part.of(secs).unwrap_or(f64::NAN)),
             Pointwise::StepTime => input.map(|_, step| steps.time(step).secs_f64()),
@@ -37,6 +45,33 @@ impl Evaluation {
             }
         }
         input.without_name()
+    }
+}
+
+fn negate(input: &mut Matrix) {
+    if input.histograms.is_empty() {
+        return input.map(|value, _| -value);
+    }
+    let (mut negated, mut scratch) = (Histograms::default(), HistogramBuf::default());
+    for value in input.values.iter_mut().filter(|value| !is_absent(**value)) {
+        *value = input.histograms.get(*value).map_or(-*value, |histogram| {
+            scratch.assign(histogram);
+            scratch.multiply(-1.0);
+            negated.push(scratch.borrowed())
+        });
+    }
+    input.histograms = negated;
+}
+
+impl Moment {
+    fn of(self, histogram: Histogram<'_>) -> f64 {
+        match self {
+            Self::Count => histogram.count,
+            Self::Sum => histogram.sum,
+            Self::Average => histogram.sum / histogram.count,
+            Self::Variance => native::variance(histogram),
+            Self::Deviation => native::variance(histogram).sqrt(),
+        }
     }
 }
 

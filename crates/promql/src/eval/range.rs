@@ -1,17 +1,18 @@
 //! Range vectors that no leaf covers: subqueries, and functions whose parameter varies.
 
-use panewise_model::{Labels, SeriesFunction, Span, Statistic, Steps};
-use panewise_summary::{Evaluator, Samples, SamplesBuf, is_absent};
+use panewise_model::{Labels, METRIC_NAME, SeriesFunction, Span, Statistic, Steps};
+use panewise_summary::{AnyEvaluator, AnySamples, AnySamplesBuf, Evaluator, Finisher, Histograms, Notes, SamplesBuf, is_absent};
 
 use super::{Evaluated, Evaluation};
 use crate::Failure;
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, check_size, has_floats};
+use crate::syntax::Site;
 use crate::timeline::bounded;
 use crate::tree::{Range, RangeFunction, RangeInput};
 
 /// The series of a range vector, over all the windows of a request.
 enum Series {
-    Raw(Vec<(Labels, SamplesBuf)>),
+    Raw(Vec<(Labels, AnySamplesBuf)>),
     Stepped(Steps, Matrix),
 }
 
@@ -19,19 +20,20 @@ impl Series {
     /// Visits each series' samples, which hold no stale marker.
     fn try_for_each(
         self,
-        mut visit: impl FnMut(Labels, Samples<'_>) -> Result<(), Failure>,
+        mut visit: impl FnMut(Labels, AnySamples<'_>) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let mut buffer = SamplesBuf::default();
         match self {
-            Self::Raw(series) => series.into_iter().try_for_each(|(labels, samples)| {
-                visit(labels, samples.borrowed().live(&mut buffer))
+            Self::Raw(series) => series.into_iter().try_for_each(|(labels, raw)| {
+                let samples = raw.samples.borrowed().live(&mut buffer);
+                visit(labels, AnySamples { samples, histograms: &raw.histograms })
             }),
             Self::Stepped(steps, matrix) => {
                 matrix.labels.iter().zip(matrix.rows()).try_for_each(|(labels, row)| {
                     let points = steps.times().zip(row.iter().copied());
                     buffer.clear();
                     buffer.extend(points.filter(|(_, value)| !is_absent(*value)));
-                    visit(labels.clone(), buffer.borrowed())
+                    visit(labels.clone(), AnySamples { samples: buffer.borrowed(), histograms: &matrix.histograms })
                 })
             }
         }
@@ -44,11 +46,11 @@ impl Evaluation {
         &mut self,
         range: &Range,
         steps: Steps,
-    ) -> Result<Vec<(Labels, SamplesBuf)>, Failure> {
+    ) -> Result<Vec<(Labels, AnySamplesBuf)>, Failure> {
         let mut series = Vec::new();
-        self.series(range, steps)?.try_for_each(|labels, samples| {
-            if !samples.is_empty() {
-                series.push((labels, samples.iter().collect()));
+        self.series(range, steps)?.try_for_each(|labels, any| {
+            if !any.samples.is_empty() {
+                series.push((labels, any.to_buf()));
             }
             Ok(())
         })?;
@@ -78,7 +80,7 @@ impl Evaluation {
         let windows: Vec<_> =
             steps.times().map(|time| range.reach.window(time, self.request)).collect();
         let functions = self.function_at_each_step(function, &windows, steps)?;
-        apply(series, &functions, &windows, range.reach.at.is_some())
+        self.apply(series, &functions, &windows, range.reach.at.is_some(), range.site)
     }
 
     fn function_at_each_step(
@@ -101,34 +103,44 @@ impl Evaluation {
             }
         })
     }
-}
 
-/// Evaluates each run of steps that share a function at once; if `pinned`, they share a value too.
-fn apply(
-    series: Series,
-    functions: &[SeriesFunction],
-    windows: &[Span],
-    pinned: bool,
-) -> Evaluated {
-    let runs: Vec<_> = functions.chunk_by(|a, b| a == b).collect();
-    let mut out = Matrix::empty(windows.len());
-    let mut evaluator = Evaluator::default();
-    series.try_for_each(|labels, samples| {
-        let row = out.push(labels)?;
-        let mut start = 0;
-        for run in &runs {
-            let (values, windows) =
-                (&mut row[start..][..run.len()], &windows[start..][..run.len()]);
-            let samples = samples.within(windows[0].hull(windows[run.len() - 1]));
-            if pinned {
-                evaluator.evaluate(run[0], samples, &windows[..1], &mut values[..1]);
-                values.fill(values[0]);
-            } else {
-                evaluator.evaluate(run[0], samples, windows, values);
+    /// Evaluates each run of steps that share a function at once; if `pinned`, they share a value too.
+    fn apply(
+        &mut self,
+        series: Series,
+        functions: &[SeriesFunction],
+        windows: &[Span],
+        pinned: bool,
+        site: Site,
+    ) -> Evaluated {
+        let runs: Vec<_> = functions.chunk_by(|a, b| a == b).collect();
+        let (mut out, mut histograms) = (Matrix::empty(windows.len()), Histograms::default());
+        let mut finisher = Finisher::new(&mut histograms);
+        let (mut of_floats, mut of_any) = (Evaluator::default(), AnyEvaluator::default());
+        let wants_counter = matches!(functions[0], SeriesFunction::Rate | SeriesFunction::Increase);
+        series.try_for_each(|labels, samples| {
+            let (row, metric) = (out.push(labels.clone())?, labels.get(METRIC_NAME));
+            let mut start = 0;
+            for run in &runs {
+                let count = if pinned { 1 } else { run.len() };
+                let (values, windows) = (&mut row[start..][..count], &windows[start..][..count]);
+                let any = samples.within(windows[0].hull(windows[count - 1]));
+                if any.has_histograms() {
+                    of_any.evaluate(run[0], any, windows, values, &mut finisher);
+                    let notes = of_any.notes.iter().fold(Notes::default(), |all, one| all | *one);
+                    self.annotations.add_of_range(notes, metric, site);
+                } else {
+                    of_floats.evaluate(run[0], any.samples, windows, values);
+                }
+                let first = values[0];
+                row[start..][count..run.len()].fill(first);
+                start += run.len();
             }
-            start += run.len();
-        }
-        Ok(())
-    })?;
-    Ok(out)
+            if wants_counter && has_floats(row) {
+                self.annotations.check_counter_name(metric, site);
+            }
+            check_size(finisher.histograms.weight(), 1)
+        })?;
+        Ok(Matrix { histograms, ..out })
+    }
 }

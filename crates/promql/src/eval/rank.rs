@@ -18,8 +18,9 @@ impl Order {
         if value.is_nan() { i64::MAX } else { bits ^ ((bits >> 63) & i64::MAX) }
     }
 
-    /// Only a single step has an order.
-    pub(super) fn sort(self, input: Matrix) -> Matrix {
+    /// Only floats at a single step have an order.
+    pub(super) fn sort(self, mut input: Matrix) -> Matrix {
+        input.drop_histograms();
         if input.width > 1 {
             return input;
         }

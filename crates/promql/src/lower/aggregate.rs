@@ -4,7 +4,7 @@ use panewise_model::{Keys, Statistic};
 use promql_parser::parser::{AggregateExpr, Expr, token};
 
 use super::leaf::SeriesLeaf;
-use super::{Lowering, constant};
+use super::Lowering;
 use crate::tree::{Aggregator, Order, Vector};
 use crate::{Error, Failure, Invalid};
 
@@ -14,7 +14,7 @@ impl Lowering<'_> {
         let keys = modifier.as_ref().map_or(Keys::by([]), |modifier| self.keys(modifier));
         let groups = match self.aggregator(aggregate)? {
             Aggregator::Fold(statistic) => self.fold(statistic, keys, expr)?,
-            other => Box::new(Vector::Aggregate(other, keys, self.vector(expr)?)),
+            other => Box::new(Vector::Aggregate(other, keys, self.vector(expr)?, self.site(expr))),
         };
         Ok(if op.id() == token::T_GROUP { Box::new(Vector::Ones(groups)) } else { groups })
     }
@@ -29,7 +29,7 @@ impl Lowering<'_> {
             Some(leaf) => self.grouped(leaf, keys, statistic),
             None if let Some(derived) = self.derived(statistic, &keys, input)? => derived,
             None => {
-                Box::new(Vector::Aggregate(Aggregator::Fold(statistic), keys, self.vector(input)?))
+                Box::new(Vector::Aggregate(Aggregator::Fold(statistic), keys, self.vector(input)?, self.site(input)))
             }
         })
     }
@@ -43,9 +43,9 @@ impl Lowering<'_> {
             (token::T_COUNT | token::T_GROUP, _) => Aggregator::Fold(Statistic::Count),
             (token::T_STDVAR, _) => Aggregator::Fold(Statistic::Variance),
             (token::T_STDDEV, _) => Aggregator::Fold(Statistic::StdDev),
-            (token::T_QUANTILE, Some(q)) => match constant(q) {
-                Some(q) => Aggregator::Fold(Statistic::Quantile(q.into())),
-                None => Aggregator::Quantile(self.scalar(q)?),
+            (token::T_QUANTILE, Some(q)) => match self.constant_quantile(q) {
+                Some(statistic) => Aggregator::Fold(statistic),
+                None => Aggregator::Quantile(self.quantile(q)?),
             },
             (token::T_TOPK, Some(k)) => Aggregator::First(Order::Descending, self.scalar(k)?),
             (token::T_BOTTOMK, Some(k)) => Aggregator::First(Order::Ascending, self.scalar(k)?),

@@ -7,7 +7,7 @@ use promql_parser::parser::{Call, Expr, Function, MatrixSelector};
 
 use super::range::fixed_function;
 use super::{Lowering, unwrapped};
-use crate::tree::{DatePart, Estimate, Order, Pointwise, RangeFunction, Relabel, Scalar, Vector};
+use crate::tree::{DatePart, Estimate, Moment, Order, Pointwise, RangeFunction, Relabel, Scalar, Vector};
 use crate::{Error, Failure, Invalid};
 
 const COUNT_OVER_TIME: SeriesFunction = SeriesFunction::OverTime(Statistic::Count);
@@ -24,7 +24,8 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn call(&mut self, Call { func, args }: &Call) -> Lowered {
+    pub(super) fn call(&mut self, call: &Call) -> Lowered {
+        let Call { func, args } = call;
         let args: Vec<&Expr> = args.args.iter().map(Box::as_ref).collect();
         match (func.name, args.as_slice()) {
             (name, [range]) if let Some(function) = fixed_function(name) => {
@@ -33,11 +34,14 @@ impl Lowering<'_> {
             (name, [input]) if let Some(function) = math(name) => {
                 self.pointwise(Pointwise::Math(function), input)
             }
+            (name, [input]) if let Some(moment) = moment(name) => {
+                self.pointwise(Pointwise::OfHistogram(moment), input)
+            }
             (name, input) if let Some(part) = date_part(name) => {
                 self.date(part, input.first().copied())
             }
             ("quantile_over_time", [q, range]) => {
-                self.scalar(q).and_then(|q| self.over_range(RangeFunction::Quantile(q), range))
+                self.quantile(q).and_then(|q| self.over_range(RangeFunction::Quantile(q), range))
             }
             ("predict_linear", [range, secs]) => {
                 self.scalar(secs).and_then(|s| self.over_range(RangeFunction::Predict(s), range))
@@ -62,8 +66,8 @@ impl Lowering<'_> {
             ("label_join", [input, target, separator, sources @ ..]) => {
                 self.label_join(input, target, separator, sources)
             }
-            ("sort", [input]) => self.sort(Order::Ascending, input),
-            ("sort_desc", [input]) => self.sort(Order::Descending, input),
+            ("sort", [input]) => self.sort(Order::Ascending, input, call),
+            ("sort_desc", [input]) => self.sort(Order::Descending, input, call),
             ("vector", [scalar]) => self.scalar(scalar).map(|s| Box::new(Vector::FromScalar(s))),
             _ => Err(unsupported(func)),
         }
@@ -91,16 +95,17 @@ impl Lowering<'_> {
     }
 
     fn histogram(&mut self, first: &Expr, upper: Option<&Expr>, input: &Expr) -> Lowered {
-        let first = self.scalar(first)?;
         let estimate = match upper {
-            Some(upper) => Estimate::Fraction { lower: first, upper: self.scalar(upper)? },
-            None => Estimate::Quantile(first),
+            Some(upper) => {
+                Estimate::Fraction { lower: self.scalar(first)?, upper: self.scalar(upper)? }
+            }
+            None => Estimate::Quantile(self.quantile(first)?),
         };
-        Ok(Box::new(Vector::Histogram(estimate, self.vector(input)?)))
+        Ok(Box::new(Vector::Histogram(estimate, self.vector(input)?, self.site(input))))
     }
 
-    fn sort(&mut self, order: Order, input: &Expr) -> Lowered {
-        Ok(Box::new(Vector::Sort(order, self.vector(input)?)))
+    fn sort(&mut self, order: Order, input: &Expr, call: &Call) -> Lowered {
+        Ok(Box::new(Vector::Sort(order, self.vector(input)?, self.sites.of(call))))
     }
 
     /// Of a selector, only the count is read, which any grouping of it can give.
@@ -156,7 +161,6 @@ impl Lowering<'_> {
 fn unsupported(function: &Function) -> Error {
     Error::Invalid(match function.name {
         name if function.experimental => Invalid::Experimental(format!("the function `{name}`")),
-        name if name.starts_with("histogram_") => Invalid::NativeHistograms(name),
         name => Invalid::syntax(format!("unknown function with name {name:?}")),
     })
 }
@@ -187,6 +191,17 @@ fn math(name: &str) -> Option<fn(f64) -> f64> {
         "atanh" => f64::atanh,
         "deg" => |radians| radians * 180.0 / PI,
         "rad" => |degrees| degrees * PI / 180.0,
+        _ => return None,
+    })
+}
+
+fn moment(name: &str) -> Option<Moment> {
+    Some(match name {
+        "histogram_count" => Moment::Count,
+        "histogram_sum" => Moment::Sum,
+        "histogram_avg" => Moment::Average,
+        "histogram_stdvar" => Moment::Variance,
+        "histogram_stddev" => Moment::Deviation,
         _ => return None,
     })
 }

@@ -10,7 +10,8 @@ use panewise_model::{
 use promql_parser::parser::value::ValueType;
 use promql_parser::parser::{Expr, VectorMatchCardinality, VectorSelector};
 
-use super::print::{children, print_selector};
+use super::print::print_selector;
+use crate::syntax::children;
 use super::{Lowering, unwrapped};
 use crate::matrix::names_metric;
 use crate::timeline::{Shift, Timeline};
@@ -37,7 +38,7 @@ impl Lowering<'_> {
         self.in_derived = false;
         let reads = std::mem::replace(&mut self.reads, outer.0);
         self.timeline = outer.1;
-        let unrecorded = Vector::Aggregate(Aggregator::Fold(statistic), keys.clone(), operand?);
+        let unrecorded = Vector::Aggregate(Aggregator::Fold(statistic), keys.clone(), operand?, self.site(input));
 
         let Some((metrics, reach)) = inputs(&reads) else { return Ok(None) };
         let Some((expression, filter)) = self.canonical(input) else { return Ok(None) };

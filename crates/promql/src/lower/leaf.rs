@@ -9,7 +9,8 @@ use super::{Lowering, constant, register, unwrapped};
 use crate::Invalid;
 use crate::matrix::names_metric;
 use crate::timeline::{Reach, Shift};
-use crate::tree::Vector;
+use crate::syntax::Site;
+use crate::tree::{LeafSyntax, Vector};
 
 /// How far back an instant selector looks for a sample.
 const LOOKBACK: std::time::Duration = std::time::Duration::from_secs(300);
@@ -20,6 +21,9 @@ pub struct SeriesLeaf {
     filter: Filter,
     reach: Reach,
     function: SeriesFunction,
+    selector: Site,
+    /// Of the whole expression.
+    site: Site,
 }
 
 impl SeriesLeaf {
@@ -32,6 +36,10 @@ impl SeriesLeaf {
 impl Lowering<'_> {
     /// A selector, its `timestamp`, or a function of a range selector with constant parameters.
     pub(super) fn series_leaf(&mut self, expr: &Expr) -> Result<Option<SeriesLeaf>, Invalid> {
+        Ok(self.leaf_of(expr)?.map(|leaf| SeriesLeaf { site: self.site(expr), ..leaf }))
+    }
+
+    fn leaf_of(&mut self, expr: &Expr) -> Result<Option<SeriesLeaf>, Invalid> {
         let call = match unwrapped(expr) {
             Expr::VectorSelector(selector) => {
                 return self.leaf(selector, LOOKBACK, SeriesFunction::Latest).map(Some);
@@ -46,8 +54,7 @@ impl Lowering<'_> {
                 return self.leaf(selector, LOOKBACK, SeriesFunction::LatestTime).map(Some);
             }
             ("quantile_over_time", [q, Expr::MatrixSelector(range)]) => {
-                let statistic = constant(q).map(|q| Statistic::Quantile(q.into()));
-                (range, statistic.map(SeriesFunction::OverTime))
+                (range, self.constant_quantile(q).map(SeriesFunction::OverTime))
             }
             // The prediction starts at the evaluation time, so with `@` it differs at each step.
             ("predict_linear", [Expr::MatrixSelector(range), ahead]) if range.vs.at.is_none() => {
@@ -69,7 +76,8 @@ impl Lowering<'_> {
     ) -> Result<SeriesLeaf, Invalid> {
         let (source, filter) = self.select(selector)?;
         let reach = reach(length, selector.offset.as_ref(), selector.at.as_ref())?;
-        Ok(SeriesLeaf { source, filter, reach, function })
+        let site = self.sites.of(selector);
+        Ok(SeriesLeaf { source, filter, reach, function, selector: site, site })
     }
 
     pub(super) fn by_series(&mut self, leaf: SeriesLeaf) -> Box<Vector> {
@@ -106,18 +114,21 @@ impl Lowering<'_> {
 
     fn read(
         &mut self,
-        SeriesLeaf { source, filter, reach, function: _ }: SeriesLeaf,
+        SeriesLeaf { source, filter, reach, function, selector, site }: SeriesLeaf,
         per_series: Option<SeriesFunction>,
         keys: Keys,
         statistic: Statistic,
     ) -> Box<Vector> {
+        let metric = if let Source::Metric(name) = &source { name.clone() } else { String::new() };
+        let group = (keys != Keys::Series).then_some((statistic, site));
+        let syntax = Box::new(LeafSyntax { metric, function, selector, group });
         let window = Window::trailing(reach.length, reach.offset);
         let measures = vec![statistic.into()];
         let aggregation =
             Aggregation { source, filter, window, bucket: None, per_series, keys, measures };
         let read = |this: &mut Self| {
             let leaf = (aggregation, this.timeline.clone());
-            Box::new(Vector::Leaf(register(&mut this.reads.leaves, leaf)))
+            Box::new(Vector::Leaf(register(&mut this.reads.leaves, leaf), syntax))
         };
         match reach.at {
             Some(at) => Box::new(Vector::Pinned(at, self.shifted(Shift::Pin(at), read))),

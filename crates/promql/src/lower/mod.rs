@@ -16,28 +16,30 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 use indexmap::IndexMap;
-use panewise_model::{Filter, Keys, Pattern, Source};
+use panewise_model::{Filter, Keys, Pattern, Source, Statistic};
 use promql_parser::parser::value::ValueType;
 use promql_parser::parser::{Expr, LabelModifier, VectorSelector};
 
-use crate::syntax::{self, Strings};
+use crate::annotation::Annotations;
+use crate::syntax::{self, Extent, Site, Sites, Strings};
 use crate::timeline::{Shift, Timeline};
 use crate::tree::{Operator, Pointwise, Reads, Root, Scalar, Vector};
 use crate::{Error, Invalid};
+pub use range::drops_name;
 pub use derived::filtered_expression;
 pub use timing::{Subqueries, Timing};
 pub use view_text::view_expression;
 
-pub fn lower(text: &str) -> Result<(Root, Reads, Timing), Error> {
-    let (expr, strings) = syntax::parse(text)?;
-    let mut lowering = Lowering::new(&strings);
+pub fn lower(text: &str, extent: Extent) -> Result<(Root, Reads, Timing), Error> {
+    let (expr, strings, is_open) = syntax::parse_within(text, extent)?;
+    let mut lowering = Lowering { sites: Sites::find(text, &expr), ..Lowering::new(&strings) };
     let root = match expr.value_type() {
         ValueType::Scalar => Root::Scalar(lowering.scalar(&expr)?),
         ValueType::Vector => Root::Vector(*lowering.vector(&expr)?),
         ValueType::Matrix => Root::Range(lowering.range(&expr)?),
         ValueType::String => Root::Text(lowering.text(&expr)?),
     };
-    Ok((root, lowering.reads, Timing::of(&expr)))
+    Ok((root, Reads { annotations: lowering.annotations, ..lowering.reads }, Timing { is_open, ..Timing::of(&expr) }))
 }
 
 /// Reads a series selector, as the API's `match[]` takes them.
@@ -57,14 +59,16 @@ struct Lowering<'a> {
     /// Of the expression being lowered.
     timeline: Timeline,
     reads: Reads,
+    sites: Sites,
+    annotations: Annotations,
     /// Derived sources do not nest.
     in_derived: bool,
 }
 
 impl<'a> Lowering<'a> {
     fn new(strings: &'a Strings) -> Self {
-        let (patterns, timeline, reads) = Default::default();
-        Self { strings, patterns, timeline, reads, in_derived: false }
+        let (patterns, timeline, reads, sites, annotations) = Default::default();
+        Self { strings, patterns, timeline, reads, sites, annotations, in_derived: false }
     }
 
     fn vector(&mut self, expr: &Expr) -> Result<Box<Vector>, Error> {
@@ -76,7 +80,7 @@ impl<'a> Lowering<'a> {
             Expr::Aggregate(aggregate) => self.aggregate(aggregate),
             Expr::Binary(binary) => self.binary(binary),
             Expr::Call(call) => self.call(call),
-            Expr::Unary(unary) => self.pointwise(Pointwise::Math(|value| -value), &unary.expr),
+            Expr::Unary(unary) => self.pointwise(Pointwise::Negate, &unary.expr),
             other => Err(expected("instant vector", other)),
         }
     }
@@ -99,6 +103,20 @@ impl<'a> Lowering<'a> {
             Expr::Call(call) => self.scalar_call(call)?,
             other => return Err(expected("scalar", other)),
         })
+    }
+
+    fn quantile(&mut self, expr: &Expr) -> Result<Scalar, Error> {
+        Ok(Scalar::Quantile(Box::new(self.scalar(expr)?), self.site(expr)))
+    }
+
+    fn constant_quantile(&mut self, expr: &Expr) -> Option<Statistic> {
+        let q = constant(expr)?;
+        self.annotations.check_quantile(q, self.site(expr));
+        Some(Statistic::Quantile(q.into()))
+    }
+
+    fn site(&self, expr: &Expr) -> Site {
+        self.sites.of(unwrapped(expr))
     }
 
     fn text(&self, expr: &Expr) -> Result<String, Error> {

@@ -5,7 +5,8 @@ use promql_parser::parser::value::ValueType;
 use promql_parser::parser::{BinModifier, BinaryExpr, VectorMatchCardinality, token};
 
 use super::Lowering;
-use crate::tree::{Comparison, Matching, Operator, SetOperator, Side, Vector};
+use crate::syntax::trim::{TRIM_LOWER, TRIM_UPPER};
+use crate::tree::{Comparison, Kept, Matching, Operator, SetOperator, Side, Vector};
 use crate::{Error, Invalid};
 
 impl Lowering<'_> {
@@ -19,7 +20,8 @@ impl Lowering<'_> {
             }
         };
         let (vector, scalar) = (self.vector(vector)?, self.scalar(scalar)?);
-        Ok(Box::new(Vector::WithScalar { operator: of(binary)?, vector, scalar, scalar_side }))
+        let (operator, site) = (of(binary)?, self.sites.of(binary));
+        Ok(Box::new(Vector::WithScalar { operator, vector, scalar, scalar_side, site }))
     }
 
     fn between_vectors(
@@ -48,7 +50,7 @@ impl Lowering<'_> {
             token::T_LAND => Vector::Set(SetOperator::And, on, left, right),
             token::T_LOR => Vector::Set(SetOperator::Or, on, left, right),
             token::T_LUNLESS => Vector::Set(SetOperator::Unless, on, left, right),
-            _ => Vector::Matched(Matching { operator: of(binary)?, on, group }, left, right),
+            _ => Vector::Matched(Matching { operator: of(binary)?, on, group, site: self.sites.of(binary) }, left, right),
         }))
     }
 }
@@ -65,6 +67,8 @@ pub fn of(binary: &BinaryExpr) -> Result<Operator, Invalid> {
         token::T_MOD => Operator::Remainder,
         token::T_POW => Operator::Power,
         token::T_ATAN2 => Operator::Atan2,
+        TRIM_UPPER => Operator::Trim(Kept::Below),
+        TRIM_LOWER => Operator::Trim(Kept::Above),
         token::T_EQLC => compare(Comparison::Equal),
         token::T_NEQ => compare(Comparison::NotEqual),
         token::T_LSS => compare(Comparison::Less),

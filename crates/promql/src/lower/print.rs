@@ -8,7 +8,7 @@ use promql_parser::parser::{
 
 use super::Lowering;
 use super::selector::{positive, reach};
-use crate::syntax;
+use crate::syntax::{self, children};
 
 /// Writes a selector's name and matchers.
 type PrintSelector<'f, 'a> =
@@ -53,7 +53,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn print_operator(&self, binary: &BinaryExpr) -> String {
-        let mut words = vec![binary.op.to_string()];
+        let mut words = vec![syntax::trim::spelling(binary.op)];
         words.extend(binary.return_bool().then(|| "bool".to_owned()));
         if let Some(modifier) = &binary.modifier {
             words.extend(
@@ -81,21 +81,6 @@ impl<'a> Lowering<'a> {
 
     fn print_names(&self, word: &str, parsed: &[String]) -> String {
         print_labels(word, parsed.iter().map(|name| self.strings.text(name)))
-    }
-}
-
-/// The operands, in the order in which they are written.
-pub fn children(expr: &Expr) -> Vec<&Expr> {
-    match expr {
-        Expr::Aggregate(aggregate) => {
-            aggregate.param.as_deref().into_iter().chain([&*aggregate.expr]).collect()
-        }
-        Expr::Binary(binary) => vec![&binary.lhs, &binary.rhs],
-        Expr::Call(call) => call.args.args.iter().map(Box::as_ref).collect(),
-        Expr::Paren(paren) => vec![&paren.expr],
-        Expr::Subquery(subquery) => vec![&subquery.expr],
-        Expr::Unary(unary) => vec![&unary.expr],
-        _ => Vec::new(),
     }
 }
 

@@ -17,11 +17,12 @@ impl Lowering<'_> {
         match unwrapped(expr) {
             Expr::MatrixSelector(selector) => self.selection(selector),
             Expr::Subquery(SubqueryExpr { expr, offset, at, range, step }) => {
+                let site = self.sites.of(&**expr);
                 let reach = reach(*range, offset.as_ref(), at.as_ref())?;
                 let step = step.map_or(Ok(DEFAULT_SUBQUERY_STEP), positive)?;
                 let inner =
                     self.shifted(Shift::Subquery { reach, step }, |this| this.vector(expr))?;
-                Ok(Range { input: RangeInput::Subquery { inner, step }, reach })
+                Ok(Range { input: RangeInput::Subquery { inner, step }, reach, site })
             }
             other => Err(expected("range vector", other)),
         }
@@ -32,7 +33,7 @@ impl Lowering<'_> {
         let reach = reach(*range, vs.offset.as_ref(), vs.at.as_ref())?;
         let selection = (RawSelection { source, filter, reach }, self.timeline.clone());
         let position = register(&mut self.reads.selections, selection);
-        Ok(Range { input: RangeInput::Selection(position), reach })
+        Ok(Range { input: RangeInput::Selection(position), reach, site: self.sites.of(vs) })
     }
 
     pub(super) fn over_range(

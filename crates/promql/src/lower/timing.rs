@@ -2,12 +2,14 @@
 
 use promql_parser::parser::{Expr, Offset};
 
-use super::print::children;
+use crate::syntax::children;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
     pub is_step_local: bool,
     pub subqueries: Subqueries,
+    /// Whether a duration is still to be worked out from the request's step or range.
+    pub is_open: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +22,7 @@ pub enum Subqueries {
 
 impl Timing {
     pub fn of(expr: &Expr) -> Self {
-        let mut timing = Self { is_step_local: true, subqueries: Subqueries::None };
+        let mut timing = Self { is_step_local: true, subqueries: Subqueries::None, is_open: false };
         let mut pending = vec![expr];
         while let Some(expr) = pending.pop() {
             pending.extend(children(expr));

@@ -2,17 +2,16 @@
 //!
 //! Left to itself, the parser compiles patterns in another dialect than RE2, looks for escapes in
 //! raw strings, refuses `offset 0s` and `1_000`, drops the parts of a duration that overflow,
-//! panics on `[1e30]`, and recurses as deep as the query nests.
+//! panics on `[1e30]`, lacks the trim operators and arithmetic in durations,
+//! and recurses as deep as the query nests.
 
-use panewise_model::Duration;
-use promql_parser::util::{parse_duration, parse_str_radix, unquote_string};
+use promql_parser::util::unquote_string;
 
+use super::duration::{DurationReader, Extent, number};
 use super::token::{Kind, first_token};
 use crate::Invalid;
 
-const MAX_DEPTH: usize = 256;
-/// Prometheus keeps durations as 64-bit nanoseconds.
-const MAX_DURATION_SECS: f64 = i64::MAX as f64 / 1e9;
+pub const MAX_DEPTH: usize = 256;
 
 /// The query's strings. The parser sees only each one's position, which no bare name looks like.
 #[derive(Default)]
@@ -45,74 +44,75 @@ impl Strings {
     }
 }
 
-pub fn screen(text: &str) -> Result<(String, Strings), Invalid> {
+#[derive(Default)]
+pub struct Screened {
+    pub text: String,
+    pub strings: Strings,
+    /// For each `<` and `>` in the text, whether it stands for a trim operator.
+    pub trims: Vec<bool>,
+    /// Whether some duration depends on a part of the extent that is not known.
+    pub is_open: bool,
+}
+
+pub fn screen(text: &str, extent: Extent) -> Result<Screened, Invalid> {
     let mut screen = Screen::default();
     let mut rest = text;
     while let Some((kind, token)) = first_token(rest, screen.in_brackets)? {
         rest = &rest[token.len()..];
-        if kind != Kind::Blank {
-            screen.take(kind, token)?;
-            screen.previous = token;
-            screen.out.push(' ');
+        if kind == Kind::Blank {
+            continue;
+        }
+        let is_offset = screen.after_operand && !screen.in_braces && token.eq_ignore_ascii_case("offset");
+        screen.take(kind, token)?;
+        screen.previous = token;
+        screen.out.text.push(' ');
+        if is_offset || screen.in_brackets && matches!(token, "[" | ":") {
+            let mut reader = DurationReader::new(rest, extent);
+            let secs = if is_offset { Some(reader.offset()?) } else { reader.in_brackets()? };
+            screen.out.text.extend(secs.map(|secs| format!("{secs:?} ")));
+            screen.out.is_open |= reader.is_open;
+            (rest, screen.after_operand) = (reader.rest, true);
         }
     }
-    Ok((screen.out, screen.strings))
+    Ok(screen.out)
 }
 
 #[derive(Default)]
 struct Screen<'a> {
-    out: String,
-    strings: Strings,
+    out: Screened,
     depth: Depth,
     previous: &'a str,
     in_braces: bool,
     in_brackets: bool,
     /// Whether the last token ended an expression, so that a word here is an operator or a modifier.
     after_operand: bool,
-    after_offset: bool,
 }
 
 impl Screen<'_> {
     fn take(&mut self, kind: Kind, token: &str) -> Result<(), Invalid> {
         let is = |word: &str| token.eq_ignore_ascii_case(word);
-        let after_offset = std::mem::take(&mut self.after_offset);
         let after_operand = std::mem::take(&mut self.after_operand);
         match (kind, token) {
             (Kind::Quoted, _) => return self.lift(token),
             (Kind::Numeric, _) => {
                 self.after_operand = true;
-                let number = number(token, self.in_brackets || after_offset)?;
-                self.out.push_str(&format!("{number:?}"));
+                let number = number(token)?;
+                self.out.text.push_str(&format!("{number:?}"));
                 return Ok(());
             }
             (_, "=~" | "!~" | "!=") if self.in_braces => {
-                self.out.push('=');
+                self.out.text.push('=');
                 return Ok(());
             }
             (_, "{" | "}") => (self.in_braces, self.after_operand) = (token == "{", token == "}"),
             _ if self.in_braces => {}
-            (_, "+" | "-") if after_offset => {
-                self.after_offset = true;
-                self.depth.operate()?;
-            }
-            (Kind::Word, _) if is("inf") || is("nan") => {
-                if after_offset {
-                    return Err(Invalid::syntax("duration out of range"));
-                }
-                self.after_operand = true;
-            }
-            (Kind::Word, _) | (_, "(" | "+" | "-" | "*" | "/" | "%" | "^")
-                if self.in_brackets || (after_offset && !after_operand) =>
-            {
-                return Err(not_a_duration(kind, token));
-            }
             (Kind::Word, _)
                 if after_operand && self.previous != ")" && (is("anchored") || is("smoothed")) =>
             {
                 return Err(Invalid::Experimental(format!("the modifier `{token}`")));
             }
-            (Kind::Word, _) if is("offset") => {
-                (self.after_offset, self.after_operand) = (true, !after_operand);
+            (Kind::Word, _) if is("bool") && matches!(self.previous, "</" | ">/") => {
+                return Err(Invalid::syntax("bool modifier can only be used on comparison operators"));
             }
             (Kind::Word, _) if ["and", "or", "unless", "atan2"].into_iter().any(is) => {
                 // Where an operand is due, the word is a metric's name.
@@ -120,7 +120,11 @@ impl Screen<'_> {
                 self.depth.operate()?;
             }
             (Kind::Word, _) => self.after_operand = true,
-            (_, "</" | ">/") => return Err(Invalid::NativeHistograms("a trim operator")),
+            (_, "<" | ">" | "</" | ">/") => {
+                self.out.trims.push(token.ends_with('/'));
+                self.out.text.push_str(&token[..1]);
+                return self.depth.operate();
+            }
             (_, "(") => self.depth.open()?,
             (_, ")") => {
                 self.depth.close();
@@ -134,7 +138,7 @@ impl Screen<'_> {
             (_, "," | ":" | "@") => {}
             _ => self.depth.operate()?,
         }
-        self.out.push_str(token);
+        self.out.text.push_str(token);
         Ok(())
     }
 
@@ -142,43 +146,12 @@ impl Screen<'_> {
         let text = unquote_string(quoted).map_err(|_| {
             Invalid::syntax(format!("a bad escape, a line break or invalid UTF-8 in {quoted}"))
         })?;
-        self.out.push_str(&format!("\"{}\"", self.strings.0.len()));
+        self.out.text.push_str(&format!("\"{}\"", self.out.strings.0.len()));
         let (is_pattern, negated) = (self.previous.ends_with('~'), self.previous.starts_with('!'));
-        self.strings.0.push(Lifted { text, is_pattern, negated });
+        self.out.strings.0.push(Lifted { text, is_pattern, negated });
         self.after_operand = true;
         Ok(())
     }
-}
-
-fn not_a_duration(kind: Kind, token: &str) -> Invalid {
-    if kind == Kind::Word
-        && !matches!(&*token.to_lowercase(), "step" | "range" | "min_of" | "max_of")
-    {
-        return Invalid::syntax(format!("unexpected {token:?}, expected a duration"));
-    }
-    Invalid::Experimental("arithmetic in a duration".into())
-}
-
-/// The value of a number, or of a duration in seconds.
-fn number(token: &str, is_duration: bool) -> Result<f64, Invalid> {
-    let digits = token.replace('_', "");
-    let has_radix = digits.contains(['x', 'X']) || digits.bytes().all(|b| b.is_ascii_digit());
-    let plain = if has_radix { parse_str_radix(&digits).ok() } else { digits.parse().ok() };
-    let value = plain.or_else(|| duration_secs(token)).filter(|value| value.is_finite());
-    match value {
-        None => Err(Invalid::syntax(format!("bad number or duration syntax: {token:?}"))),
-        Some(secs) if secs > MAX_DURATION_SECS && (is_duration || plain.is_none()) => {
-            Err(Invalid::syntax("duration out of range"))
-        }
-        Some(value) => Ok(value),
-    }
-}
-
-fn duration_secs(token: &str) -> Option<f64> {
-    // The parser knows which units may follow which, and the model adds them up without loss.
-    let units = token.split(|c: char| c.is_ascii_digit()).filter(|unit| !unit.is_empty());
-    parse_duration(&units.flat_map(|unit| ["1", unit]).collect::<String>()).ok()?;
-    Some(token.parse::<Duration>().ok()?.secs_f64())
 }
 
 /// An upper bound on the depth of the syntax tree: each operator may lie above all its neighbours.

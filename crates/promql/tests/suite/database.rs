@@ -8,10 +8,14 @@ use panewise_promql::{Error, Query, Reply};
 use tempfile::TempDir;
 
 use crate::script::{self, Points, Series};
+use crate::value::Value;
+
+const CENTURY: Duration = Duration::from_mins(100 * 365 * 1440);
 
 pub struct Database {
     pub engine: Engine,
-    _directory: TempDir,
+    settings: Settings,
+    directory: TempDir,
 }
 
 #[derive(Clone, Copy)]
@@ -40,22 +44,47 @@ pub struct Outcome {
     pub json: String,
     pub series: Vec<Series>,
     pub text: Option<String>,
+    pub warnings: Vec<String>,
+    pub infos: Vec<String>,
 }
 
 impl Database {
     pub fn new() -> Self {
-        let directory = TempDir::new().unwrap();
-        let century = Duration::from_mins(100 * 365 * 1440);
-        let settings = Settings { retention: century, shards: 2, ..Settings::default() };
-        let clock = Arc::new(ManualClock::new(Timestamp::EPOCH + century));
+        Self::with(Self::settings())
+    }
+
+    pub fn settings() -> Settings {
+        Settings { retention: CENTURY, shards: 2, ..Settings::default() }
+    }
+
+    pub fn with(settings: Settings) -> Self {
+        Self::open(settings, TempDir::new().unwrap())
+    }
+
+    pub fn restarted(self) -> Self {
+        drop(self.engine);
+        Self::open(self.settings, self.directory)
+    }
+
+    fn open(settings: Settings, directory: TempDir) -> Self {
+        let clock = Arc::new(ManualClock::new(Timestamp::EPOCH + CENTURY));
         let engine = Engine::open(directory.path(), settings, clock).unwrap();
-        Self { engine, _directory: directory }
+        Self { engine, settings, directory }
     }
 
     pub fn write(&self, series: &[Series]) {
         let mut request = WriteRequest::default();
         for (labels, points) in series.iter().filter(|(_, points)| !points.is_empty()) {
-            request.push(labels, points);
+            let (mut floats, mut histograms) = (Vec::new(), Vec::new());
+            for (time, value) in points {
+                match value {
+                    Value::Float(float) => floats.push((*time, *float)),
+                    Value::Histogram(parts, _) => histograms.push((*time, parts.build().unwrap())),
+                }
+            }
+            let histograms: Vec<_> = histograms.iter().map(|(time, one)| (*time, one.borrowed())).collect();
+            request.push(labels, &floats);
+            request.push_histograms(labels, &histograms);
         }
         self.engine.write(Batch::from_remote_write(request.finish()).unwrap()).unwrap();
     }
@@ -98,24 +127,27 @@ fn read_back(reply: &Reply) -> Outcome {
     let mut bytes = Vec::new();
     reply.write_json(&mut bytes);
     let data: serde_json::Value = serde_json::from_slice(&bytes).unwrap();
-    let point = |point: &serde_json::Value| {
+    let point = |labels: &Labels, point: &serde_json::Value| {
         let time = Timestamp::from_millis((point[0].as_f64().unwrap() * 1e3).round() as i64);
-        (time, point[1].as_str().unwrap().parse().unwrap())
+        // The JSON of a histogram has neither its schema nor its hint.
+        let histogram = || reply.histogram(labels, time).unwrap().into();
+        (time, point[1].as_str().map_or_else(histogram, |text| Value::Float(text.parse().unwrap())))
     };
     let one_series = |series: &serde_json::Value| {
         let pairs = series["metric"].as_object().unwrap().iter();
         let labels = Labels::from_pairs(pairs.map(|(k, v)| (k.as_str(), v.as_str().unwrap())));
-        let points: Points = match series["values"].as_array() {
-            Some(values) => values.iter().map(point).collect(),
-            None => vec![point(&series["value"])],
-        };
+        let lone = ["value", "histogram"].into_iter().filter_map(|field| series.get(field));
+        let lists = ["values", "histograms"].into_iter().filter_map(|field| series[field].as_array());
+        let mut points: Points = lone.chain(lists.flatten()).map(|one| point(&labels, one)).collect();
+        points.sort_by_key(|(time, _)| *time);
         (labels, points)
     };
     let result = &data["result"];
     let (series, text) = match data["resultType"].as_str().unwrap() {
         "string" => (Vec::new(), result[1].as_str().map(str::to_owned)),
-        "scalar" => (vec![(Labels::default(), vec![point(result)])], None),
+        "scalar" => (vec![(Labels::default(), vec![point(&Labels::default(), result)])], None),
         _ => (result.as_array().unwrap().iter().map(one_series).collect(), None),
     };
-    Outcome { route: reply.route, json: String::from_utf8(bytes).unwrap(), series, text }
+    let (json, warnings, infos) = (String::from_utf8(bytes).unwrap(), reply.warnings(), reply.infos());
+    Outcome { route: reply.route, json, series, text, warnings, infos }
 }

@@ -3,11 +3,13 @@
 mod corpus;
 mod database;
 mod derived;
+mod histograms;
 mod leaves;
 mod refusals;
 mod replies;
 mod runner;
 mod script;
+mod value;
 mod views;
 
 use std::path::Path;

@@ -34,11 +34,15 @@ fn an_invalid_query_is_told_its_cause() {
         ("exp(NaN)", "expected type instant vector"),
         ("a * on ('x') group_left ('x') b", "ON and GROUP"),
         ("m[1m]", "for range query"),
-        ("histogram_count(m)", "native histograms"),
+        ("m </ bool 1", "bool modifier"),
         ("mad_over_time(m[1m])", "experimental"),
         ("limitk(1, m)", "experimental"),
         ("a + fill(0) b", "experimental"),
-        ("rate(m[1m * 2])", "experimental"),
+        ("rate(m[1m / (1 - 1)])", "division by zero"),
+        ("rate(m[1m - 2m])", "greater than 0"),
+        ("rate(m[step() - 10s])", "greater than 0"),
+        ("m offset (1m", "expected \")\""),
+        (&format!("m[{}1m]", "(".repeat(1000)), "nests"),
         ("rate(m[1m] anchored)", "experimental"),
         (&" ".repeat(300_000), "longer than"),
     ] {
@@ -69,7 +73,7 @@ fn nesting_is_answered_up_to_the_limit_and_refused_past_it() {
             database
                 .ask(&format!("{}m{}", before.repeat(depth), after.repeat(depth)), three_steps())
         };
-        assert_eq!(ask(deepest).unwrap().series[0].1[2].1, 1.0, "{before}m{after}");
+        assert_eq!(ask(deepest).unwrap().series[0].1[2].1.float(), 1.0, "{before}m{after}");
         for depth in [deepest + 1, 5_000] {
             let refused = matches!(ask(depth), Err(Error::Invalid(Invalid::TooDeep { .. })));
             assert!(refused, "{before}m{after}");

@@ -11,10 +11,7 @@ use promql_parser::parser::{Expr, MatrixSelector, parse};
 use promql_parser::util::{ExprVisitor, walk_expr};
 
 use crate::database::{Database, Outcome, When, step_views};
-use crate::script::{Command, Eval, Expected, LeftOut, NATIVE_HISTOGRAMS, Series, commands};
-
-/// promqltest's own, since its scripts give about seven digits.
-const TOLERANCE: f64 = 1e-6;
+use crate::script::{Command, Eval, Expected, LeftOut, Message, Series, commands};
 
 /// Given a file's name and a query, why its expectation does not apply.
 pub type Excuse = fn(&str, &str) -> Option<&'static str>;
@@ -80,18 +77,12 @@ fn run_script(file: &str, script: &str, excuse: Excuse, report: &mut Report) {
 }
 
 fn out_of_scope(eval: &Eval, missing: &[&LeftOut]) -> Option<String> {
-    match (Query::parse(&eval.query), &eval.expected) {
-        (Err(Error::Invalid(Invalid::Experimental(what))), _) => {
-            Some(format!("experimental: {what}"))
-        }
-        (Err(Error::Invalid(Invalid::NativeHistograms(_))), _)
-        | (_, Expected::NativeHistograms) => Some(NATIVE_HISTOGRAMS.to_owned()),
-        _ => {
-            let expr = parse(&eval.query).ok()?;
-            let selects = |labels| !walk_expr(&mut Avoids(labels), &expr).unwrap();
-            missing.iter().find(|LeftOut(labels, _)| selects(labels)).map(|left| left.1.to_owned())
-        }
+    if let Err(Error::Invalid(Invalid::Experimental(what))) = Query::parse(&eval.query) {
+        return Some(format!("experimental: {what}"));
     }
+    let expr = parse(&eval.query).ok()?;
+    let selects = |labels| !walk_expr(&mut Avoids(labels), &expr).unwrap();
+    missing.iter().find(|LeftOut(labels, _)| selects(labels)).map(|left| left.1.to_owned())
 }
 
 /// Walks on until a selector selects these labels.
@@ -131,7 +122,9 @@ fn run_eval(
 fn check(eval: &Eval, outcome: &Result<Outcome, Error>) -> Result<(), String> {
     let right = match (&eval.expected, outcome) {
         (Expected::Failure(_), Err(Error::Read(_))) => false,
-        (Expected::Failure(start), Err(error)) => error.to_string().starts_with(start),
+        // Prometheus's messages may go on to name the series.
+        (Expected::Failure(Message::Exact(start)), Err(error)) => error.to_string().starts_with(start),
+        (Expected::Failure(_), Err(_)) => true,
         (Expected::Text(text), Ok(outcome)) => outcome.text.as_ref() == Some(text),
         (Expected::Series { series, ordered }, Ok(outcome)) => {
             let (mut expected, mut found) = (series.clone(), outcome.series.clone());
@@ -147,22 +140,29 @@ fn check(eval: &Eval, outcome: &Result<Outcome, Error>) -> Result<(), String> {
         _ => false,
     };
     match outcome {
+        Ok(Outcome { warnings, infos, .. })
+            if !(admits(&eval.warnings, warnings) && admits(&eval.infos, infos)) =>
+        {
+            Err(format!("{warnings:?} {infos:?}"))
+        }
         _ if right => Ok(()),
         Ok(outcome) => Err(outcome.json.clone()),
         Err(error) => Err(error.to_string()),
     }
 }
 
+fn admits(expected: &Option<Vec<Message>>, found: &[String]) -> bool {
+    expected.as_ref().is_none_or(|expected| {
+        expected.iter().all(|message| found.iter().any(|line| message.admits(line)))
+            && found.iter().all(|line| expected.iter().any(|message| message.admits(line)))
+    })
+}
+
 pub fn same_series(expected: &[Series], found: &[Series]) -> bool {
-    let close = |a: f64, b: f64| {
-        a == b
-            || (a.is_nan() && b.is_nan())
-            || (a / 2.0 - b / 2.0).abs() < TOLERANCE * (a / 2.0 + b / 2.0).abs()
-    };
     let same = |((labels, points), (other_labels, others)): (&Series, &Series)| {
         labels == other_labels
             && points.len() == others.len()
-            && points.iter().zip(others).all(|(a, b)| a.0 == b.0 && close(a.1, b.1))
+            && points.iter().zip(others).all(|(a, b)| a.0 == b.0 && a.1.admits(&b.1))
     };
     expected.len() == found.len() && expected.iter().zip(found).all(same)
 }

@@ -1,13 +1,16 @@
 //! Reads the `load` / `eval` / `clear` language of Prometheus's promqltest.
 
-use panewise_model::{Duration, Labels, METRIC_NAME, Steps, Timestamp};
+use std::collections::BTreeMap;
+
+use panewise_model::{Duration, Labels, METRIC_NAME, Pattern, Steps, Timestamp};
 use panewise_summary::ABSENT;
 use promql_parser::parser::{Expr, parse};
 use promql_parser::util::unquote_string;
 
 use crate::database::When;
+use crate::value::Value;
 
-pub type Points = Vec<(Timestamp, f64)>;
+pub type Points = Vec<(Timestamp, Value)>;
 pub type Series = (Labels, Points);
 
 pub enum Command {
@@ -25,20 +28,39 @@ pub struct Eval {
     pub query: String,
     pub when: When,
     pub expected: Expected,
+    /// `None` takes any; otherwise each must be there, and no others.
+    pub warnings: Option<Vec<Message>>,
+    pub infos: Option<Vec<Message>>,
 }
 
 pub enum Expected {
-    /// With a message that starts so.
-    Failure(String),
+    Failure(Message),
     Text(String),
-    Series {
-        series: Vec<Series>,
-        ordered: bool,
-    },
-    NativeHistograms,
+    Series { series: Vec<Series>, ordered: bool },
 }
 
-pub const NATIVE_HISTOGRAMS: &str = "native histograms";
+pub enum Message {
+    Exact(String),
+    Containing(Pattern),
+}
+
+impl Message {
+    /// What follows `expect warn` and the like.
+    fn parse(text: &str) -> Self {
+        if let Some(message) = text.strip_prefix("msg:") {
+            return Self::Exact(message.trim().to_owned());
+        }
+        let regex = text.trim_start_matches("regex:").trim();
+        Self::Containing(Pattern::new(&format!(".*(?:{regex}).*")).unwrap())
+    }
+
+    pub fn admits(&self, found: &str) -> bool {
+        match self {
+            Self::Exact(message) => found == message,
+            Self::Containing(pattern) => pattern.regex().is_match(found),
+        }
+    }
+}
 
 pub fn commands(script: &str) -> Vec<Command> {
     let lines = (1..).zip(script.lines().map(str::trim));
@@ -92,13 +114,35 @@ fn load<'a>(step: Duration, body: impl Iterator<Item = &'a str>, also_native: bo
             Err(unstorable) => left_out.push(unstorable),
         }
     }
-    for (labels, _) in loaded.iter().filter(|_| also_native) {
-        if let Some(name) = labels.get(METRIC_NAME).strip_suffix("_bucket") {
-            left_out
-                .push(LeftOut(labels.with(METRIC_NAME, name).with("le", ""), NATIVE_HISTOGRAMS));
-        }
+    if also_native {
+        loaded.extend(with_custom_buckets(&loaded));
     }
     Command::Load { series: loaded, left_out }
+}
+
+/// The classic histograms among the series, as native ones.
+fn with_custom_buckets(series: &[Series]) -> Vec<Series> {
+    type Classic = (Vec<(f64, f64)>, Option<f64>, f64);
+    let mut classics = BTreeMap::<Labels, BTreeMap<Timestamp, Classic>>::new();
+    for (labels, points) in series {
+        let Some((name, ending)) = labels.get(METRIC_NAME).rsplit_once('_') else { continue };
+        let steps = classics.entry(labels.with(METRIC_NAME, name).with("le", "")).or_default();
+        for (time, value) in points {
+            let (Value::Float(value), (buckets, count, sum)) = (value, steps.entry(*time).or_default())
+            else {
+                continue;
+            };
+            match (ending, labels.get("le").parse()) {
+                ("bucket", Ok(bound)) => buckets.push((bound, *value)),
+                ("count", _) => *count = Some(*value),
+                ("sum", _) => *sum = *value,
+                _ => {}
+            }
+        }
+    }
+    let point = |(time, (buckets, count, sum))| Some((time, Value::from_classic(buckets, count, sum)?));
+    let native = |(labels, steps): (_, BTreeMap<_, _>)| (labels, steps.into_iter().filter_map(point).collect());
+    classics.into_iter().map(native).collect()
 }
 
 fn eval<'a>(line: usize, verb: &str, mut head: &str, body: impl Iterator<Item = &'a str>) -> Eval {
@@ -107,41 +151,43 @@ fn eval<'a>(line: usize, verb: &str, mut head: &str, body: impl Iterator<Item = 
         _ => When::Range(steps(&mut head)),
     };
     let (mut times, mut ordered, mut rows) = (when.steps(), verb == "eval_ordered", Vec::new());
-    let mut other = (verb == "eval_fail").then(|| Expected::Failure(String::new()));
+    let mut other = (verb == "eval_fail").then(|| Expected::Failure(Message::parse("")));
+    let (mut warnings, mut infos) = (None, None);
     for text in body {
         let mut rest = text;
         if word(&mut rest) != "expect" {
-            match series(text, times.first, times.step) {
-                Ok(row) => rows.push(row),
-                Err(_) => other = Some(Expected::NativeHistograms),
-            }
+            rows.push(series(text, times.first, times.step).unwrap());
             continue;
         }
         match word(&mut rest) {
-            "fail" => {
-                let message = rest.strip_prefix("msg:").unwrap_or("").trim();
-                other = Some(Expected::Failure(message.to_owned()));
-            }
+            "fail" => other = Some(Expected::Failure(Message::parse(rest))),
             "string" => other = Some(Expected::Text(unquote_string(rest).unwrap())),
             "ordered" => ordered = true,
             "range" => times = steps(&mut rest.trim_start_matches("vector ")),
-            annotation => assert!(["info", "warn", "no_info", "no_warn"].contains(&annotation)),
+            "warn" => warnings.get_or_insert_with(Vec::new).push(Message::parse(rest)),
+            "info" => infos.get_or_insert_with(Vec::new).push(Message::parse(rest)),
+            "no_warn" => warnings = Some(Vec::new()),
+            "no_info" => infos = Some(Vec::new()),
+            unknown => panic!("cannot expect {unknown}"),
         }
     }
     rows.retain(|(_, points)| !points.is_empty());
     let expected = other.unwrap_or(Expected::Series { series: rows, ordered });
-    Eval { line, query: head.to_owned(), when, expected }
+    Eval { line, query: head.to_owned(), when, expected, warnings, infos }
 }
 
 /// A line such as `m{a="b"} 1 2+3x4 _ stale`, or a scalar's bare value.
 pub fn series(line: &str, first: Timestamp, step: Duration) -> Result<Series, LeftOut> {
     let (labels, values) = split_labels(line);
-    if values.contains("{{") {
-        return Err(LeftOut(labels, NATIVE_HISTOGRAMS));
-    } else if values.starts_with("@st") {
-        return Err(LeftOut(labels, "experimental start timestamps"));
+    if values.starts_with("@st") {
+        return Err(LeftOut(labels, "experimental: start timestamps"));
     }
-    let values = values.split_whitespace().flat_map(expand);
+    let mut depth = 0;
+    let items = values.split(|next: char| {
+        depth += i32::from(next == '{') - i32::from(next == '}');
+        depth == 0 && next.is_whitespace()
+    });
+    let values = items.filter(|item| !item.is_empty()).flat_map(expand);
     let points =
         (0..).zip(values).filter_map(|(index, value)| Some((first + step * index, value?)));
     Ok((labels, points.collect()))
@@ -167,19 +213,31 @@ fn split_labels(line: &str) -> (Labels, &str) {
     (Labels::from_pairs([(METRIC_NAME, name)].into_iter().chain(pairs)), &rest[end + 1..])
 }
 
-fn expand(item: &str) -> Vec<Option<f64>> {
-    let (term, repeats) = item.split_once('x').map_or((item, None), |(t, n)| (t, n.parse().ok()));
+fn expand(item: &str) -> Vec<Option<Value>> {
+    let repeated = item.rsplit_once('x').and_then(|(term, times)| Some((term, times.parse().ok()?)));
+    let (term, repeats) = repeated.map_or((item, None), |(term, times)| (term, Some(times)));
     let count = repeats.map_or(1, |repeats: usize| repeats + 1);
+    let value = |text: &str| match text.strip_prefix("{{").and_then(|text| text.strip_suffix("}}")) {
+        Some(fields) => (!fields.contains('}')).then(|| Value::histogram(fields)),
+        None => text.parse().ok().map(Value::Float),
+    };
     match term {
         "_" => vec![None; repeats.unwrap_or(1)],
-        "stale" => vec![Some(ABSENT)],
-        _ if let Ok(value) = term.parse() => vec![Some(value); count],
+        "stale" => vec![Some(Value::Float(ABSENT))],
+        _ if let Some(value) = value(term) => vec![Some(value); count],
         _ => {
-            let split = |(at, _)| Some((term[..at].parse().ok()?, term[at..].parse().ok()?));
-            let (start, increment): (f64, f64) =
+            let split = |(at, sign): (usize, &str)| {
+                let sign = if sign == "+" { 1.0 } else { -1.0 };
+                Some((value(&term[..at])?, sign, value(&term[at + 1..])?))
+            };
+            let (mut next, sign, increment) =
                 term.match_indices(['+', '-']).find_map(split).unwrap_or_else(|| panic!("{item}"));
-            let values = std::iter::successors(Some(start), |value| Some(value + increment));
-            values.take(count).map(Some).collect()
+            let mut values = vec![Some(next.clone())];
+            for _ in 1..count {
+                next = next.plus(sign, &increment);
+                values.push(Some(next.clone()));
+            }
+            values
         }
     }
 }

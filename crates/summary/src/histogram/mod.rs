@@ -5,13 +5,25 @@
 
 mod arithmetic;
 mod bounds;
+mod cell;
+mod column;
+mod counter;
+mod function;
+mod notes;
+mod parted;
 mod parts;
 mod pool;
+mod sum;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::arithmetic::MixedSchemas;
 pub use self::bounds::Bucket;
+pub use self::cell::Finisher;
+pub(crate) use self::column::HistogramColumn;
+pub use self::function::AnyEvaluator;
+pub use self::notes::{Note, Notes};
+pub use self::parted::Parted;
 pub use self::parts::{HistogramParts, InvalidHistogram};
 pub use self::pool::{AnySamples, AnySamplesBuf, Histograms, is_histogram, unlike_a_handle};
 

@@ -46,8 +46,9 @@ impl HistogramParts {
     pub fn build_into(&self, histogram: &mut HistogramBuf) -> Result<(), InvalidHistogram> {
         self.check()?;
         let schema = self.schema.min(FINEST_SCHEMA.into());
-        histogram.count = self.count;
-        histogram.sum = self.sum;
+        // These two can become values of a column, where some NaNs have a meaning.
+        [histogram.count, histogram.sum] =
+            [self.count, self.sum].map(|total| if total.is_nan() { f64::NAN } else { total });
         histogram.hint = if self.is_gauge { Hint::Gauge } else { Hint::NotReset };
         histogram.schema = schema as i8;
         histogram.zero_threshold = self.zero_threshold;

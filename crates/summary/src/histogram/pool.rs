@@ -115,6 +115,12 @@ impl AnySamples<'_> {
         Self { samples: self.samples.within(span), ..self }
     }
 
+    pub fn to_buf(self) -> AnySamplesBuf {
+        let mut copy = AnySamplesBuf::default();
+        copy.append(self);
+        copy
+    }
+
     #[inline]
     pub fn has_histograms(self) -> bool {
         !self.histograms.is_empty() && self.samples.values.iter().any(|value| is_histogram(*value))

@@ -38,7 +38,12 @@ impl Envelope {
         (headers, self.0).into_response()
     }
 
-    pub fn reply(self, reply: &Reply) -> Response {
+    pub fn reply(mut self, reply: &Reply) -> Response {
+        for (name, lines) in [("warnings", reply.warnings()), ("infos", reply.infos())] {
+            if !lines.is_empty() {
+                self = self.field(name, lines);
+            }
+        }
         self.data(reply.route, |out| reply.write_json(out))
     }
 }
