@@ -1,7 +1,10 @@
 //! Folds raw samples into states: the one operation behind upkeep, repair, backfill and raw reads.
 
 use panewise_model::{SeriesFunction, Span, Spans, StateKind, Statistic};
-use panewise_summary::{ABSENT, AnyEvaluator, AnySamples, AnySamplesBuf, Evaluator, Finisher, Histograms, Parted, SamplesBuf};
+use panewise_summary::{
+    ABSENT, AnyEvaluator, AnySamples, AnySamplesBuf, Evaluator, Finisher, Histograms, Parted,
+    SamplesBuf,
+};
 
 use crate::StorageError;
 use crate::index::Id;
@@ -171,8 +174,13 @@ impl<'a> Scan<'a> {
     /// How many cells or single values it will hold, if its members fall into this many groups.
     pub fn size(&self, groups: usize) -> usize {
         let keeps_values = mergeable(&self.kinds).contains(&StateKind::Values);
-        let cells = if keeps_values { usize::MAX } else { groups.saturating_mul(self.windows.len()) };
-        let weight = if self.extracts.iter().any(Extract::may_have_histograms) { HISTOGRAM_WEIGHT } else { 1 };
+        let cells =
+            if keeps_values { usize::MAX } else { groups.saturating_mul(self.windows.len()) };
+        let weight = if self.extracts.iter().any(Extract::may_have_histograms) {
+            HISTOGRAM_WEIGHT
+        } else {
+            1
+        };
         self.series_windows().min(cells).saturating_mul(weight)
     }
 

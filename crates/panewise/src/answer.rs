@@ -112,7 +112,8 @@ impl Answer {
                     points.push(point((secs, value))?);
                 }
             }
-            let points: Vec<_> = value.into_iter().chain(values).map(point).collect::<Result<_, _>>()?;
+            let points: Vec<_> =
+                value.into_iter().chain(values).map(point).collect::<Result<_, _>>()?;
             if !points.is_empty() && answer.0.insert(labels.clone(), points).is_some() {
                 return Err(Unreadable::Repeated(labels));
             }

@@ -42,7 +42,9 @@ pub enum Annotation {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Info {
-    #[error("metric might not be a counter, name does not end in _total/_sum/_count/_bucket: {0:?}")]
+    #[error(
+        "metric might not be a counter, name does not end in _total/_sum/_count/_bucket: {0:?}"
+    )]
     NotNamedAsCounter(String),
     #[error(
         "input to histogram_quantile needed to be fixed for monotonicity (see \
@@ -160,7 +162,8 @@ impl Annotations {
     }
 
     fn list(&self, level: &str, infos: bool) -> Vec<String> {
-        let mut chosen = self.0.iter().filter(|(one, _)| matches!(one, Annotation::Info(_)) == infos);
+        let mut chosen =
+            self.0.iter().filter(|(one, _)| matches!(one, Annotation::Info(_)) == infos);
         let line = |(text, site): (&Annotation, &Site)| format!("PromQL {level}: {text} ({site})");
         let mut lines: Vec<_> = chosen.by_ref().take(MOST_LISTED).map(line).collect();
         if let omitted @ 1.. = chosen.count() {

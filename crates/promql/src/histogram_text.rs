@@ -37,7 +37,8 @@ pub fn spell(histogram: Histogram<'_>) -> String {
     let mut text = format!("{{count:{}, sum:{}", general(histogram.count), general(histogram.sum));
     for (key, count) in histogram.entries() {
         let Bucket { lower, upper, holds_lower, holds_upper } = histogram.bucket(key);
-        let (open, close) = (if holds_lower { '[' } else { '(' }, if holds_upper { ']' } else { ')' });
+        let (open, close) =
+            (if holds_lower { '[' } else { '(' }, if holds_upper { ']' } else { ')' });
         let [lower, upper, count] = [lower, upper, count].map(general);
         text += &format!(", {open}{lower},{upper}{close}:{count}");
     }

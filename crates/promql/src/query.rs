@@ -53,7 +53,8 @@ impl Query {
     /// data only those can have views.
     pub fn stored_readers(&self, schedule: Schedule) -> Vec<(Aggregation, Schedule)> {
         if let Some(text) = &self.open_text {
-            return Self::on(text, schedule).map_or(Vec::new(), |query| query.stored_readers(schedule));
+            return Self::on(text, schedule)
+                .map_or(Vec::new(), |query| query.stored_readers(schedule));
         }
         let derived = self.reads.derived.iter();
         let parts = derived.flat_map(|read| read.reads.readers(read.timeline.schedule(schedule)));
@@ -71,7 +72,10 @@ impl Query {
 
     /// What [`Self::range_above`] needs answered; `None` if the query reads samples too.
     pub fn leaves(&self, steps: Steps) -> Option<Vec<Leaf<'_>>> {
-        self.reads.all_leaves(steps).ok().filter(|_| self.reads.selections.is_empty() && !self.timing.is_open)
+        self.reads
+            .all_leaves(steps)
+            .ok()
+            .filter(|_| self.reads.selections.is_empty() && !self.timing.is_open)
     }
 
     /// Evaluates the remainder above an answer for each of [`Self::leaves`].

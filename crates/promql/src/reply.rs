@@ -33,14 +33,19 @@ pub enum Body {
 impl Reply {
     /// Of a range query whose whole result was recorded.
     pub fn of_series(steps: Steps, answer: Answer, route: Route) -> Self {
-        Self { route, body: Body::Matrix(steps, crate::eval::matrix(answer, steps)), annotations: Annotations::default() }
+        Self {
+            route,
+            body: Body::Matrix(steps, crate::eval::matrix(answer, steps)),
+            annotations: Annotations::default(),
+        }
     }
 
     /// The result of a range query, if a view can hold all that there is to it.
     pub(crate) fn into_recordable(self) -> Option<Matrix> {
         let Body::Matrix(_, matrix) = self.body else { return None };
         // A remark on a name is not worth giving up the view for.
-        let is_on_name = |one: &Annotation| matches!(one, Annotation::Info(Info::NotNamedAsCounter(_)));
+        let is_on_name =
+            |one: &Annotation| matches!(one, Annotation::Info(Info::NotNamedAsCounter(_)));
         (matrix.histograms.is_empty() && self.annotations.iter().all(is_on_name)).then_some(matrix)
     }
 

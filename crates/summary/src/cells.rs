@@ -255,7 +255,8 @@ impl Cells {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.histograms.heap_bytes() + each!(&self.column => |cells| size_of_val(cells.as_slice()) + cells.iter().map(Cell::heap_bytes).sum::<usize>())
+        self.histograms.heap_bytes()
+            + each!(&self.column => |cells| size_of_val(cells.as_slice()) + cells.iter().map(Cell::heap_bytes).sum::<usize>())
     }
 
     /// The histograms, which take one byte if there are none, and then the states.

@@ -1,7 +1,10 @@
 //! Random series, queries and times: Panewise, with views and without, must equal Prometheus.
 
+mod native;
 mod queries;
 mod series;
+
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use panewise::answer::TOLERANCE;
@@ -39,6 +42,7 @@ pub struct Args {
 struct Tally {
     requests: usize,
     not_empty: usize,
+    annotated: usize,
     scheduled: usize,
     scheduled_from_summaries: usize,
     mismatches: usize,
@@ -49,10 +53,11 @@ pub fn run(args: &Args, programs: &Programs) -> Result<()> {
     for seed in (0..args.trials).map(|trial| args.seed.wrapping_add(trial.into())) {
         trial(seed, args.queries, programs, &mut tally).with_context(|| format!("seed {seed}"))?;
     }
-    let Tally { requests, not_empty, scheduled, scheduled_from_summaries, mismatches } = tally;
+    let Tally { requests, not_empty, annotated, scheduled, scheduled_from_summaries, mismatches } =
+        tally;
     println!(
-        "{requests} requests, {not_empty} with a result, {mismatches} mismatches; \
-         {scheduled_from_summaries} of the {scheduled} on schedule had route summary"
+        "{requests} requests, {not_empty} with a result, {annotated} with warnings or infos, \
+         {mismatches} mismatches; {scheduled_from_summaries} of the {scheduled} on schedule had route summary"
     );
     ensure!(mismatches == 0, "Panewise disagrees with Prometheus");
     ensure!(2 * not_empty > requests, "too few answers had a result to compare");
@@ -70,7 +75,11 @@ fn trial(seed: u64, query_count: usize, programs: &Programs, tally: &mut Tally) 
     let declared: Vec<_> = (0..query_count).map(|_| Declared::random(random)).collect();
     let workload = queries::workload(&declared, random);
 
-    let prometheus = System::prometheus(programs, PROMETHEUS_CONFIG)?;
+    let prometheus = System::prometheus_with(
+        programs,
+        PROMETHEUS_CONFIG,
+        &["--enable-feature=native-histograms"],
+    )?;
     let without_views = System::panewise(programs, "")?;
     // Views that come only with the crash must be backfilled.
     let has_views_at_first = random.random_bool(0.7);
@@ -109,12 +118,19 @@ fn ask(
     steps: Steps,
     tally: &mut Tally,
 ) -> Result<bool> {
-    let expected = prometheus.query(promql, steps, &[])?.answer();
-    let expected = expected.with_context(|| format!("Prometheus refuses {promql}"))?;
+    let reply = prometheus.query(promql, steps, &[])?;
+    let expected = reply.answer().with_context(|| format!("Prometheus refuses {promql}"))?;
+    let expected_annotations = annotations(&reply)?;
+    tally.annotated += usize::from(!expected_annotations.is_empty());
     tally.requests += 1;
     tally.not_empty += usize::from(!expected.0.is_empty());
     let mut check = |side: &str, reply: &Reply<'_>| {
-        let outcome = reply.answer().and_then(|found| Ok(found.compare(&expected, TOLERANCE)?));
+        let outcome = reply.answer().and_then(|found| {
+            found.compare(&expected, TOLERANCE)?;
+            let found = annotations(reply)?;
+            ensure!(found == expected_annotations, "{found:?}, not {expected_annotations:?}");
+            Ok(())
+        });
         let Err(mismatch) = outcome else { return };
         tally.mismatches += 1;
         if tally.mismatches <= MISMATCHES_SHOWN {
@@ -127,6 +143,14 @@ fn ask(
     let reply = with_views.query(promql, steps, &[])?;
     check("with views", &reply);
     Ok(reply.is_from_summaries())
+}
+
+/// The warnings and infos, but for one that is newer than Prometheus 3.5.
+fn annotations(reply: &Reply<'_>) -> Result<BTreeSet<String>> {
+    let envelope: serde_json::Value = serde_json::from_slice(reply.successful()?)?;
+    let lists = ["warnings", "infos"].into_iter().filter_map(|field| envelope[field].as_array());
+    let lines = lists.flatten().filter_map(|line| line.as_str());
+    Ok(lines.filter(|line| !line.contains("conflicting counter resets")).map(Into::into).collect())
 }
 
 fn pick<T: Copy>(choices: &[T], random: &mut impl rand::Rng) -> T {

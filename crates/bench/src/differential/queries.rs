@@ -5,8 +5,8 @@
 use panewise_model::{Duration, Grid, Span, Steps};
 use rand::{Rng, RngExt};
 
-use super::pick;
 use super::series::{COUNTER, GAUGE, HISTOGRAM, ODD_GAUGE};
+use super::{native, pick};
 
 const WINDOWS: &[&str] = &["20s", "30s", "1m", "1m", "2m15s", "5m", "10m"];
 const MATCHERS: &[&str] = &[
@@ -80,7 +80,7 @@ pub fn workload(declared: &[Declared], random: &mut impl Rng) -> String {
 
 fn expression(random: &mut impl Rng) -> String {
     let grouping = pick(GROUPINGS, random);
-    match random.random_range(0..12) {
+    match random.random_range(0..15) {
         0 => per_series(random),
         1 => {
             let [left, right] = [(); 2].map(|()| aggregated(grouping, random));
@@ -105,6 +105,7 @@ fn expression(random: &mut impl Rng) -> String {
             format!("{operator}(2, sum by (job, zone) ({levels}))")
         }
         6 => format!("max by (job) ({})", aggregated("by (job, zone)", random)),
+        7..=9 => native::expression(grouping, random),
         _ => aggregated(grouping, random),
     }
 }
@@ -132,7 +133,7 @@ fn per_series(random: &mut impl Rng) -> String {
     }
 }
 
-fn ranged(function: &str, metric: &str, random: &mut impl Rng) -> String {
+pub fn ranged(function: &str, metric: &str, random: &mut impl Rng) -> String {
     format!("{function}({})", range_selector(metric, random))
 }
 
@@ -140,7 +141,7 @@ fn range_selector(metric: &str, random: &mut impl Rng) -> String {
     selector(metric, &format!("[{}]", pick(WINDOWS, random)), random)
 }
 
-fn selector(metric: &str, window: &str, random: &mut impl Rng) -> String {
+pub fn selector(metric: &str, window: &str, random: &mut impl Rng) -> String {
     let matchers: Vec<_> =
         (0..pick(&[0, 0, 1, 1, 2], random)).map(|_| pick(MATCHERS, random)).collect();
     let offset = pick(&["", "", "", "", " offset 1m", " offset 37s", " offset -30s"], random);

@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use panewise_engine::WriteRequest;
 use panewise_model::{Duration, Grid, Labels, METRIC_NAME, Span, Timestamp};
-use panewise_summary::ABSENT as STALE_MARKER;
+use panewise_summary::{ABSENT as STALE_MARKER, HistogramBuf};
 use rand::{Rng, RngExt};
 
+use super::native::{CUSTOM, EXPONENTIAL, Observer};
 use super::pick;
 
 pub const COUNTER: &str = "requests_total";
@@ -21,6 +22,11 @@ pub const HISTOGRAM: &str = "latency_bucket";
 const BOUNDS: [&str; 4] = ["0.1", "0.5", "2.5", "+Inf"];
 const SEND_INTERVAL: Duration = Duration::from_secs(20);
 const MOST_LATE: Duration = Duration::from_mins(15);
+
+enum Value {
+    Float(f64),
+    Histogram(HistogramBuf),
+}
 
 /// Remote-write bodies in the order in which to send them, each with its time of sending.
 pub fn requests(span: Span, random: &mut impl Rng) -> Vec<(Timestamp, Bytes)> {
@@ -38,7 +44,13 @@ pub fn requests(span: Span, random: &mut impl Rng) -> Vec<(Timestamp, Bytes)> {
             let most_delay = if random.random_bool(late_chance) { MOST_LATE.millis() } else { 0 };
             let delay = Duration::from_millis(random.random_range(0..=most_delay));
             let sent = sendings.point(sendings.next_slot(time + delay));
-            requests.entry(sent).or_default().push(&labels, &[(time, value)]);
+            let request = requests.entry(sent).or_default();
+            match value {
+                Value::Float(float) => request.push(&labels, &[(time, float)]),
+                Value::Histogram(one) => {
+                    request.push_histograms(&labels, &[(time, one.borrowed())])
+                }
+            }
         }
     }
     let mut bodies = Vec::new();
@@ -70,10 +82,11 @@ fn scrapes(span: Span, random: &mut impl Rng) -> Vec<(Timestamp, bool)> {
     scrapes
 }
 
-fn samples(target: &Labels, span: Span, random: &mut impl Rng) -> Vec<(Labels, Timestamp, f64)> {
+fn samples(target: &Labels, span: Span, random: &mut impl Rng) -> Vec<(Labels, Timestamp, Value)> {
     let named = |name| target.with(METRIC_NAME, name);
     let mut counters = ["200", "500"].map(|code| (named(COUNTER).with("code", code), 1_000.0));
     let mut buckets = BOUNDS.map(|bound| (named(HISTOGRAM).with("le", bound), 0.0));
+    let mut observers = [EXPONENTIAL, CUSTOM].map(|metric| Observer::new(metric, random));
     let mut samples = Vec::new();
     for (time, is_gone) in scrapes(span, random) {
         let kept = if random.random_bool(0.02) { 0.0 } else { 1.0 };
@@ -92,7 +105,22 @@ fn samples(target: &Labels, span: Span, random: &mut impl Rng) -> Vec<(Labels, T
         };
         let gauges = [(named(GAUGE), random.random_range(-20.0..100.0)), (named(ODD_GAUGE), odd)];
         for (labels, value) in counters.iter().chain(&buckets).chain(&gauges) {
-            samples.push((labels.clone(), time, if is_gone { STALE_MARKER } else { *value }));
+            samples.push((
+                labels.clone(),
+                time,
+                Value::Float(if is_gone { STALE_MARKER } else { *value }),
+            ));
+        }
+        for observer in &mut observers {
+            if kept == 0.0 {
+                observer.restart(random);
+            }
+            let value = if is_gone {
+                Value::Float(STALE_MARKER)
+            } else {
+                Value::Histogram(observer.scrape(random))
+            };
+            samples.push((named(observer.metric), time, value));
         }
     }
     samples

@@ -76,7 +76,10 @@ impl Assembly {
                     if panes.has_histograms() {
                         results.clear();
                         let out = &mut Finisher::new(&mut results);
-                        row.add_notes(0, &panes.finish_histogram_panes(function, windows, &mut values, out));
+                        row.add_notes(
+                            0,
+                            &panes.finish_histogram_panes(function, windows, &mut values, out),
+                        );
                         row.add_any_values(0, &values, &results);
                     } else {
                         row.add_values(0, &values);

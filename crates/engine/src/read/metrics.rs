@@ -256,7 +256,8 @@ pub fn answer(leaf: &Leaf<'_>, plans: Vec<Plan>) -> Result<Answer, ReadError> {
                 cells.finish(measure.statistic, values);
                 if cells.has_histograms() {
                     let out = &mut Finisher::new(&mut answer.histograms);
-                    let notes = cells.finish_histograms(measure.statistic, &mut values[start..], out);
+                    let notes =
+                        cells.finish_histograms(measure.statistic, &mut values[start..], out);
                     answer.notes.extend((!notes.is_empty()).then(|| (group.clone(), notes)));
                 }
             }

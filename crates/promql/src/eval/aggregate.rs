@@ -54,7 +54,8 @@ impl Evaluation {
             if cells.has_histograms() {
                 let values = &mut out.values[out.labels.len() * input.width..];
                 let notes = cells.finish_histograms(statistic, values, &mut finisher);
-                let (name, metric) = (Aggregator::Fold(statistic).name(), input.labels[rows[0]].get(METRIC_NAME));
+                let (name, metric) =
+                    (Aggregator::Fold(statistic).name(), input.labels[rows[0]].get(METRIC_NAME));
                 self.annotations.add_of_group(notes, name, metric, site);
             }
             out.labels.push(labels);
@@ -109,8 +110,11 @@ fn count_values(input: &Matrix, keys: &Keys, label: &str) -> Evaluated {
             let row = match row_of_bits.entry(value.to_bits()) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => {
-                    let labels =
-                        if kept { with_value(&group, label, *value, &input.histograms) } else { group.clone() };
+                    let labels = if kept {
+                        with_value(&group, label, *value, &input.histograms)
+                    } else {
+                        group.clone()
+                    };
                     let row = *row_of_labels.entry(labels.clone()).or_insert(out.labels.len());
                     if row == out.labels.len() {
                         out.push(labels)?;

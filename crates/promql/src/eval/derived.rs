@@ -17,7 +17,12 @@ pub struct DerivedParts {
 }
 
 impl DerivedParts {
-    pub fn evaluate(self, unrecorded: &Vector, steps: Steps, annotations: &mut Annotations) -> Evaluated {
+    pub fn evaluate(
+        self,
+        unrecorded: &Vector,
+        steps: Steps,
+        annotations: &mut Annotations,
+    ) -> Evaluated {
         let Self { recorded: mut whole, holes } = self;
         let Some((holes, mut evaluation)) = holes else { return Ok(whole) };
         let fresh = evaluation.vector(unrecorded, steps_in(steps, &holes))?;

@@ -6,8 +6,8 @@ use panewise_engine::{Answer, Engine, Leaf, PinnedRead, Recorded, Route, Selecti
 use panewise_model::{SeriesFunction, Statistic, Steps};
 use panewise_summary::Note;
 
-use super::{Evaluation, matrix};
 use super::derived::{DerivedParts, steps_in};
+use super::{Evaluation, matrix};
 use crate::Error;
 use crate::annotation::Annotations;
 use crate::matrix::Matrix;
@@ -68,7 +68,13 @@ impl Evaluation {
             derived.push(recorded.map(|recorded| DerivedParts { recorded, holes: None }));
         }
         let leaves = distribute(&reads.leaves_at(request)?.1, answers);
-        Ok(Self { request, leaves, selections: Vec::new(), derived, annotations: reads.annotations.clone() })
+        Ok(Self {
+            request,
+            leaves,
+            selections: Vec::new(),
+            derived,
+            annotations: reads.annotations.clone(),
+        })
     }
 }
 
@@ -159,11 +165,19 @@ impl<'q> Pinned<'q> {
             routes.extend(route);
         }
         let reading = self.read.finish(&self.leaves)?;
-        let leaves =
-            distribute(&self.leaf_uses, reading.answers.into_iter());
+        let leaves = distribute(&self.leaf_uses, reading.answers.into_iter());
         let selections = distribute(&self.selection_uses, reading.samples.into_iter());
         let route = routes.into_iter().reduce(Route::and).unwrap_or(reading.route);
-        Ok((Evaluation { request: self.request, leaves, selections, derived, annotations: Annotations::default() }, route))
+        Ok((
+            Evaluation {
+                request: self.request,
+                leaves,
+                selections,
+                derived,
+                annotations: Annotations::default(),
+            },
+            route,
+        ))
     }
 }
 

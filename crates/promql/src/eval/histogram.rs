@@ -30,9 +30,13 @@ impl Evaluation {
             Estimate::Quantile(q) => {
                 let q = self.scalar(q, steps)?;
                 let has_rank = q.iter().any(|q| (0.0..=1.0).contains(q));
-                let repair = |row: &mut [f64], below: &mut [f64]| make_monotonic(row, below) && has_rank;
-                let classics = self.of_classics(input, site, repair, |one, step| one.quantile(q[step]))?;
-                self.add_natives(classics, natives, site, |one, step| native::quantile(one, q[step]))
+                let repair =
+                    |row: &mut [f64], below: &mut [f64]| make_monotonic(row, below) && has_rank;
+                let classics =
+                    self.of_classics(input, site, repair, |one, step| one.quantile(q[step]))?;
+                self.add_natives(classics, natives, site, |one, step| {
+                    native::quantile(one, q[step])
+                })
             }
             Estimate::Fraction { lower, upper } => {
                 let (lower, upper) = (self.scalar(lower, steps)?, self.scalar(upper, steps)?);
@@ -74,7 +78,8 @@ impl Evaluation {
                 let mut buckets = buckets.as_slice();
                 if has_gaps {
                     present.clear();
-                    present.extend(buckets.iter().filter(|bucket| !is_absent(counts[bucket.start])));
+                    present
+                        .extend(buckets.iter().filter(|bucket| !is_absent(counts[bucket.start])));
                     buckets = &present;
                 }
                 if !buckets.is_empty() {
@@ -86,13 +91,18 @@ impl Evaluation {
     }
 
     /// Series whose bound is missing or is no number belong to no histogram.
-    fn classics(&mut self, input: &Matrix, site: Site) -> IndexMap<Labels, Vec<Bucket>, RandomState> {
+    fn classics(
+        &mut self,
+        input: &Matrix,
+        site: Site,
+    ) -> IndexMap<Labels, Vec<Bucket>, RandomState> {
         let mut histograms: IndexMap<Labels, Vec<Bucket>, RandomState> = IndexMap::default();
         let mut buffer = String::new();
         for (row, labels) in input.labels.iter().enumerate() {
             let Ok(bound) = labels.get(BOUND_LABEL).parse() else {
                 if has_values(input.row(row)) {
-                    let [bound, metric] = [BOUND_LABEL, METRIC_NAME].map(|name| labels.get(name).into());
+                    let [bound, metric] =
+                        [BOUND_LABEL, METRIC_NAME].map(|name| labels.get(name).into());
                     self.annotations.add(Annotation::BadBound(bound, metric), site);
                 }
                 continue;

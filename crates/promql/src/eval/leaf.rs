@@ -26,7 +26,9 @@ impl Evaluation {
             self.annotations.add_of_range(notes.of_series(), metric, *selector);
             match *group {
                 // The engine took the extreme of all samples at once.
-                Some((extreme @ (Min | Max), _)) if *function == SeriesFunction::OverTime(extreme) => {
+                Some((extreme @ (Min | Max), _))
+                    if *function == SeriesFunction::OverTime(extreme) =>
+                {
                     self.annotations.add_of_range(*notes, metric, *selector);
                 }
                 Some((statistic, site)) => {
@@ -38,7 +40,8 @@ impl Evaluation {
             }
         }
         let matrix = matrix(answer, steps);
-        if matches!(function, SeriesFunction::Rate | SeriesFunction::Increase) && !counts_histograms {
+        if matches!(function, SeriesFunction::Rate | SeriesFunction::Increase) && !counts_histograms
+        {
             let rows = matrix.labels.iter().zip(matrix.rows()).filter(|(_, row)| has_floats(row));
             for (labels, _) in rows.take(if metric.is_empty() { usize::MAX } else { 1 }) {
                 let metric = if metric.is_empty() { labels.get(METRIC_NAME) } else { metric };

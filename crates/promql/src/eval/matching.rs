@@ -16,7 +16,12 @@ use crate::matrix::{Groups, Matrix, names_metric};
 use crate::tree::{Matching, Operator, SetOperator, Side};
 
 impl Matching {
-    pub(super) fn apply(&self, left: &Matrix, right: &Matrix, annotations: &mut Annotations) -> Evaluated {
+    pub(super) fn apply(
+        &self,
+        left: &Matrix,
+        right: &Matrix,
+        annotations: &mut Annotations,
+    ) -> Evaluated {
         let many_is_right = matches!(self.group, Some((Side::Right, _)));
         let (many, one) = if many_is_right { (right, left) } else { (left, right) };
         let partners = one.groups(&self.on);
@@ -48,7 +53,8 @@ impl Matching {
         }
 
         self.check_unambiguous(&pairs, &pairs_of_group)?;
-        let (mut rows, operands) = (pairs.rows_mut().zip(right_rows), [&left.histograms, &right.histograms]);
+        let (mut rows, operands) =
+            (pairs.rows_mut().zip(right_rows), [&left.histograms, &right.histograms]);
         let mut mixed = MixedOperation::new(self.operator, operands, annotations, self.site);
         match &mut mixed {
             Some(mixed) => rows.try_for_each(|(left, right)| mixed.apply(left, right))?,

@@ -30,8 +30,14 @@ impl<'a> MixedOperation<'a> {
     ) -> Option<Self> {
         let only_floats = operands.iter().all(|histograms| histograms.is_empty());
         let (scratch, results) = Default::default();
-        (!only_floats || matches!(operator, Operator::Trim(_)))
-            .then_some(Self { operator, operands, annotations, site, scratch, results })
+        (!only_floats || matches!(operator, Operator::Trim(_))).then_some(Self {
+            operator,
+            operands,
+            annotations,
+            site,
+            scratch,
+            results,
+        })
     }
 
     /// As [`Operator::apply`]. The handles that it writes are those of [`Self::results`].
@@ -46,9 +52,15 @@ impl<'a> MixedOperation<'a> {
         use Operator::{Add, Divide, Filter, Multiply, Subtract, Test, Trim};
         let histograms = (self.operands[0].get(left), self.operands[1].get(right));
         match (self.operator, histograms) {
-            (Multiply, (Some(histogram), None)) => self.scaled(histogram, right, HistogramBuf::multiply),
-            (Multiply, (None, Some(histogram))) => self.scaled(histogram, left, HistogramBuf::multiply),
-            (Divide, (Some(histogram), None)) => self.scaled(histogram, right, HistogramBuf::divide),
+            (Multiply, (Some(histogram), None)) => {
+                self.scaled(histogram, right, HistogramBuf::multiply)
+            }
+            (Multiply, (None, Some(histogram))) => {
+                self.scaled(histogram, left, HistogramBuf::multiply)
+            }
+            (Divide, (Some(histogram), None)) => {
+                self.scaled(histogram, right, HistogramBuf::divide)
+            }
             (Trim(kept), (Some(histogram), None)) => {
                 trim(histogram, kept, right, &mut self.scratch);
                 self.results.push(self.scratch.borrowed())
@@ -76,7 +88,12 @@ impl<'a> MixedOperation<'a> {
         }
     }
 
-    fn scaled(&mut self, histogram: Histogram<'_>, by: f64, scale: fn(&mut HistogramBuf, f64)) -> f64 {
+    fn scaled(
+        &mut self,
+        histogram: Histogram<'_>,
+        by: f64,
+        scale: fn(&mut HistogramBuf, f64),
+    ) -> f64 {
         self.scratch.assign(histogram);
         scale(&mut self.scratch, by);
         self.results.push(self.scratch.borrowed())

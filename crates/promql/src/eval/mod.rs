@@ -62,22 +62,32 @@ impl Evaluation {
             Vector::WithScalar { operator, vector, scalar, scalar_side, site } => {
                 self.vector(vector, steps).and_then(|vector| {
                     let scalar = self.scalar(scalar, steps)?;
- operator.with_scalar(vector, &scalar, *scalar_side, &mut self.annotations, *site)
+                    operator.with_scalar(
+                        vector,
+                        &scalar,
+                        *scalar_side,
+                        &mut self.annotations,
+                        *site,
+                    )
                 })
             }
             Vector::Matched(matching, left, right) => {
-                self.both(left, right, steps, |left, right, notes| matching.apply(&left, &right, notes))
+                self.both(left, right, steps, |left, right, notes| {
+                    matching.apply(&left, &right, notes)
+                })
             }
             Vector::Set(operator, on, left, right) => {
                 self.both(left, right, steps, |left, right, _| operator.apply(on, left, right))
             }
-            Vector::Histogram(estimate, input, site) => {
-                self.vector(input, steps).and_then(|input| self.histogram(estimate, input, steps, *site))
-            }
+            Vector::Histogram(estimate, input, site) => self
+                .vector(input, steps)
+                .and_then(|input| self.histogram(estimate, input, steps, *site)),
             Vector::Relabel(relabel, input) => {
                 self.vector(input, steps).and_then(|input| relabel.apply(input))
             }
-            Vector::Sort(order, input, site) => self.vector(input, steps).map(|input| self.sort(*order, input, *site)),
+            Vector::Sort(order, input, site) => {
+                self.vector(input, steps).map(|input| self.sort(*order, input, *site))
+            }
             Vector::Absent(labels, input) => {
                 self.vector(input, steps).map(|input| absent(labels, &input))
             }

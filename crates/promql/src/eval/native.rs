@@ -61,7 +61,11 @@ impl Interval {
 /// An observed NaN is in the count and the sum, but in no bucket.
 fn in_buckets(histogram: Histogram<'_>) -> f64 {
     let counts = histogram.shown_entries().map(|(_, count)| count);
-    if histogram.sum.is_nan() { counts.fold(0.0, |sum, count| sum + count) } else { histogram.count }
+    if histogram.sum.is_nan() {
+        counts.fold(0.0, |sum, count| sum + count)
+    } else {
+        histogram.count
+    }
 }
 
 pub fn quantile(histogram: Histogram<'_>, q: f64) -> Estimated {

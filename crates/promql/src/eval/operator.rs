@@ -62,7 +62,9 @@ impl Operator {
         annotations: &mut Annotations,
         site: Site,
     ) -> Evaluated {
-        if let (Side::Left, Self::Filter(comparison), true) = (side, self, vector.histograms.is_empty()) {
+        if let (Side::Left, Self::Filter(comparison), true) =
+            (side, self, vector.histograms.is_empty())
+        {
             let mirrored = Self::Filter(comparison.mirrored());
             return mirrored.with_scalar(vector, scalar, Side::Right, annotations, site);
         }

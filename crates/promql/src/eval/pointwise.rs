@@ -19,7 +19,8 @@ impl Evaluation {
         mut input: Matrix,
         steps: Steps,
     ) -> Evaluated {
-        if !matches!(function, Pointwise::StepTime | Pointwise::Negate | Pointwise::OfHistogram(_)) {
+        if !matches!(function, Pointwise::StepTime | Pointwise::Negate | Pointwise::OfHistogram(_))
+        {
             input.drop_histograms();
         }
         match function {

@@ -1,7 +1,10 @@
 //! Range vectors that no leaf covers: subqueries, and functions whose parameter varies.
 
 use panewise_model::{Labels, METRIC_NAME, SeriesFunction, Span, Statistic, Steps};
-use panewise_summary::{AnyEvaluator, AnySamples, AnySamplesBuf, Evaluator, Finisher, Histograms, Notes, SamplesBuf, is_absent};
+use panewise_summary::{
+    AnyEvaluator, AnySamples, AnySamplesBuf, Evaluator, Finisher, Histograms, Notes, SamplesBuf,
+    is_absent,
+};
 
 use super::{Evaluated, Evaluation};
 use crate::Failure;
@@ -33,7 +36,10 @@ impl Series {
                     let points = steps.times().zip(row.iter().copied());
                     buffer.clear();
                     buffer.extend(points.filter(|(_, value)| !is_absent(*value)));
-                    visit(labels.clone(), AnySamples { samples: buffer.borrowed(), histograms: &matrix.histograms })
+                    visit(
+                        labels.clone(),
+                        AnySamples { samples: buffer.borrowed(), histograms: &matrix.histograms },
+                    )
                 })
             }
         }

@@ -3,8 +3,8 @@
 use panewise_model::{Keys, Statistic};
 use promql_parser::parser::{AggregateExpr, Expr, token};
 
-use super::leaf::SeriesLeaf;
 use super::Lowering;
+use super::leaf::SeriesLeaf;
 use crate::tree::{Aggregator, Order, Vector};
 use crate::{Error, Failure, Invalid};
 
@@ -28,9 +28,12 @@ impl Lowering<'_> {
         Ok(match self.series_leaf(input)?.filter(SeriesLeaf::has_one_metric) {
             Some(leaf) => self.grouped(leaf, keys, statistic),
             None if let Some(derived) = self.derived(statistic, &keys, input)? => derived,
-            None => {
-                Box::new(Vector::Aggregate(Aggregator::Fold(statistic), keys, self.vector(input)?, self.site(input)))
-            }
+            None => Box::new(Vector::Aggregate(
+                Aggregator::Fold(statistic),
+                keys,
+                self.vector(input)?,
+                self.site(input),
+            )),
         })
     }
 

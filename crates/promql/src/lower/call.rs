@@ -7,7 +7,9 @@ use promql_parser::parser::{Call, Expr, Function, MatrixSelector};
 
 use super::range::fixed_function;
 use super::{Lowering, unwrapped};
-use crate::tree::{DatePart, Estimate, Moment, Order, Pointwise, RangeFunction, Relabel, Scalar, Vector};
+use crate::tree::{
+    DatePart, Estimate, Moment, Order, Pointwise, RangeFunction, Relabel, Scalar, Vector,
+};
 use crate::{Error, Failure, Invalid};
 
 const COUNT_OVER_TIME: SeriesFunction = SeriesFunction::OverTime(Statistic::Count);

@@ -11,9 +11,9 @@ use promql_parser::parser::value::ValueType;
 use promql_parser::parser::{Expr, VectorMatchCardinality, VectorSelector};
 
 use super::print::print_selector;
-use crate::syntax::children;
 use super::{Lowering, unwrapped};
 use crate::matrix::names_metric;
+use crate::syntax::children;
 use crate::timeline::{Shift, Timeline};
 use crate::tree::{Aggregator, DerivedRead, Reads, Vector};
 use crate::{Error, syntax};
@@ -38,7 +38,12 @@ impl Lowering<'_> {
         self.in_derived = false;
         let reads = std::mem::replace(&mut self.reads, outer.0);
         self.timeline = outer.1;
-        let unrecorded = Vector::Aggregate(Aggregator::Fold(statistic), keys.clone(), operand?, self.site(input));
+        let unrecorded = Vector::Aggregate(
+            Aggregator::Fold(statistic),
+            keys.clone(),
+            operand?,
+            self.site(input),
+        );
 
         let Some((metrics, reach)) = inputs(&reads) else { return Ok(None) };
         let Some((expression, filter)) = self.canonical(input) else { return Ok(None) };

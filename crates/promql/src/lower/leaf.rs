@@ -8,8 +8,8 @@ use super::selector::reach;
 use super::{Lowering, constant, register, unwrapped};
 use crate::Invalid;
 use crate::matrix::names_metric;
-use crate::timeline::{Reach, Shift};
 use crate::syntax::Site;
+use crate::timeline::{Reach, Shift};
 use crate::tree::{LeafSyntax, Vector};
 
 /// How far back an instant selector looks for a sample.

@@ -25,8 +25,8 @@ use crate::syntax::{self, Extent, Site, Sites, Strings};
 use crate::timeline::{Shift, Timeline};
 use crate::tree::{Operator, Pointwise, Reads, Root, Scalar, Vector};
 use crate::{Error, Invalid};
-pub use range::drops_name;
 pub use derived::filtered_expression;
+pub use range::drops_name;
 pub use timing::{Subqueries, Timing};
 pub use view_text::view_expression;
 
@@ -39,7 +39,11 @@ pub fn lower(text: &str, extent: Extent) -> Result<(Root, Reads, Timing), Error>
         ValueType::Matrix => Root::Range(lowering.range(&expr)?),
         ValueType::String => Root::Text(lowering.text(&expr)?),
     };
-    Ok((root, Reads { annotations: lowering.annotations, ..lowering.reads }, Timing { is_open, ..Timing::of(&expr) }))
+    Ok((
+        root,
+        Reads { annotations: lowering.annotations, ..lowering.reads },
+        Timing { is_open, ..Timing::of(&expr) },
+    ))
 }
 
 /// Reads a series selector, as the API's `match[]` takes them.

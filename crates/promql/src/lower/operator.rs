@@ -50,7 +50,11 @@ impl Lowering<'_> {
             token::T_LAND => Vector::Set(SetOperator::And, on, left, right),
             token::T_LOR => Vector::Set(SetOperator::Or, on, left, right),
             token::T_LUNLESS => Vector::Set(SetOperator::Unless, on, left, right),
-            _ => Vector::Matched(Matching { operator: of(binary)?, on, group, site: self.sites.of(binary) }, left, right),
+            _ => Vector::Matched(
+                Matching { operator: of(binary)?, on, group, site: self.sites.of(binary) },
+                left,
+                right,
+            ),
         }))
     }
 }

@@ -79,7 +79,8 @@ impl<'a> DurationReader<'a> {
             None => self.operand()?,
         };
         while let Some(operator) = self.take(&OPERATORS[level..])? {
-            let right = self.operation(if matches!(operator, "+" | "-") { PRODUCT } else { POWER })?;
+            let right =
+                self.operation(if matches!(operator, "+" | "-") { PRODUCT } else { POWER })?;
             left = match operator {
                 "/" if right == 0.0 => return Err(Invalid::syntax("division by zero")),
                 "%" if right == 0.0 => return Err(Invalid::syntax("modulo by zero")),

@@ -62,7 +62,8 @@ pub fn screen(text: &str, extent: Extent) -> Result<Screened, Invalid> {
         if kind == Kind::Blank {
             continue;
         }
-        let is_offset = screen.after_operand && !screen.in_braces && token.eq_ignore_ascii_case("offset");
+        let is_offset =
+            screen.after_operand && !screen.in_braces && token.eq_ignore_ascii_case("offset");
         screen.take(kind, token)?;
         screen.previous = token;
         screen.out.text.push(' ');
@@ -112,7 +113,9 @@ impl Screen<'_> {
                 return Err(Invalid::Experimental(format!("the modifier `{token}`")));
             }
             (Kind::Word, _) if is("bool") && matches!(self.previous, "</" | ">/") => {
-                return Err(Invalid::syntax("bool modifier can only be used on comparison operators"));
+                return Err(Invalid::syntax(
+                    "bool modifier can only be used on comparison operators",
+                ));
             }
             (Kind::Word, _) if ["and", "or", "unless", "atan2"].into_iter().any(is) => {
                 // Where an operand is due, the word is a metric's name.

@@ -103,7 +103,9 @@ fn operand_starts(text: &str) -> Vec<Site> {
                 while tokens.next_if(|(_, next, _)| matches!(*next, "+" | "-")).is_some() {}
                 tokens.next_if(|(kind, ..)| *kind == Kind::Word);
                 let mut depth = 0;
-                while let Some((_, token, _)) = tokens.next_if(|(_, next, _)| depth > 0 || *next == "(") {
+                while let Some((_, token, _)) =
+                    tokens.next_if(|(_, next, _)| depth > 0 || *next == "(")
+                {
                     depth += i32::from(token == "(") - i32::from(token == ")");
                 }
                 false

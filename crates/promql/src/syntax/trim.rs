@@ -1,7 +1,7 @@
 //! The trim operators `</` and `>/`. They bind as `<` and `>` do, which the parser sees instead.
 
-use promql_parser::parser::token::{self, TokenId, TokenType};
 use promql_parser::parser::Expr;
+use promql_parser::parser::token::{self, TokenId, TokenType};
 
 /// In the tree they take two tokens that are never between operands.
 pub const TRIM_UPPER: TokenId = token::T_EQL_REGEX;

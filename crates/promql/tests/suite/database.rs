@@ -82,7 +82,8 @@ impl Database {
                     Value::Histogram(parts, _) => histograms.push((*time, parts.build().unwrap())),
                 }
             }
-            let histograms: Vec<_> = histograms.iter().map(|(time, one)| (*time, one.borrowed())).collect();
+            let histograms: Vec<_> =
+                histograms.iter().map(|(time, one)| (*time, one.borrowed())).collect();
             request.push(labels, &floats);
             request.push_histograms(labels, &histograms);
         }
@@ -137,8 +138,10 @@ fn read_back(reply: &Reply) -> Outcome {
         let pairs = series["metric"].as_object().unwrap().iter();
         let labels = Labels::from_pairs(pairs.map(|(k, v)| (k.as_str(), v.as_str().unwrap())));
         let lone = ["value", "histogram"].into_iter().filter_map(|field| series.get(field));
-        let lists = ["values", "histograms"].into_iter().filter_map(|field| series[field].as_array());
-        let mut points: Points = lone.chain(lists.flatten()).map(|one| point(&labels, one)).collect();
+        let lists =
+            ["values", "histograms"].into_iter().filter_map(|field| series[field].as_array());
+        let mut points: Points =
+            lone.chain(lists.flatten()).map(|one| point(&labels, one)).collect();
         points.sort_by_key(|(time, _)| *time);
         (labels, points)
     };
@@ -148,6 +151,7 @@ fn read_back(reply: &Reply) -> Outcome {
         "scalar" => (vec![(Labels::default(), vec![point(&Labels::default(), result)])], None),
         _ => (result.as_array().unwrap().iter().map(one_series).collect(), None),
     };
-    let (json, warnings, infos) = (String::from_utf8(bytes).unwrap(), reply.warnings(), reply.infos());
+    let (json, warnings, infos) =
+        (String::from_utf8(bytes).unwrap(), reply.warnings(), reply.infos());
     Outcome { route: reply.route, json, series, text, warnings, infos }
 }

@@ -76,7 +76,9 @@ fn a_duplicate_in_another_namespace_fails_only_the_queries_that_select_it() {
     assert!(
         database.ask(&of_b, When::at(120)).unwrap_err().to_string().contains("duplicate series")
     );
-    assert!((database.ask(JOIN, When::at(120)).unwrap().series[0].1[0].1.float() - 1.0).abs() < 1e-9);
+    assert!(
+        (database.ask(JOIN, When::at(120)).unwrap().series[0].1[0].1.float() - 1.0).abs() < 1e-9
+    );
 }
 
 fn random_expression(random: &mut StdRng, depth: usize) -> String {
@@ -146,7 +148,10 @@ fn views_of_random_joins_equal_raw_evaluation_under_late_writes() {
                 let point = |scrape: &i64| {
                     (Timestamp::from_secs(scrape * 15 + pod), random.random_range(1..100) as f64)
                 };
-                series.push((Labels::from_pairs(labels), alive.map(point).map(|(time, float)| (time, Value::Float(float))).collect()));
+                series.push((
+                    Labels::from_pairs(labels),
+                    alive.map(point).map(|(time, float)| (time, Value::Float(float))).collect(),
+                ));
             }
             raw.write(&series);
             viewed.write(&series);

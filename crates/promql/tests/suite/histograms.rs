@@ -2,7 +2,8 @@
 
 use panewise_engine::{Route, Settings};
 use panewise_model::{
-    Closed, Duration, Filter, Keys, Labels, Layout, METRIC_NAME, Source, StateKind, Steps, Timestamp, View,
+    Closed, Duration, Filter, Keys, Labels, Layout, METRIC_NAME, Source, StateKind, Steps,
+    Timestamp, View,
 };
 use panewise_promql::Query;
 use panewise_summary::{ABSENT, CUSTOM_SCHEMA, Hint, HistogramParts};
@@ -45,10 +46,15 @@ fn random_series(number: usize, random: &mut StdRng) -> Series {
     for sample in 0..SAMPLES {
         if sample == 0 || random.random_ratio(1, 25) {
             let is_custom = group == 1 || group == 2 && random.random_ratio(1, 4);
-            let bounds = [1.0, 2.0, 5.0, 8.0, 9.0].into_iter().filter(|_| random.random_ratio(4, 5));
-            parts = HistogramParts { custom_bounds: bounds.filter(|_| is_custom).collect(), ..Default::default() };
+            let bounds =
+                [1.0, 2.0, 5.0, 8.0, 9.0].into_iter().filter(|_| random.random_ratio(4, 5));
+            parts = HistogramParts {
+                custom_bounds: bounds.filter(|_| is_custom).collect(),
+                ..Default::default()
+            };
             parts.schema = if is_custom { CUSTOM_SCHEMA.into() } else { random.random_range(0..3) };
-            parts.zero_threshold = if is_custom { 0.0 } else { *[0.001, 0.5].choose(random).unwrap() };
+            parts.zero_threshold =
+                if is_custom { 0.0 } else { *[0.001, 0.5].choose(random).unwrap() };
             parts.is_gauge = group == 2 && random.random_ratio(1, 5);
             is_float = group == 2 && random.random_ratio(1, 3);
         }
@@ -136,7 +142,8 @@ fn views_agree_with_raw_data_and_outlive_it() {
         states: [StateKind::Counter, StateKind::Sum, StateKind::Max].map(Into::into).to_vec(),
     };
     let series_steps = steps.iter().filter_map(of_each_series).collect();
-    let plans = [(steps, &QUERIES[..]), (series_steps, &QUERIES[7..]), (vec![panes], &QUERIES[..7])];
+    let plans =
+        [(steps, &QUERIES[..]), (series_steps, &QUERIES[7..]), (vec![panes], &QUERIES[..7])];
     for seed in 0..3 {
         let mut random = StdRng::seed_from_u64(seed);
         let series: Vec<_> = (0..9).map(|number| random_series(number, &mut random)).collect();
@@ -160,7 +167,8 @@ fn views_agree_with_raw_data_and_outlive_it() {
 #[test]
 fn histograms_are_written_as_prometheus_writes_them() {
     let database = Database::new();
-    let exponential = "{{schema:1 count:6 sum:-1.5 z_bucket:1 z_bucket_w:0.8 buckets:[2] n_buckets:[0 3]}}";
+    let exponential =
+        "{{schema:1 count:6 sum:-1.5 z_bucket:1 z_bucket_w:0.8 buckets:[2] n_buckets:[0 3]}}";
     let custom = "{{schema:-53 count:3 sum:7 custom_values:[1 2] buckets:[1 0 2]}}";
     database.load(1, &[&format!("m {exponential} 4 {custom} {{{{}}}}")]);
     let exponential = r#"{"count":"6","sum":"-1.5","buckets":[[1,"-1.414213562373095","-1","3"],[3,"-0.8","0.8","1"],[0,"0.8","1","2"]]}"#;
@@ -190,7 +198,10 @@ fn annotations_point_at_their_expression() {
         ("count_over_time((f and f / h)[1m:step() + 1s])", "1:24"),
     ] {
         let infos = database.ask(query, When::at(0)).unwrap().infos;
-        assert!(infos.len() == 1 && infos[0].ends_with(&format!("({place})")), "{query}: {infos:?}");
+        assert!(
+            infos.len() == 1 && infos[0].ends_with(&format!("({place})")),
+            "{query}: {infos:?}"
+        );
     }
     let many = When::Range(Steps { count: 13, ..STEPS });
     let warnings = database.ask("quantile(time() + 2, f)", many).unwrap().warnings;

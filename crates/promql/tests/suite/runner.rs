@@ -123,7 +123,9 @@ fn check(eval: &Eval, outcome: &Result<Outcome, Error>) -> Result<(), String> {
     let right = match (&eval.expected, outcome) {
         (Expected::Failure(_), Err(Error::Read(_))) => false,
         // Prometheus's messages may go on to name the series.
-        (Expected::Failure(Message::Exact(start)), Err(error)) => error.to_string().starts_with(start),
+        (Expected::Failure(Message::Exact(start)), Err(error)) => {
+            error.to_string().starts_with(start)
+        }
         (Expected::Failure(_), Err(_)) => true,
         (Expected::Text(text), Ok(outcome)) => outcome.text.as_ref() == Some(text),
         (Expected::Series { series, ordered }, Ok(outcome)) => {

@@ -128,7 +128,8 @@ fn with_custom_buckets(series: &[Series]) -> Vec<Series> {
         let Some((name, ending)) = labels.get(METRIC_NAME).rsplit_once('_') else { continue };
         let steps = classics.entry(labels.with(METRIC_NAME, name).with("le", "")).or_default();
         for (time, value) in points {
-            let (Value::Float(value), (buckets, count, sum)) = (value, steps.entry(*time).or_default())
+            let (Value::Float(value), (buckets, count, sum)) =
+                (value, steps.entry(*time).or_default())
             else {
                 continue;
             };
@@ -140,8 +141,11 @@ fn with_custom_buckets(series: &[Series]) -> Vec<Series> {
             }
         }
     }
-    let point = |(time, (buckets, count, sum))| Some((time, Value::from_classic(buckets, count, sum)?));
-    let native = |(labels, steps): (_, BTreeMap<_, _>)| (labels, steps.into_iter().filter_map(point).collect());
+    let point =
+        |(time, (buckets, count, sum))| Some((time, Value::from_classic(buckets, count, sum)?));
+    let native = |(labels, steps): (_, BTreeMap<_, _>)| {
+        (labels, steps.into_iter().filter_map(point).collect())
+    };
     classics.into_iter().map(native).collect()
 }
 
@@ -214,10 +218,12 @@ fn split_labels(line: &str) -> (Labels, &str) {
 }
 
 fn expand(item: &str) -> Vec<Option<Value>> {
-    let repeated = item.rsplit_once('x').and_then(|(term, times)| Some((term, times.parse().ok()?)));
+    let repeated =
+        item.rsplit_once('x').and_then(|(term, times)| Some((term, times.parse().ok()?)));
     let (term, repeats) = repeated.map_or((item, None), |(term, times)| (term, Some(times)));
     let count = repeats.map_or(1, |repeats: usize| repeats + 1);
-    let value = |text: &str| match text.strip_prefix("{{").and_then(|text| text.strip_suffix("}}")) {
+    let value = |text: &str| match text.strip_prefix("{{").and_then(|text| text.strip_suffix("}}"))
+    {
         Some(fields) => (!fields.contains('}')).then(|| Value::histogram(fields)),
         None => text.parse().ok().map(Value::Float),
     };

@@ -66,7 +66,11 @@ impl Value {
     }
 
     /// A classic histogram's bounds and cumulative counts, as custom buckets.
-    pub fn from_classic(mut buckets: Vec<(f64, f64)>, count: Option<f64>, sum: f64) -> Option<Self> {
+    pub fn from_classic(
+        mut buckets: Vec<(f64, f64)>,
+        count: Option<f64>,
+        sum: f64,
+    ) -> Option<Self> {
         buckets.sort_by(|a, b| a.0.total_cmp(&b.0));
         buckets.dedup_by_key(|(bound, _)| *bound);
         let count = count.or(buckets.last().map(|(_, count)| *count))?;
@@ -104,10 +108,12 @@ impl Value {
         match (self, found) {
             (Self::Float(a), Self::Float(b)) => close(*a, *b),
             (Self::Histogram(a, hint), Self::Histogram(b, found_hint)) => {
-                let layout = |h: &HistogramParts| (h.schema, h.zero_threshold, h.custom_bounds.clone());
+                let layout =
+                    |h: &HistogramParts| (h.schema, h.zero_threshold, h.custom_bounds.clone());
                 let totals = |h: &HistogramParts| [h.count, h.sum, h.zero_count];
                 let same_buckets = |a: &[(i32, f64)], b: &[(i32, f64)]| {
-                    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.0 == b.0 && close(a.1, b.1))
+                    a.len() == b.len()
+                        && a.iter().zip(b).all(|(a, b)| a.0 == b.0 && close(a.1, b.1))
                 };
                 (hint.is_none() || hint == found_hint)
                     && layout(a) == layout(b)

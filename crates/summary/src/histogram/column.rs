@@ -122,7 +122,9 @@ impl Cells {
         out: &mut Finisher<'_>,
     ) -> Notes {
         let cells = self.histograms.0.iter().zip(values);
-        cells.fold(Notes::default(), |notes, (cell, value)| notes | cell.finish(statistic, value, out))
+        cells.fold(Notes::default(), |notes, (cell, value)| {
+            notes | cell.finish(statistic, value, out)
+        })
     }
 
     /// Likewise after [`Self::finish_panes`], with notes for each window.

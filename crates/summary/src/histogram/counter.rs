@@ -119,7 +119,10 @@ impl HistogramCounter {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + self.first.heap_bytes() + self.last.heap_bytes() + self.lost.heap_bytes()
+        size_of::<Self>()
+            + self.first.heap_bytes()
+            + self.last.heap_bytes()
+            + self.lost.heap_bytes()
     }
 }
 

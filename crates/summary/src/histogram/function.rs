@@ -85,7 +85,8 @@ impl AnyEvaluator {
         for ((window, value), notes) in windows.iter().zip(values).zip(&mut self.notes) {
             let inside = samples.slice(cursor.range(*window));
             let count_pairs = |counts: fn(f64, f64, &Histograms) -> bool| {
-                inside.values.windows(2).filter(|pair| counts(pair[0], pair[1], pool)).count() as f64
+                inside.values.windows(2).filter(|pair| counts(pair[0], pair[1], pool)).count()
+                    as f64
             };
             *value = match (function, inside.values) {
                 (F::Latest, _) => latest(*value, inside, pool, out),

@@ -76,7 +76,13 @@ impl<'a> Run<'a> {
 
     pub fn slice(self, range: Range<usize>) -> Self {
         let Samples { times, values: handles } = self.samples().slice(range.clone());
-        Self { times, handles, counts: &self.counts[range.clone()], resets: &self.resets[range], ..self }
+        Self {
+            times,
+            handles,
+            counts: &self.counts[range.clone()],
+            resets: &self.resets[range],
+            ..self
+        }
     }
 
     /// With the hint that its place in the run gives it.
