@@ -25,7 +25,7 @@ impl InProcess {
         let app = App {
             service: Arc::clone(service),
             intake: Default::default(),
-            access: Access::Anyone,
+            access: Arc::new(Access::Anyone),
             admission,
         };
         Ok(Self { routes: router::routes(app), runtime: runtime()? })
