@@ -35,7 +35,7 @@ enum Command {
     Differential(differential::Args),
     /// Check a Prometheus that scrapes itself and writes to Panewise, through promtool
     SelfScrape,
-    /// Check remote write 2.0, a pair of senders and OTLP against Prometheus
+    /// Check remote write 2.0, a pair of senders and OTLP against real peers
     Senders,
 }
 

@@ -51,6 +51,10 @@ impl System {
     }
 
     pub fn victoria_metrics(programs: &Programs) -> Result<Self> {
+        Self::victoria_metrics_with(programs, &[])
+    }
+
+    pub fn victoria_metrics_with(programs: &Programs, more: &[&str]) -> Result<Self> {
         let flags = [
             "-httpListenAddr=ADDRESS",
             "-storageDataPath=DATA",
@@ -59,7 +63,7 @@ impl System {
             // By default it hides the last 30 s.
             "-search.latencyOffset=1ms",
         ];
-        Self::start(&programs.victoria_metrics, &flags, "")
+        Self::start(&programs.victoria_metrics, &[&flags, more].concat(), "")
     }
 
     pub fn clickhouse(programs: &Programs) -> Result<Self> {

@@ -1,4 +1,4 @@
-//! The ways in beside remote write 1.0, with Prometheus as the sender or as the reference.
+//! The ways in beside remote write 1.0, with real senders and references.
 
 mod otlp;
 mod pair;
@@ -11,8 +11,6 @@ use serde_json::Value;
 
 use crate::client::Client;
 use crate::programs::Programs;
-
-const NATIVE_HISTOGRAMS: &str = "--enable-feature=native-histograms";
 
 pub fn run(programs: &Programs) -> Result<()> {
     otlp::run(programs).context("OTLP")?;
@@ -31,7 +29,8 @@ fn stored(client: &mut Client, range: Duration, end: Timestamp) -> Result<Stored
     series.into_iter().map(by_labels).collect()
 }
 
-fn compare(found: &Stored, expected: &Stored) -> Result<()> {
+/// Returns how many series have native histograms.
+fn compare(found: &Stored, expected: &Stored) -> Result<usize> {
     let only_in = |a: &Stored, b: &Stored| -> Vec<_> {
         a.keys().filter(|labels| !b.contains_key(*labels)).take(5).cloned().collect()
     };
@@ -41,7 +40,7 @@ fn compare(found: &Stored, expected: &Stored) -> Result<()> {
         ensure!(found[labels] == *expected, "{labels:?} has\n{}, not\n{expected}", found[labels]);
     }
     let histograms = expected.values().filter(|series| series.get("histograms").is_some()).count();
-    ensure!(histograms > 0 && histograms < expected.len(), "floats or histograms are lacking");
+    ensure!(histograms < expected.len(), "the peer has no floats");
     println!("  the same samples in {} series, {histograms} of them histograms", expected.len());
-    Ok(())
+    Ok(histograms)
 }

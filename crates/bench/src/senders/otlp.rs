@@ -1,4 +1,7 @@
-//! The same OTLP requests go to Panewise and to Prometheus, which must store the same series.
+//! The same OTLP requests go to Panewise and to VictoriaMetrics, which must store the same series.
+//!
+//! Debian builds Prometheus without its OTLP receiver. VictoriaMetrics follows its rules for what is
+//! sent here, but not for resources, exponential histograms or unusual names.
 
 use anyhow::Result;
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
@@ -10,43 +13,42 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use super::{NATIVE_HISTOGRAMS, compare, stored};
+use super::{compare, stored};
 use crate::programs::Programs;
 use crate::system::System;
 
-const PATH: &str = "/api/v1/otlp/v1/metrics";
-const RESOURCES: usize = 60;
+const REQUESTS: usize = 20;
 const METRICS: usize = 20;
-const NAMES: &str = "http.server.duration|requests.total.count|2xx..replies|a:b__c_|größe|\
-    cpu.ratio.used|io.bytes|_hidden|seconds.spent|per_second";
-const UNITS: &str = "|1|s|ms|By|TiBy|%|{request}|By/s|{packet}/s|1/min|m/h|km/h|/d|°C| Cel |\
-    a.b./c.d.|By/{op}|s/°";
-const KEYS: &str = "http.method|http_method|http-method|2fa|_private|__reserved|naïve|job|\
-    instance|a..b|zone";
+const NAMES: &str = "http.server.duration|requests.total.count|cpu.ratio.used|io.bytes";
+const UNITS: &str = "|1|s|ms|By|%|{request}|By/s|{packet}/s|m/h";
+const KEYS: &str = "http.method|2fa|_private|zone";
 
 pub fn run(programs: &Programs) -> Result<()> {
     let now = SystemClock.now();
-    for (encoding, seed) in [("application/x-protobuf", 1), ("application/json", 2)] {
-        let flags = ["--web.enable-otlp-receiver", NATIVE_HISTOGRAMS];
-        let prometheus = System::prometheus_with(programs, "", &flags)?;
-        let panewise = System::panewise(programs, "")?;
-        let mut generator = Generator { random: StdRng::seed_from_u64(seed), now };
-        for resource in 0..RESOURCES {
-            let request = json!({"resourceMetrics": [generator.resource(resource)]});
-            let body = match encoding {
-                "application/json" => request.to_string().into_bytes(),
-                _ => {
-                    serde_json::from_value::<ExportMetricsServiceRequest>(request)?.encode_to_vec()
-                }
-            };
-            for system in [&prometheus, &panewise] {
-                system.client().post(PATH, encoding, &body)?.successful()?;
-            }
+    let flags = ["-opentelemetry.usePrometheusNaming", "-opentelemetry.promoteScopeMetadata=false"];
+    let peer = System::victoria_metrics_with(programs, &flags)?;
+    let [in_protobuf, in_json] = [(); 2].map(|()| System::panewise(programs, ""));
+    let (in_protobuf, in_json) = (in_protobuf?, in_json?);
+    let mut generator = Generator { random: StdRng::seed_from_u64(1), now };
+    for first in (0..REQUESTS).map(|request| request * METRICS) {
+        let metrics = Vec::from_iter((first..first + METRICS).map(|number| generator.metric(number)));
+        let request = json!({"resourceMetrics": [{"scopeMetrics": [{"metrics": metrics}]}]});
+        let json = request.to_string().into_bytes();
+        let protobuf = serde_json::from_value::<ExportMetricsServiceRequest>(request)?.encode_to_vec();
+        for (system, path, encoding, body) in [
+            (&peer, "/opentelemetry/v1/metrics", "application/x-protobuf", &protobuf),
+            (&in_protobuf, "/api/v1/otlp/v1/metrics", "application/x-protobuf", &protobuf),
+            (&in_json, "/api/v1/otlp/v1/metrics", "application/json", &json),
+        ] {
+            system.client().post(path, encoding, body)?.successful()?;
         }
+    }
+    peer.client().get("/internal/force_flush", &[])?.successful()?;
+    let range = Duration::from_mins(60);
+    let expected = stored(&mut peer.client(), range, now)?;
+    for (encoding, system) in [("protobuf", in_protobuf), ("JSON", in_json)] {
         println!("OTLP as {encoding}:");
-        let range = Duration::from_mins(60);
-        let expected = stored(&mut prometheus.client(), range, now)?;
-        compare(&stored(&mut panewise.client(), range, now)?, &expected)?;
+        compare(&stored(&mut system.client(), range, now)?, &expected)?;
     }
     Ok(())
 }
@@ -57,34 +59,8 @@ struct Generator {
 }
 
 impl Generator {
-    fn resource(&mut self, number: usize) -> Value {
-        let mut attributes = self.attributes();
-        let identity =
-            [("service.namespace", "eu"), ("service.name", "shop"), ("service.instance.id", "i")];
-        for (key, value) in identity {
-            if self.random.random_ratio(2, 3) {
-                attributes.push(
-                    json!({"key": key, "value": {"stringValue": format!("{value}{number}")}}),
-                );
-            }
-        }
-        // Keeps apart the `target_info` of resources that have no identity of their own.
-        if attributes
-            .iter()
-            .any(|attribute| attribute["key"] == "job" || attribute["key"] == "instance")
-        {
-            attributes.push(json!({"key": "resource", "value": {"intValue": number}}));
-        }
-        let metrics: Vec<_> =
-            (0..METRICS).map(|metric| self.metric(number * METRICS + metric)).collect();
-        json!({
-            "resource": {"attributes": attributes},
-            "scopeMetrics": [{"scope": {"name": "library", "version": "1"}, "metrics": metrics}],
-        })
-    }
-
     fn metric(&mut self, number: usize) -> Value {
-        let kinds = ["gauge", "sum", "sum", "histogram", "exponentialHistogram", "summary"];
+        let kinds = ["gauge", "sum", "sum", "histogram", "summary"];
         let kind = kinds[number % kinds.len()];
         let mut attributes = self.attributes();
         attributes.push(json!({"key": "number", "value": {"intValue": number.to_string()}}));
@@ -95,7 +71,6 @@ impl Generator {
                 let time = self.now - Duration::from_secs(age * 200 + number as i64 % 7);
                 point["timeUnixNano"] = (time.micros() * 1000 + 999).to_string().into();
                 point["attributes"] = attributes.clone().into();
-                point["flags"] = u32::from(age == 2 && self.random.random_ratio(1, 5)).into();
                 point
             })
             .collect();
@@ -103,10 +78,12 @@ impl Generator {
         if !matches!(kind, "gauge" | "summary") {
             data["aggregationTemporality"] = 2.into();
         }
+        let unit = self.one_of(UNITS);
         if kind == "sum" {
-            data["isMonotonic"] = self.random.random_bool(0.6).into();
+            // VictoriaMetrics alone takes another sum with the unit 1 for a ratio.
+            data["isMonotonic"] = (unit == "1" || self.random.random_bool(0.6)).into();
         }
-        json!({"name": self.one_of(NAMES), "unit": self.one_of(UNITS), kind: data})
+        json!({"name": self.one_of(NAMES), "unit": unit, kind: data})
     }
 
     fn point(&mut self, kind: &str) -> Value {
@@ -118,19 +95,9 @@ impl Generator {
                 let sum = self.random.random_bool(0.8).then_some(value);
                 json!({"count": count, "sum": sum, "explicitBounds": bounds, "bucketCounts": counts})
             }
-            "exponentialHistogram" => {
-                let ((positive, above), (negative, below)) = (self.counts(9), self.counts(3));
-                let offset = self.random.random_range(-6..6);
-                json!({
-                    "count": above + below + 2, "sum": value, "zeroCount": 2,
-                    "scale": self.random.random_range(-4..=8),
-                    "positive": {"offset": offset, "bucketCounts": positive},
-                    "negative": {"offset": -offset, "bucketCounts": negative},
-                })
-            }
             "summary" => {
                 let quantiles =
-                    [0.0, 0.5, 0.999, 1.0].map(|q| json!({"quantile": q, "value": value * q}));
+                    [0.0, 0.5, 0.999, 1.0].map(|q| json!({"quantile": q, "value": value + f64::round(q)}));
                 json!({"count": "12", "sum": value, "quantileValues": quantiles})
             }
             _ if self.random.random() => json!({"asDouble": value}),
@@ -146,20 +113,14 @@ impl Generator {
     }
 
     fn attributes(&mut self) -> Vec<Value> {
-        let text = json!({"stringValue": "<a> & \"b\""});
         let values = [
-            json!({"stringValue": "plain"}),
+            json!({"stringValue": "<a> & \"b\""}),
             json!({"stringValue": ""}),
             json!({"boolValue": false}),
             json!({"intValue": "-12"}),
-            json!({"doubleValue": 3.0}),
-            json!({"doubleValue": 1.5e-9}),
-            json!({"doubleValue": 2e21}),
+            json!({"doubleValue": 3.5}),
             json!({"bytesValue": "AAH/"}),
-            json!({"arrayValue": {"values": [text, {"doubleValue": 0.5}, {"bytesValue": "AA=="}]}}),
-            json!({"kvlistValue": {"values": [
-                {"key": "z", "value": text}, {"key": "a", "value": {"boolValue": true}},
-            ]}}),
+            json!({"arrayValue": {"values": [{"stringValue": "a"}, {"doubleValue": 0.5}]}}),
         ];
         let mut attributes = Vec::new();
         for key in KEYS.split('|') {

@@ -5,7 +5,7 @@ use panewise_engine::{Clock, SystemClock};
 use panewise_model::{Duration, Steps, Timestamp};
 use serde_json::Value;
 
-use super::{NATIVE_HISTOGRAMS, compare, stored};
+use super::{compare, stored};
 use crate::client::Client;
 use crate::process::wait_until;
 use crate::programs::Programs;
@@ -23,6 +23,7 @@ scrape_configs:
 remote_write:
   - url: {panewise_url}/api/v1/write
     protobuf_message: io.prometheus.write.v2.Request
+    send_native_histograms: true
     queue_config: {{max_shards: 1, batch_send_deadline: 200ms}}
 "
     )
@@ -34,7 +35,7 @@ pub fn run(programs: &Programs) -> Result<()> {
     let mut ours = panewise.client();
     let url = ours.url.clone();
     let sender = |replica| {
-        let flags = [NATIVE_HISTOGRAMS, "--enable-feature=metadata-wal-records"];
+        let flags = ["--enable-feature=native-histograms,metadata-wal-records"];
         System::prometheus_with(programs, &config(replica, &url), &flags)
     };
     let mut first = sender("a")?;
@@ -47,7 +48,8 @@ pub fn run(programs: &Programs) -> Result<()> {
     panewise.crash_into("")?;
     let mut ours = panewise.client();
     wait_for_scrape_after(&mut ours, end + Duration::from_secs(1))?;
-    compare(&stored(&mut ours, RANGE, end)?, &stored(&mut first.client(), RANGE, end)?)?;
+    let histograms = compare(&stored(&mut ours, RANGE, end)?, &stored(&mut first.client(), RANGE, end)?)?;
+    ensure!(histograms > 0, "Prometheus has scraped no native histograms");
 
     let metadata = ours.get("/api/v1/metadata", &[("metric", "go_goroutines")])?.text()?;
     ensure!(metadata.contains(r#""type":"gauge""#), "no metadata has arrived: {metadata}");
@@ -60,7 +62,7 @@ pub fn run(programs: &Programs) -> Result<()> {
     first.process.kill()?;
     let end = SystemClock.now() + RANGE;
     wait_for_scrape_after(&mut ours, end + Duration::from_secs(1))?;
-    compare(&stored(&mut ours, RANGE, end)?, &stored(&mut second.client(), RANGE, end)?)
+    compare(&stored(&mut ours, RANGE, end)?, &stored(&mut second.client(), RANGE, end)?).map(drop)
 }
 
 fn wait_for_scrape_after(client: &mut Client, time: Timestamp) -> Result<()> {

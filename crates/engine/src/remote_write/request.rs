@@ -59,6 +59,11 @@ impl WriteRequest {
         self.push_series(labels, Vec::new(), messages.collect());
     }
 
+    /// One histogram as a series holds it, for those who write the series themselves.
+    pub fn encode_histogram(time: Timestamp, histogram: Histogram<'_>) -> Vec<u8> {
+        HistogramMessage::new(time, histogram).encode_to_vec()
+    }
+
     fn push_series(
         &mut self,
         labels: &Labels,

@@ -1,4 +1,4 @@
-//! OTLP's encodings and replies. `panewise-bench senders` checks the translation with Prometheus.
+//! OTLP's encodings, names and replies. `panewise-bench senders` compares its series with a peer's.
 
 use std::io::Write;
 
@@ -6,6 +6,7 @@ use flate2::write::GzEncoder;
 use opentelemetry_proto::tonic::collector::metrics::v1::{
     ExportMetricsServiceRequest, ExportMetricsServiceResponse,
 };
+use panewise_model::Labels;
 use prost::Message;
 use serde_json::{Value, json};
 use tempfile::tempdir;
@@ -109,6 +110,19 @@ fn json_numbers_may_be_quoted_and_a_flag_ends_a_series() {
 }
 
 #[test]
+fn a_fine_exponential_histogram_is_coarsened() {
+    let dir = tempdir().unwrap();
+    let server = Server::start(&mut serve(dir.path(), None));
+    // At scale 9 the bucket 512 starts at 2.
+    let point = json!({"timeUnixNano": nanos(0), "count": 10, "sum": 20, "scale": 9,
+        "positive": {"offset": 509, "bucketCounts": [1, 0, 2, 3, 0, 4]}});
+    let data = json!({"aggregationTemporality": 2, "dataPoints": [point]});
+    let request = request(json!([{"name": "h", "exponentialHistogram": data}]));
+    assert_eq!(send(&server, &[JSON], request.to_string().as_bytes()).json(), json!({}));
+    assert_eq!(server.instant("histogram_fraction(0, 2, h)", 0).values(), [0.3]);
+}
+
+#[test]
 fn bad_requests_are_refused_with_their_cause() {
     let dir = tempdir().unwrap();
     let server = Server::start(&mut serve(dir.path(), None));
@@ -127,4 +141,55 @@ fn bad_requests_are_refused_with_their_cause() {
         let reply = send(&server, headers, body);
         assert!(reply.status == status && reply.text.contains(cause), "{reply:?}");
     }
+}
+
+#[test]
+fn names_are_those_of_prometheus() {
+    let (mut metrics, mut expected) = (Vec::new(), Vec::new());
+    let mut add = |name: &str, unit: &str, monotonic: Option<bool>, key: &str, [metric, label]: [&str; 2]| {
+        let case = metrics.len().to_string();
+        let point = json!({"timeUnixNano": nanos(0), "asInt": 1, "attributes": attributes(&[(key, &case)])});
+        let data = json!({"aggregationTemporality": 2, "isMonotonic": monotonic == Some(true), "dataPoints": [point]});
+        let kind = if monotonic.is_some() { "sum" } else { "gauge" };
+        metrics.push(json!({"name": name, "unit": unit, kind: data}));
+        expected.push(Labels::from_pairs([("__name__", metric), (label, &case), ("job", "shop")]));
+    };
+    for line in include_str!("otlp_names.txt").lines().filter(|line| !line.starts_with('#')) {
+        match Vec::from_iter(line.split('|'))[..] {
+            [key, label] => add("m", "", None, key, ["m", label]),
+            [name, unit, ref spellings @ ..] => {
+                for (monotonic, metric) in [None, Some(true), Some(false)].into_iter().zip(spellings) {
+                    add(name, unit, monotonic, "case", [metric, "case"]);
+                }
+            }
+            _ => panic!("{line}"),
+        }
+    }
+    let dir = tempdir().unwrap();
+    let server = Server::start(&mut serve(dir.path(), None));
+    assert_eq!(send(&server, &[JSON], request(metrics.into()).to_string().as_bytes()).json(), json!({}));
+    let found = server.instant("{job='shop'}", 0).answer().0;
+    expected.retain(|labels| !found.contains_key(labels));
+    assert_eq!(expected, []);
+}
+
+#[test]
+fn a_resource_becomes_job_instance_and_target_info() {
+    let mut resource = attributes(&[("service.namespace", "eu"), ("service.name", "shop"), ("service.instance.id", "7")]);
+    let list = json!({"values": [{"stringValue": "<a>"}, {"doubleValue": 2e21}, {"boolValue": true}]});
+    let others = [("list", json!({"arrayValue": list})), ("raw", json!({"bytesValue": "AAH/"}))];
+    resource.as_array_mut().unwrap().extend(others.map(|(key, value)| json!({"key": key, "value": value})));
+    let points = [0, 400].map(|secs| json!({"timeUnixNano": nanos(secs), "asInt": 1}));
+    let mut request = request(json!([{"name": "g", "gauge": {"dataPoints": points}}]));
+    request["resourceMetrics"][0]["resource"]["attributes"] = resource;
+
+    let dir = tempdir().unwrap();
+    let server = Server::start(&mut serve(dir.path(), None));
+    assert_eq!(send(&server, &[JSON], request.to_string().as_bytes()).json(), json!({}));
+    let identity = [("job", "eu/shop"), ("instance", "7")];
+    let labels = |more: &[(&'static str, &'static str)]| Labels::from_pairs(identity.iter().chain(more).copied());
+    let samples = |times: &[i64]| Vec::from_iter(times.iter().map(|secs| (at(*secs), 1.0)));
+    let info = [("__name__", "target_info"), ("list", r#"["\u003ca\u003e",2e+21,true]"#), ("raw", "AAH/")];
+    let expected = [(labels(&[("__name__", "g")]), samples(&[0, 400])), (labels(&info), samples(&[0, 150, 300, 400]))];
+    assert_eq!(server.instant("{job='eu/shop'}[1h]", 400).answer().0, expected.into());
 }

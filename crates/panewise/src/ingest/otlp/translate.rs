@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use panewise_engine::WriteRequest;
 use panewise_model::{Duration, METRIC_NAME, Span, Timestamp};
 use panewise_summary::ABSENT as STALE_MARKER;
 
@@ -169,8 +170,9 @@ impl<'a, 't> Target<'a, 't> {
     }
 
     fn exponential(&mut self, point: &'a schema::Exponential) -> Result<(), Error> {
-        let Some(native) = exponential::encode(point, time_of(point.time_unix_nano)) else {
-            return self.reject(1, "an exponential histogram's scale is below -4");
+        let native = match exponential::to_native(point) {
+            Ok(native) => native,
+            Err(cause) => return self.reject(1, &format!("a histogram is invalid: {cause}")),
         };
         if !self.begin(&point.attributes, point.time_unix_nano, point.flags)? {
             return Ok(());
@@ -179,7 +181,7 @@ impl<'a, 't> Target<'a, 't> {
             return self.sample("", None, STALE_MARKER);
         }
         self.write_labels("", None);
-        self.series.copy(HISTOGRAM, &native);
+        self.series.copy(HISTOGRAM, &WriteRequest::encode_histogram(self.time, native.borrowed()));
         self.translation.message.push(&mut self.series)
     }
 
