@@ -70,17 +70,17 @@ fn planned(import: &Import) -> Planned {
 fn steps_and_intervals_are_grafanas() {
     let expr = "rate(m[$__rate_interval]) + rate(m[${__interval}]) + $__range_s";
     for (from, panel, target, expected) in [
-        ("now-1h", json!({}), json!({}), "1h 15s 1m 15s 3600"),
-        ("now-6h", json!({}), json!({}), "6h 20s 1m 20s 21600"),
+        ("now-1h", json!({}), json!({}), "1h 15s 1m0s 15s 3600"),
+        ("now-6h", json!({}), json!({}), "6h 20s 1m0s 20s 21600"),
         ("now-24h", json!({}), json!({}), "1d 2m 2m15s 2m 86400"),
         ("now-7d", json!({"gridPos": {"w": 24}}), json!({}), "7d 5m 5m15s 5m 604800"),
         ("now/d", json!({"maxDataPoints": 100}), json!({}), "1d 15m 15m15s 15m 86400"),
         ("now-1h", json!({"interval": ">2m"}), json!({}), "1h 2m 2m15s 2m 3600"),
-        ("now-1h", json!({"timeFrom": "5m"}), json!({}), "5m 15s 1m 15s 300"),
-        ("now-1h", json!({}), json!({"interval": "$step"}), "1h 30s 2m 30s 3600"),
-        ("now-1h", json!({}), json!({"interval": "90s"}), "1h 1m30s 6m 1m 3600"),
-        ("now-1h", json!({}), json!({"intervalFactor": 2}), "1h 30s 1m 30s 3600"),
-        ("now-1h", json!({}), json!({"interval": "$__rate_interval"}), "1h 1m 1m 1m 3600"),
+        ("now-1h", json!({"timeFrom": "5m"}), json!({}), "5m 15s 1m0s 15s 300"),
+        ("now-1h", json!({}), json!({"interval": "$step"}), "1h 30s 2m0s 30s 3600"),
+        ("now-1h", json!({}), json!({"interval": "90s"}), "1h 1m30s 6m0s 1m 3600"),
+        ("now-1h", json!({}), json!({"intervalFactor": 2}), "1h 30s 1m0s 30s 3600"),
+        ("now-1h", json!({}), json!({"interval": "$__rate_interval"}), "1h 1m 1m0s 1m 3600"),
     ] {
         let mut json =
             dashboard(json!([{"name": "step", "type": "custom", "query": "30s,1m"}]), target);
@@ -335,7 +335,7 @@ fn the_command_adds_to_a_workload() {
         (&*workload.queries[0].name, workload.metrics.statistics["m"].series),
         ("own", Some(7))
     );
-    assert_eq!(workload.queries[1].promql.as_deref(), Some("sum by (job) (rate(m[2m]))"));
+    assert_eq!(workload.queries[1].promql.as_deref(), Some("sum by (job) (rate(m[2m0s]))"));
     let said = String::from_utf8(output.stderr).unwrap();
     assert!(
         said.contains("Skipped r.yml: api > Logs: ") && said.contains("imported: 4. Skipped: 1"),

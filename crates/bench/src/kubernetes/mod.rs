@@ -1,6 +1,7 @@
 //! The Kubernetes benchmark: whole pages of real dashboards, over a cluster whose pods churn.
 
 pub mod cluster;
+mod learning;
 pub mod page;
 mod report;
 mod series;
@@ -47,6 +48,9 @@ pub struct Args {
     /// Time Panewise alone, with nothing to check its answers against
     #[arg(long)]
     alone: bool,
+    /// Declare no workload, and time how soon the pages are learned
+    #[arg(long)]
+    learn: bool,
     /// Print each query's time too
     #[arg(long)]
     queries: bool,
@@ -125,8 +129,11 @@ impl Side {
 
 pub fn run(args: &Args, programs: &Programs) -> Result<()> {
     let pages = page::pages(&args.dashboards, &args.namespaces)?;
-    let mut ours =
-        Side::new(System::panewise(programs, &page::workload(&args.dashboards)?)?, &pages);
+    let system = match args.learn {
+        true => System::panewise_with(programs, "", &[])?,
+        false => System::panewise(programs, &page::workload(&args.dashboards)?)?,
+    };
+    let mut ours = Side::new(system, &pages);
     let peer = (!args.alone).then(|| System::prometheus(programs, "")).transpose()?;
     let mut peer = peer.map(|system| Side::new(system, &pages));
 
@@ -144,6 +151,9 @@ pub fn run(args: &Args, programs: &Programs) -> Result<()> {
             .try_for_each(|side| send(&mut side.writers, &scrapes))?;
     }
     ours.system.process.settle()?;
+    if args.learn {
+        learning::watch(&mut ours.reader, &pages, scenario.clock)?;
+    }
 
     let mut with_data = 0;
     // The first refresh is not timed: it fills the caches.

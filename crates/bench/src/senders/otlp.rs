@@ -31,10 +31,12 @@ pub fn run(programs: &Programs) -> Result<()> {
     let (in_protobuf, in_json) = (in_protobuf?, in_json?);
     let mut generator = Generator { random: StdRng::seed_from_u64(1), now };
     for first in (0..REQUESTS).map(|request| request * METRICS) {
-        let metrics = Vec::from_iter((first..first + METRICS).map(|number| generator.metric(number)));
+        let metrics =
+            Vec::from_iter((first..first + METRICS).map(|number| generator.metric(number)));
         let request = json!({"resourceMetrics": [{"scopeMetrics": [{"metrics": metrics}]}]});
         let json = request.to_string().into_bytes();
-        let protobuf = serde_json::from_value::<ExportMetricsServiceRequest>(request)?.encode_to_vec();
+        let protobuf =
+            serde_json::from_value::<ExportMetricsServiceRequest>(request)?.encode_to_vec();
         for (system, path, encoding, body) in [
             (&peer, "/opentelemetry/v1/metrics", "application/x-protobuf", &protobuf),
             (&in_protobuf, "/api/v1/otlp/v1/metrics", "application/x-protobuf", &protobuf),
@@ -96,8 +98,8 @@ impl Generator {
                 json!({"count": count, "sum": sum, "explicitBounds": bounds, "bucketCounts": counts})
             }
             "summary" => {
-                let quantiles =
-                    [0.0, 0.5, 0.999, 1.0].map(|q| json!({"quantile": q, "value": value + f64::round(q)}));
+                let quantiles = [0.0, 0.5, 0.999, 1.0]
+                    .map(|q| json!({"quantile": q, "value": value + f64::round(q)}));
                 json!({"count": "12", "sum": value, "quantileValues": quantiles})
             }
             _ if self.random.random() => json!({"asDouble": value}),

@@ -48,7 +48,8 @@ pub fn run(programs: &Programs) -> Result<()> {
     panewise.crash_into("")?;
     let mut ours = panewise.client();
     wait_for_scrape_after(&mut ours, end + Duration::from_secs(1))?;
-    let histograms = compare(&stored(&mut ours, RANGE, end)?, &stored(&mut first.client(), RANGE, end)?)?;
+    let histograms =
+        compare(&stored(&mut ours, RANGE, end)?, &stored(&mut first.client(), RANGE, end)?)?;
     ensure!(histograms > 0, "Prometheus has scraped no native histograms");
 
     let metadata = ours.get("/api/v1/metadata", &[("metric", "go_goroutines")])?.text()?;

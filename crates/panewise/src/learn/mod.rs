@@ -143,8 +143,8 @@ impl Learner {
     ) -> miette::Result<String> {
         let state = self.state.lock();
         let mut groups = self.groups(&state, now);
-        let wished: HashSet<_> = state.wished.iter().map(|query| &query.name).collect();
-        groups.retain(|group| wished.contains(&wishes::name(group)));
+        // A declared instant query is taken to come on a grid.
+        groups.retain(|group| group.pattern.has_grid());
         export::workload(declared, tables, &groups)
     }
 

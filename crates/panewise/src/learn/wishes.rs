@@ -60,7 +60,9 @@ pub fn queries(groups: &[Group<'_>], deployment: &Deployment, promql: &Lowering)
             queries.push(query(group, name, leaves, schedule, zoom.range, ZOOM_RARITY));
         }
     }
-    queries.retain(|query| !query.leaves.is_empty());
+    // Without raw data for the edges, nothing but a view of every millisecond fits a query off any grid.
+    let any_time = |(_, at): &(_, Schedule)| at.step() == Duration::from_millis(1);
+    queries.retain(|query| deployment.raw_data_retained || !query.leaves.iter().any(any_time));
     queries
 }
 
@@ -72,11 +74,9 @@ fn query(
     range: Duration,
     rarity: i64,
 ) -> Query {
-    // Off any grid, only a view of every millisecond would serve. A subquery has a grid of its own.
-    let leaves = leaves.into_iter().filter(|(_, at)| pattern.has_grid() || *at != schedule);
     Query {
         name,
-        leaves: leaves.map(|(leaf, at)| (pattern.lifted(&leaf), at)).collect(),
+        leaves: leaves.into_iter().map(|(leaf, at)| (pattern.lifted(&leaf), at)).collect(),
         every: Some(pattern.rhythm.interval() * rarity),
         points: (range.micros() / schedule.step().micros().max(1)).unsigned_abs() + 1,
         max_latency: None,

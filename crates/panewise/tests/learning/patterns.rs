@@ -210,3 +210,15 @@ fn the_data_may_lie_elsewhere() {
         Vec::from_iter(installed.iter().map(|view| format!("{} {}", view.filter, view.keys)));
     assert_eq!(installed, [" by (team)", r#"{user="b"} by ()"#]);
 }
+
+#[test]
+fn a_long_window_that_comes_at_any_time_gets_panes() {
+    let rig = Rig::new("");
+    let total = r#"sum(increase(requests{namespace="n0"}[3600s]))"#;
+    for _ in 0..3 {
+        rig.ask(total, Steps::at(rig.clock.now()));
+        rig.wait("10s17ms");
+    }
+    assert!(rig.is_served(&total.replace("n0", "n1"), Steps::at(START - length("1234ms"))));
+    assert!(rig.views().iter().all(|view| view.contains("1m panes")), "{:?}", rig.views());
+}

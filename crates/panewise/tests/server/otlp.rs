@@ -146,7 +146,11 @@ fn bad_requests_are_refused_with_their_cause() {
 #[test]
 fn names_are_those_of_prometheus() {
     let (mut metrics, mut expected) = (Vec::new(), Vec::new());
-    let mut add = |name: &str, unit: &str, monotonic: Option<bool>, key: &str, [metric, label]: [&str; 2]| {
+    let mut add = |name: &str,
+                   unit: &str,
+                   monotonic: Option<bool>,
+                   key: &str,
+                   [metric, label]: [&str; 2]| {
         let case = metrics.len().to_string();
         let point = json!({"timeUnixNano": nanos(0), "asInt": 1, "attributes": attributes(&[(key, &case)])});
         let data = json!({"aggregationTemporality": 2, "isMonotonic": monotonic == Some(true), "dataPoints": [point]});
@@ -158,7 +162,9 @@ fn names_are_those_of_prometheus() {
         match Vec::from_iter(line.split('|'))[..] {
             [key, label] => add("m", "", None, key, ["m", label]),
             [name, unit, ref spellings @ ..] => {
-                for (monotonic, metric) in [None, Some(true), Some(false)].into_iter().zip(spellings) {
+                for (monotonic, metric) in
+                    [None, Some(true), Some(false)].into_iter().zip(spellings)
+                {
                     add(name, unit, monotonic, "case", [metric, "case"]);
                 }
             }
@@ -167,7 +173,10 @@ fn names_are_those_of_prometheus() {
     }
     let dir = tempdir().unwrap();
     let server = Server::start(&mut serve(dir.path(), None));
-    assert_eq!(send(&server, &[JSON], request(metrics.into()).to_string().as_bytes()).json(), json!({}));
+    assert_eq!(
+        send(&server, &[JSON], request(metrics.into()).to_string().as_bytes()).json(),
+        json!({})
+    );
     let found = server.instant("{job='shop'}", 0).answer().0;
     expected.retain(|labels| !found.contains_key(labels));
     assert_eq!(expected, []);
@@ -175,10 +184,18 @@ fn names_are_those_of_prometheus() {
 
 #[test]
 fn a_resource_becomes_job_instance_and_target_info() {
-    let mut resource = attributes(&[("service.namespace", "eu"), ("service.name", "shop"), ("service.instance.id", "7")]);
-    let list = json!({"values": [{"stringValue": "<a>"}, {"doubleValue": 2e21}, {"boolValue": true}]});
+    let mut resource = attributes(&[
+        ("service.namespace", "eu"),
+        ("service.name", "shop"),
+        ("service.instance.id", "7"),
+    ]);
+    let list =
+        json!({"values": [{"stringValue": "<a>"}, {"doubleValue": 2e21}, {"boolValue": true}]});
     let others = [("list", json!({"arrayValue": list})), ("raw", json!({"bytesValue": "AAH/"}))];
-    resource.as_array_mut().unwrap().extend(others.map(|(key, value)| json!({"key": key, "value": value})));
+    resource
+        .as_array_mut()
+        .unwrap()
+        .extend(others.map(|(key, value)| json!({"key": key, "value": value})));
     let points = [0, 400].map(|secs| json!({"timeUnixNano": nanos(secs), "asInt": 1}));
     let mut request = request(json!([{"name": "g", "gauge": {"dataPoints": points}}]));
     request["resourceMetrics"][0]["resource"]["attributes"] = resource;
@@ -187,9 +204,15 @@ fn a_resource_becomes_job_instance_and_target_info() {
     let server = Server::start(&mut serve(dir.path(), None));
     assert_eq!(send(&server, &[JSON], request.to_string().as_bytes()).json(), json!({}));
     let identity = [("job", "eu/shop"), ("instance", "7")];
-    let labels = |more: &[(&'static str, &'static str)]| Labels::from_pairs(identity.iter().chain(more).copied());
+    let labels = |more: &[(&'static str, &'static str)]| {
+        Labels::from_pairs(identity.iter().chain(more).copied())
+    };
     let samples = |times: &[i64]| Vec::from_iter(times.iter().map(|secs| (at(*secs), 1.0)));
-    let info = [("__name__", "target_info"), ("list", r#"["\u003ca\u003e",2e+21,true]"#), ("raw", "AAH/")];
-    let expected = [(labels(&[("__name__", "g")]), samples(&[0, 400])), (labels(&info), samples(&[0, 150, 300, 400]))];
+    let info =
+        [("__name__", "target_info"), ("list", r#"["\u003ca\u003e",2e+21,true]"#), ("raw", "AAH/")];
+    let expected = [
+        (labels(&[("__name__", "g")]), samples(&[0, 400])),
+        (labels(&info), samples(&[0, 150, 300, 400])),
+    ];
     assert_eq!(server.instant("{job='eu/shop'}[1h]", 400).answer().0, expected.into());
 }

@@ -120,7 +120,8 @@ fn a_partial_write_says_how_much_was_stored() {
     let dir = tempdir().unwrap();
     let server = Server::start(&mut serve(dir.path(), None));
     let next_year = 365 * 86_400;
-    let mut mixed = request(&[("m", &[], &[(0, 1.0), (1, 1.0), (next_year, 2.0)]), ("h", &[], &[])]);
+    let mut mixed =
+        request(&[("m", &[], &[(0, 1.0), (1, 1.0), (next_year, 2.0)]), ("h", &[], &[])]);
     let histogram = |secs| Histogram { count: 7, zero_count: 7, millis: at(secs).millis() };
     mixed.series[1].histograms = [0, next_year, next_year + 1].map(histogram).into();
     assert_eq!(written(&send(&server, &mixed)), (400, ["2", "1", "0"]));

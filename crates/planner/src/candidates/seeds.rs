@@ -22,6 +22,11 @@ pub(super) fn fitted(reader: &Reader<'_>, raw_data_retained: bool) -> Vec<View> 
         let window = leaf.window.at(reader.schedule.anchor()).length();
         let round = ROUND_WIDTH_SECS.map(Duration::from_secs).into_iter();
         let round = round.map(|width| width.gcd(bucket_unit(leaf)));
+        if reader.schedule.step() == FINEST_WIDTH {
+            // It comes at any time, so no view fits it whole. Panes of few samples save nothing.
+            let fits = |width: &Duration| *width >= Duration::from_mins(1) && *width * 30 <= window;
+            return round.filter(fits).filter_map(|width| panes(leaf, width)).collect();
+        }
         // Only widths that would save much, and that leave most of the window to whole panes.
         widths.extend(round.filter(|width| *width >= exact * 60 && *width * 8 <= window).take(2));
     }

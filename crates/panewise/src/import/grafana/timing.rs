@@ -135,6 +135,12 @@ pub fn rate_interval(interval: Duration, scrape: Duration) -> Duration {
     (interval + scrape).max(scrape * 4)
 }
 
+/// Grafana writes a minute of `$__rate_interval` as `1m0s`, by which learning knows the variable.
+fn down_to_seconds(length: Duration) -> String {
+    let text = length.to_string();
+    if text.ends_with('s') { text } else { text + "0s" }
+}
+
 pub fn built_in(
     range: Duration,
     interval: Duration,
@@ -144,7 +150,7 @@ pub fn built_in(
     vec![
         ("__interval", in_one_unit(interval)),
         ("__interval_ms", interval.millis().to_string()),
-        ("__rate_interval", rate_interval.to_string()),
+        ("__rate_interval", down_to_seconds(rate_interval)),
         ("__rate_interval_ms", rate_interval.millis().to_string()),
         ("__range", format!("{range_secs}s")),
         ("__range_s", range_secs.to_string()),
