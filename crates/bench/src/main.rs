@@ -5,6 +5,7 @@ mod differential;
 mod events;
 mod kubernetes;
 mod metrics;
+mod planner;
 mod process;
 mod programs;
 mod report;
@@ -31,6 +32,12 @@ enum Command {
     Kubernetes(kubernetes::Args),
     /// Time loading, folding and a dashboard's SQL panels against ClickHouse
     Events(events::Args),
+    /// Time the planner and report its optimality gap
+    Planning(planner::planning::Args),
+    /// Execute a plan over scaled-down tables, against its predictions and a view for each query
+    Execution(planner::execution::Args),
+    /// Measure the planner's unit costs
+    Costs,
     /// Check random queries over random series against Prometheus
     Differential(differential::Args),
     /// Check a Prometheus that scrapes itself and writes to Panewise, through promtool
@@ -45,6 +52,9 @@ fn main() -> anyhow::Result<()> {
         Command::Metrics(args) => metrics::run(&args, &programs),
         Command::Kubernetes(args) => kubernetes::run(&args, &programs),
         Command::Events(args) => events::run(&args, &programs),
+        Command::Planning(args) => planner::planning::run(&args),
+        Command::Execution(args) => planner::execution::run(&args),
+        Command::Costs => planner::costs::run(),
         Command::Differential(args) => differential::run(&args, &programs),
         Command::SelfScrape => self_scrape::run(&programs),
         Command::Senders => senders::run(&programs),

@@ -12,7 +12,7 @@ use crate::disk::directory::Directory;
 use crate::disk::log::Log;
 use crate::state::State;
 use crate::tables::expressions::ColumnsOnly;
-use crate::{Clock, Expressions, Settings, StorageError};
+use crate::{Clock, Expressions, Feed, Settings, StorageError};
 
 /// Locks are taken in the order of these fields, and a view's own lock last.
 ///
@@ -70,12 +70,26 @@ impl Engine {
     ///
     /// A view that is left out stays for as long as it is the only copy of some data.
     pub fn set_views(&self, views: &[View]) -> Result<(), StorageError> {
+        self.set_views_and_feeds(views, &[])
+    }
+
+    /// As [`Self::set_views`], with some views of tables filled from others. The feeds are not
+    /// saved: after a restart each view folds rows again, until they are given anew.
+    pub fn set_views_and_feeds(&self, views: &[View], feeds: &[Feed]) -> Result<(), StorageError> {
         let mut checkpoints = self.checkpoints.lock();
-        if self.state.read().planned == views {
-            return Ok(());
+        let mut state = self.state.write();
+        let changed = state.planned != views;
+        if changed {
+            state.set_views(views);
         }
-        self.state.write().set_views(views);
-        checkpoints.take(self)
+        state.tables.values_mut().for_each(|table| table.link(feeds));
+        drop(state);
+        if changed { checkpoints.take(self) } else { Ok(()) }
+    }
+
+    /// The views that were last set.
+    pub fn views(&self) -> Vec<View> {
+        self.state.read().planned.clone()
     }
 
     /// Saves the state, so that the next start has nothing to replay.

@@ -46,5 +46,6 @@ pub use settings::Settings;
 pub use tables::columns::{Values as ColumnValues, to_array};
 pub use tables::definition::TableDefinition;
 pub use tables::expressions::{Expression, Expressions};
+pub use tables::feed::Feed;
 pub use tables::rows::Part;
 pub use views::recording::{Recording, Supply};

@@ -45,7 +45,7 @@ impl DeclaredQuery {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Dialect {
     #[default]
@@ -61,7 +61,7 @@ pub struct ElasticSearch {
 }
 
 /// The error that a query's answer may have.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(try_from = "AccuracyFields")]
 #[schemars(with = "AccuracyFields")]
 pub struct AccuracyTarget(pub Accuracy);

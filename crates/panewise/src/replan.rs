@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use panewise_engine::{Engine, StorageError};
+use panewise_engine::{Engine, Feed, StorageError};
 use panewise_model::{Duration, Source, Timestamp, View};
-use panewise_planner::{Plan, PlanError, Query, Statistics};
+use panewise_planner::{Plan, PlanError, Query, Stages, Statistics};
 use parking_lot::{Mutex, RwLock};
 
 use crate::workload::Planned;
@@ -32,6 +32,11 @@ pub trait Site: Send + Sync {
 
     /// Makes the plan's views and the `lingering` ones those to keep, all at once.
     fn install(&self, plan: &Plan, lingering: &[View]) -> Result<(), StorageError>;
+
+    /// The views that it kept before this start, which are worth keeping on.
+    fn inherited_views(&self) -> Vec<View> {
+        Vec::new()
+    }
 }
 
 impl Site for Engine {
@@ -52,7 +57,17 @@ impl Site for Engine {
 
     fn install(&self, plan: &Plan, lingering: &[View]) -> Result<(), StorageError> {
         let views = plan.views.iter().map(|planned| &planned.view).chain(lingering);
-        self.set_views(&Vec::from_iter(views.cloned()))
+        let feeds = plan.views.iter().filter_map(|planned| {
+            let id = planned.filled_from.as_ref()?;
+            let from = plan.views.iter().find(|finer| finer.id == *id)?.view.clone();
+            let reach = planned.reach_ms.map(Duration::from_millis);
+            Some(Feed { view: planned.view.clone(), from, reach })
+        });
+        self.set_views_and_feeds(&Vec::from_iter(views.cloned()), &Vec::from_iter(feeds))
+    }
+
+    fn inherited_views(&self) -> Vec<View> {
+        self.views()
     }
 }
 
@@ -131,7 +146,8 @@ impl Replanner {
         }
         // Even if there is no plan for them, so that the same figures are not tried again.
         basis.statistics = measured;
-        let plan = plan(&declared, basis.learned.clone(), &basis.statistics)?;
+        let plan =
+            plan(&declared, basis.learned.clone(), &basis.statistics, &self.running_views())?;
         Ok(self.adopt(declared, Arc::new(plan), &basis.lingering)?)
     }
 
@@ -154,6 +170,13 @@ impl Replanner {
         statistics
     }
 
+    fn running_views(&self) -> Vec<View> {
+        match self.plan().views.as_slice() {
+            [] => self.site.inherited_views(),
+            views => views.iter().map(|planned| planned.view.clone()).collect(),
+        }
+    }
+
     fn change(
         &self,
         basis: &mut Basis,
@@ -162,7 +185,7 @@ impl Replanner {
         now: Timestamp,
     ) -> Result<(), ReplanError> {
         let statistics = self.statistics(&declared, sources(&declared, &learned));
-        let plan = plan(&declared, learned.clone(), &statistics)?;
+        let plan = plan(&declared, learned.clone(), &statistics, &self.running_views())?;
         let outgoing = self.plan();
         let outgoing = outgoing.views.iter().map(|planned| (planned.view.clone(), now + LINGER));
         let mut lingering = Vec::from_iter(basis.lingering.iter().cloned().chain(outgoing));
@@ -196,11 +219,14 @@ fn plan(
     declared: &Planned,
     mut learned: Vec<Query>,
     statistics: &Statistics,
+    running: &[View],
 ) -> Result<Plan, PlanError> {
     learned.retain(|query| declared.query(&query.name).is_none());
     loop {
         let queries = [&declared.queries[..], &learned].concat();
-        match panewise_planner::plan(&queries, statistics, &declared.workload.deployment) {
+        match Stages::run(&queries, statistics, &declared.workload.deployment, running)
+            .map(|it| it.plan())
+        {
             // Without raw data, a query that repeats must have a view.
             Err(error) if !learned.is_empty() => {
                 match learned.iter().position(|query| query.name == error.query()) {

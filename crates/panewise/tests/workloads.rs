@@ -1,6 +1,6 @@
 //! Workload files: their plans, and their mistakes at the right lines.
 
-use panewise::plan::Explanation;
+use panewise::plan::{Explanation, Graphviz, explain_query};
 use panewise::workload::Planned;
 use panewise_model::workload::Workload;
 use panewise_model::{Duration, StateKind};
@@ -17,6 +17,8 @@ fn planned(text: &str) -> Planned {
 fn golden_plans() {
     insta::assert_snapshot!("dashboard", Explanation(&planned(DASHBOARD).plan));
     insta::assert_snapshot!("intervals", Explanation(&planned(INTERVALS).plan));
+    insta::assert_snapshot!("stages", explain_query(&planned(INTERVALS), "ten").unwrap());
+    insta::assert_snapshot!("graphviz", Graphviz(&planned(DASHBOARD).plan));
 }
 
 #[test]

@@ -27,6 +27,11 @@ impl Family {
         }
     }
 
+    /// The engine fills only the views of tables from others. A metric's share their series' work.
+    pub fn rolls_up(&self) -> bool {
+        matches!(self, Self::Panes(Source::Table(_)))
+    }
+
     pub fn of_leaf(leaf: &Aggregation) -> impl Iterator<Item = Self> {
         let steps = leaf.window.length_and_offset();
         let steps =
@@ -40,8 +45,9 @@ pub(crate) fn propose(
     readers: &[Reader<'_>],
     statistics: &Statistics,
     deployment: &Deployment,
+    running: &[View],
 ) -> Vec<View> {
-    let mut candidates = BTreeSet::new();
+    let mut candidates: BTreeSet<_> = running.iter().cloned().collect();
     let mut families = BTreeMap::<_, BTreeSet<_>>::new();
     for reader in readers.iter().filter(|reader| reader.repeats()) {
         for seed in seeds::fitted(reader, deployment.raw_data_retained) {
@@ -49,10 +55,15 @@ pub(crate) fn propose(
         }
         candidates.extend(seeds::pane_per_window(reader));
     }
-    for seeds in families.into_values() {
-        candidates.extend(sharing::shared(&Vec::from_iter(&seeds), statistics));
-        candidates.extend(seeds.iter().map(|seed| sharing::lifted(seed, statistics)));
-        candidates.extend(seeds);
+    for (family, mut views) in families {
+        let seeds = Vec::from_iter(&views);
+        let mut wider = sharing::shared(&seeds, statistics);
+        wider.extend(seeds.iter().map(|seed| sharing::lifted(seed, statistics)));
+        views.extend(wider);
+        if family.rolls_up() {
+            candidates.extend(sharing::with_states_of_finer(&views));
+        }
+        candidates.extend(views);
     }
     candidates.into_iter().collect()
 }

@@ -19,6 +19,8 @@ pub enum PlanError {
          of {budget}; query `{query}` needs the largest"
     )]
     OverBudget { query: String, needed: ByteSize, budget: ByteSize, raw_data_retained: bool },
+    #[error("the statistics are so large that the costs cannot be computed")]
+    Unpriceable,
 }
 
 impl PlanError {
@@ -28,6 +30,7 @@ impl PlanError {
             Self::NoView { query, .. }
             | Self::TooSlow { query, .. }
             | Self::OverBudget { query, .. } => query,
+            Self::Unpriceable => "",
         }
     }
 
@@ -35,6 +38,7 @@ impl PlanError {
     pub fn fix(&self) -> String {
         match self {
             Self::NoView { .. } => "set `raw_data_retained: true`, or remove the query".to_owned(),
+            Self::Unpriceable => "correct the `statistics`".to_owned(),
             Self::TooSlow { fastest, .. } => {
                 format!("raise `max_latency` to {fastest}, or ask for fewer groups or points")
             }

@@ -7,12 +7,19 @@ use serde::Serialize;
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Plan {
     pub cost_per_second: f64,
-    /// Of reading every query from raw data, whether or not that is kept.
+    /// Of reading every query from raw data, and of keeping that if the deployment does not.
     pub cost_per_second_without_views: f64,
     /// The share of the cost that a better choice among the same candidates could save at most.
     pub optimality_gap: f64,
+    /// For keeping the views and reading the queries.
+    pub vcpus: f64,
+    pub vcpus_without_views: f64,
     /// The views, and the samples that the head holds for them.
     pub memory_bytes: u64,
+    /// The views, once they reach over the whole retention.
+    pub disk_bytes: u64,
+    /// How many views were considered.
+    pub candidates: usize,
     pub views: Vec<PlannedView>,
     /// In the order in which they were given.
     pub queries: Vec<PlannedQuery>,
@@ -25,8 +32,16 @@ pub struct PlannedView {
     pub view: View,
     #[serde(flatten)]
     pub shape: Shape,
+    /// The id of the finer view that it takes its cells from, if it does not fold raw data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filled_from: Option<String>,
+    /// How far back such a view is kept, if not as far as the finer one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reach_ms: Option<i64>,
     pub groups: u64,
+    pub vcpus: f64,
     pub memory_bytes: u64,
+    pub disk_bytes: u64,
     /// Of keeping it, without its reads.
     pub cost_per_second: f64,
     /// The names of the queries that read it, sorted.
@@ -100,6 +115,7 @@ pub struct PlannedQuery {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct PlannedLeaf {
     pub aggregation: String,
+    pub source: String,
     pub view: Option<String>,
     pub supply: Supply,
 }

@@ -1,31 +1,43 @@
-//! Stage three: which candidates to keep. This is facility location under a memory budget, in
-//! which candidates are sites and readers are clients.
+//! Stage three: which candidates to keep, how each is filled, and who reads it.
 
-mod bound;
 mod latency;
 mod preference;
 mod problem;
-mod search;
+
+use std::collections::BTreeSet;
 
 use panewise_model::workload::ByteSize;
 use panewise_model::{Source, View};
 
 use crate::PlanError;
 use crate::cost::Costs;
-use crate::eligibility::{Eligibility, Offer};
+use crate::eligibility::{Eligibility, Feeder, Offer};
 use crate::readers::Readers;
-use problem::Problem;
-use search::Search;
+use crate::solver::Solution;
+use problem::Encoding;
 
-/// At 2^40 times its price, memory outweighs every other cost.
-const MOST_DOUBLINGS: i32 = 40;
+/// The views that are running stay for as long as they cost at most this many times the best ones.
+const WORTH_A_CHANGE: f64 = 1.25;
+const WORTH_A_SECOND_TRY: f64 = 0.008;
 
 pub(crate) struct Selection {
     /// For each reader, the view that it reads.
     pub assigned: Vec<Option<Offer>>,
-    /// The dollars a second below which no choice among these candidates can go.
-    pub lower_bound: f64,
-    pub memory_bytes: u64,
+    /// For each candidate, how it is filled if it is kept.
+    pub filling: Vec<Option<Filling>>,
+    /// For each candidate, the cells that its readers keep in memory.
+    pub resident_bytes: Vec<f64>,
+    /// The dollars a second, penalties included, that another choice could save at most.
+    pub excess: f64,
+    /// The samples that the head holds for the views.
+    pub head_bytes: f64,
+    pub encoding: Encoding,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Filling {
+    Folded,
+    RolledUp(Feeder),
 }
 
 pub(crate) fn select(
@@ -33,39 +45,103 @@ pub(crate) fn select(
     candidates: &[View],
     eligibility: &Eligibility,
     costs: Costs<'_>,
+    running: &[View],
 ) -> Result<Selection, PlanError> {
     require_views_of_tables(readers, eligibility)?;
-    let problem = Problem::new(readers, candidates, eligibility, costs)?;
-    let budget = costs.deployment.memory_budget;
-    let search = within(&problem, budget.bytes()).map_err(|leanest| {
-        let size = |reader: &usize| leanest.choice(*reader).map(|site| problem.sites[site].size());
-        let largest = (0..problem.clients.len()).rev().max_by_key(size);
-        let query = largest.map(|reader| readers.distinct[reader].query.name.clone());
-        PlanError::OverBudget {
-            query: query.unwrap_or_default(),
-            needed: ByteSize::from_bytes(leanest.memory_bytes()),
-            budget,
-            raw_data_retained: costs.deployment.raw_data_retained,
+    let encoding = Encoding::new(readers, candidates, eligibility, costs)?;
+    let mut solution = encoding.problem.solve(1.0).ok_or(PlanError::Unpriceable)?;
+    // The gap is a share of the cost alone, so large penalties call for a closer solution.
+    let cost = solution.cost - encoding.penalties(&solution).sum::<f64>();
+    if solution.cost - solution.lower_bound > cost * WORTH_A_SECOND_TRY
+        && cost < solution.cost / 1.5
+    {
+        let closer = encoding.problem.solve(cost / solution.cost).ok_or(PlanError::Unpriceable)?;
+        let lower_bound = closer.lower_bound.max(solution.lower_bound);
+        let rank = |found: &Solution| (found.bytes.max(encoding.problem.budget), found.cost);
+        solution = Solution {
+            lower_bound,
+            ..if rank(&closer) < rank(&solution) { closer } else { solution }
+        };
+    }
+    let lower_bound = solution.lower_bound;
+    let budget = encoding.problem.budget;
+    if solution.bytes <= budget && !running.is_empty() {
+        let running = BTreeSet::from_iter(running);
+        let is_running = |candidate: usize| running.contains(&candidates[candidate]);
+        let penalty = |solution: &Solution| encoding.penalties(solution).count();
+        let is_good_enough = |kept: &Solution| {
+            kept.bytes <= budget
+                && kept.cost <= solution.cost * WORTH_A_CHANGE
+                && penalty(kept) <= penalty(&solution)
+        };
+        if let Some(kept) = encoding.among(is_running).solve(1.0).filter(is_good_enough) {
+            solution = kept;
         }
-    })?;
+    }
 
-    let choices: Vec<_> = (0..problem.clients.len()).map(|reader| search.choice(reader)).collect();
-    let mut is_read = vec![false; candidates.len()];
-    choices.iter().flatten().for_each(|site| is_read[*site] = true);
-    let assign = |(index, choice): (usize, &Option<usize>)| {
+    let filling = (0..candidates.len()).map(|candidate| {
+        let supplier = encoding.supplier_of_view(candidate, &solution)?;
+        let mut feeders = eligibility.feeders[candidate].iter().copied();
+        Some(
+            feeders
+                .find(|it| Some(it.candidate) == supplier)
+                .map_or(Filling::Folded, Filling::RolledUp),
+        )
+    });
+    let filling: Vec<_> = filling.collect();
+    let assign = |index: usize| {
         let mut offers = eligibility.verdicts[index].offers.iter().copied();
         if readers.distinct[index].repeats() {
-            offers.find(|offer| Some(offer.candidate) == *choice)
+            let supplier = encoding.supplier_of_reader(index, &solution);
+            offers.find(|offer| Some(offer.candidate) == supplier)
         } else {
-            let kept = offers.filter(|offer| is_read[offer.candidate]);
+            let kept = offers.filter(|offer| filling[offer.candidate].is_some());
             kept.min_by(|left, right| left.read_ns.total_cmp(&right.read_ns))
         }
     };
+    let assigned: Vec<_> = (0..readers.distinct.len()).map(assign).collect();
+    if solution.bytes > budget {
+        return Err(over_budget(readers, eligibility, &assigned, solution.bytes, costs));
+    }
+    let mut resident_bytes = vec![0.0; candidates.len()];
+    for (offer, _) in assigned.iter().zip(&readers.distinct).filter(|(_, reader)| reader.repeats())
+    {
+        if let Some(Offer { candidate, resident_bytes: needed, .. }) = offer {
+            resident_bytes[*candidate] = needed.max(resident_bytes[*candidate]);
+        }
+    }
     Ok(Selection {
-        assigned: choices.iter().enumerate().map(assign).collect(),
-        lower_bound: bound::lower_bound(&problem, &choices),
-        memory_bytes: search.memory_bytes(),
+        resident_bytes,
+        excess: solution.cost - lower_bound,
+        head_bytes: encoding.head_bytes(&solution),
+        assigned,
+        filling,
+        encoding,
     })
+}
+
+fn over_budget(
+    readers: &Readers<'_>,
+    eligibility: &Eligibility,
+    assigned: &[Option<Offer>],
+    needed: f64,
+    costs: Costs<'_>,
+) -> PlanError {
+    // Of the readers of one view, the one whose leanest offer is largest is to blame.
+    let need = |reader: &usize| {
+        let size = |offer: &Offer| {
+            eligibility.alone(offer, &readers.distinct[*reader]).memory_bytes as u64
+        };
+        assigned[*reader].and(eligibility.verdicts[*reader].offers.iter().map(size).min())
+    };
+    let repeating = (0..assigned.len()).filter(|reader| readers.distinct[*reader].repeats());
+    let query = repeating.rev().max_by_key(need).map(|reader| &readers.distinct[reader].query.name);
+    PlanError::OverBudget {
+        query: query.cloned().unwrap_or_default(),
+        needed: ByteSize::from_bytes(needed.ceil() as u64),
+        budget: costs.deployment.memory_budget,
+        raw_data_retained: costs.deployment.raw_data_retained,
+    }
 }
 
 /// A metric always has its head to answer from, but a table without raw data has only its views.
@@ -81,27 +157,4 @@ fn require_views_of_tables(
         }
     }
     Ok(())
-}
-
-/// The cheapest solution found that fits the budget, or else the leanest one.
-fn within(problem: &Problem, budget: u64) -> Result<Search<'_>, Box<Search<'_>>> {
-    let cheapest = Search::solve(problem, 0.0);
-    if cheapest.memory_bytes() <= budget {
-        return Ok(cheapest);
-    }
-    // Finds the lowest price of memory at which the solution fits, then spends what is left.
-    let at_price = |doublings| Search::solve(problem, 2_f64.powi(doublings));
-    let mut fitting = at_price(MOST_DOUBLINGS);
-    if fitting.memory_bytes() > budget {
-        return Err(Box::new(fitting));
-    }
-    let (mut low, mut high) = (0, MOST_DOUBLINGS);
-    while low < high {
-        let middle = (low + high) / 2;
-        match at_price(middle) {
-            search if search.memory_bytes() <= budget => (fitting, high) = (search, middle),
-            _ => low = middle + 1,
-        }
-    }
-    Ok(fitting.refill(budget))
 }

@@ -7,7 +7,9 @@ use panewise_model::{Duration, Filter, Key, Keys, Predicate, Source, Test};
 
 const ASSUMED_SERIES: u64 = 1_000;
 const ASSUMED_ROWS_PER_SECOND: f64 = 1_000.0;
-const ASSUMED_DISTINCT: u64 = 10;
+/// Keeps every cost finite.
+const MOST_ROWS_PER_SECOND: f64 = 1e15;
+const ASSUMED_DISTINCT: f64 = 10.0;
 /// The share of a key's values that a regular expression is taken to match.
 const MATCHED_SHARE: f64 = 0.25;
 const OPAQUE_SHARE: f64 = 0.5;
@@ -62,8 +64,12 @@ impl Statistics {
     pub(crate) fn population<'a>(&'a self, source: &Source, filter: &'a Filter) -> Population<'a> {
         let (series, per_second, distinct) = if let Source::Table(name) = source {
             let known = self.tables.get(name);
-            let rows = known.and_then(|table| table.rows_per_second);
-            (0.0, rows.unwrap_or(ASSUMED_ROWS_PER_SECOND).max(0.0), known.map(|t| &t.distinct))
+            let rows = known.and_then(|table| table.rows_per_second).filter(|rows| !rows.is_nan());
+            (
+                0.0,
+                rows.map_or(ASSUMED_ROWS_PER_SECOND, |rows| rows.clamp(0.0, MOST_ROWS_PER_SECOND)),
+                known.map(|t| &t.distinct),
+            )
         } else {
             // A join has about as many series as its larger side.
             let known = source.metrics().filter_map(|name| self.metrics.statistics.get(name));
@@ -74,11 +80,16 @@ impl Statistics {
             let interval = interval.unwrap_or(self.metrics.scrape_interval).max(Duration::TICK);
             (series, series / interval.secs_f64(), known.map(|metric| &metric.distinct))
         };
-        let all = Population { series, per_second, distinct, filter };
+        let all = Population { series, per_second, passing_share: 1.0, distinct, filter };
         let share: f64 = filter.predicates().map(|predicate| all.share(predicate)).product();
         // A filter that somebody declared passes at least one series.
         let share = if series > 0.0 { share.max(1.0 / series) } else { share };
-        Population { series: series * share, per_second: per_second * share, ..all }
+        Population {
+            series: series * share,
+            per_second: per_second * share,
+            passing_share: share,
+            ..all
+        }
     }
 }
 
@@ -89,6 +100,7 @@ pub(crate) struct Population<'a> {
     pub series: f64,
     /// Samples or rows.
     pub per_second: f64,
+    pub passing_share: f64,
     distinct: Option<&'a BTreeMap<String, u64>>,
     filter: &'a Filter,
 }
@@ -110,9 +122,12 @@ impl Population<'_> {
         groups.min(most).max(1.0)
     }
 
+    pub fn known_values(self, key: &Key) -> Option<f64> {
+        Some(*self.distinct?.get(key.as_str())?.max(&1) as f64)
+    }
+
     fn values(self, key: &Key) -> f64 {
-        let known = self.distinct.and_then(|distinct| distinct.get(key.as_str()));
-        known.copied().unwrap_or(ASSUMED_DISTINCT).max(1) as f64
+        self.known_values(key).unwrap_or(ASSUMED_DISTINCT)
     }
 
     fn passing_values(self, key: &Key) -> f64 {

@@ -101,6 +101,7 @@ impl ViewImage {
         KeptView {
             definition: self.definition,
             retired_with: self.retired_with,
+            link: None,
             groups,
             recent: Recent::default(),
             store: RwLock::new(store),

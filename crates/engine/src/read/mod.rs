@@ -19,6 +19,7 @@ use parking_lot::RwLockReadGuard;
 
 pub use self::recorded::Recorded;
 use self::samples::PinnedSamples;
+pub(crate) use self::tables::passing_groups;
 pub use self::tables::{TableAnswer, TableReading, TableScan};
 pub use self::together::Together;
 use crate::state::State;

@@ -128,6 +128,7 @@ impl Table {
     pub(super) fn plan(&self, leaf: &Leaf<'_>) -> Result<Plan, ReadError> {
         let (aggregation, timeline) = (leaf.aggregation, &self.source.timeline);
         let (starts, windows) = self.buckets(leaf)?;
+        self.roll_up_for(leaf, windows.iter().copied().fold(Span::EMPTY, Span::hull))?;
         let mut choice = self.source.choose(leaf, &windows);
         if let Some(Choice { view, pieces, .. }) =
             choice.as_mut().filter(|choice| choice.view.can_widen(timeline))
@@ -208,7 +209,7 @@ impl Table {
 }
 
 /// Applies a filter on keys to the groups themselves.
-fn passing_groups<'a>(
+pub(crate) fn passing_groups<'a>(
     compiler: &Compiler,
     filter: &Filter,
     mut groups: Vec<(Id, &'a Labels)>,

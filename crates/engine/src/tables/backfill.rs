@@ -12,6 +12,8 @@ use crate::views::kept::KeptView;
 use crate::{Engine, StorageError};
 
 const JOB_ROWS: usize = 1 << 21;
+/// Merging a cell of sketches takes as long as folding so many rows.
+const ROWS_FOR_A_CELL: usize = 16;
 
 impl Table {
     /// The newest missing panes that raw rows can fill, as many as hold about one job's rows.
@@ -58,7 +60,7 @@ impl Table {
     fn start_job(&self) -> Result<Vec<Hole>, StorageError> {
         let mut holes = Vec::<Hole>::new();
         for (position, view) in self.source.views.iter().enumerate() {
-            let Some(span) = self.next_hole(view) else {
+            let Some(span) = view.link.is_none().then(|| self.next_hole(view)).flatten() else {
                 view.widen(&self.source.timeline)?;
                 continue;
             };
@@ -82,9 +84,10 @@ impl Engine {
         let (holes, parts) = {
             let state = self.state.read();
             let table = &state.tables[name];
+            let rolled_up = table.keep_up_linked()? * ROWS_FOR_A_CELL;
             let holes = table.start_job()?;
             let Some(span) = holes.iter().map(|hole| hole.span).reduce(Span::hull) else {
-                return Ok(0);
+                return Ok(rolled_up);
             };
             (holes, table.rows.parts(&table.compiler, span))
         };
@@ -119,6 +122,7 @@ impl Engine {
                     outcome = Err(error);
                 }
             }
+            table.number_linked_groups();
         }
         outcome
     }

@@ -6,6 +6,7 @@ pub mod change;
 pub mod columns;
 pub mod definition;
 pub mod expressions;
+pub mod feed;
 pub mod file;
 pub mod fold;
 pub mod numbering;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
 use indexmap::IndexSet;
-use panewise_model::{Duration, Timestamp, View};
+use panewise_model::{Duration, Span, Timestamp, View};
 
 use super::expressions::Compiler;
 use super::fold::{Chunk, Fold, Partial};
@@ -13,6 +13,7 @@ use super::rows::{PART_ROWS, Rows, Run};
 use crate::parallel::{self, Lane};
 use crate::source::SourceState;
 use crate::timeline::Timeline;
+use crate::views::kept::KeptView;
 
 /// The deduplication tokens of at least this many inserts are remembered.
 const TOKENS: usize = 10_000;
@@ -27,15 +28,19 @@ pub struct Table {
 /// What an insert needs to know of its table, so that it can be folded without the lock.
 pub struct Target {
     compiler: Arc<Compiler>,
-    views: Vec<View>,
+    /// Each with the time from which it leaves rows to a finer view, if it does.
+    views: Vec<(View, Option<Timestamp>)>,
 }
 
 /// An insert that has been checked, sorted and folded. All that is left is to merge it.
 pub struct Prepared {
     target: Target,
     /// Each piece's rows, and what they add to each view.
-    pieces: Vec<(Run, Vec<Result<Partial, ArrowError>>)>,
+    pieces: Vec<(Run, Vec<Addition>)>,
 }
+
+/// `None` if the view leaves all the rows to a finer one.
+type Addition = Option<Result<Partial, ArrowError>>;
 
 impl Target {
     pub fn prepare(self, batches: &[RecordBatch]) -> Result<Prepared, String> {
@@ -46,15 +51,20 @@ impl Target {
         let folds: Vec<_> = self
             .views
             .iter()
-            .map(|view| Fold::new(&self.compiler, &view.filter, &view.keys, &view.states))
+            .map(|(view, _)| Fold::new(&self.compiler, &view.filter, &view.keys, &view.states))
             .collect();
         let columns = definition.all_columns();
         let prepare_piece = |batches: Vec<RecordBatch>| {
             let Some(run) = Run::of(definition, &batches)? else { return Ok(None) };
             let mut chunk = Chunk::new(definition, run.batch.clone(), &columns)?;
-            let partials = folds.iter().zip(&self.views).map(|(fold, view)| match fold {
-                Ok(fold) => fold.panes(&mut chunk, view.layout.grid()),
-                Err(error) => Err(ArrowError::ComputeError(error.to_string())),
+            let first = run.span().start;
+            let partials = folds.iter().zip(&self.views).map(|(fold, (view, diverted_from))| {
+                let (end, grid) = (diverted_from.unwrap_or(Timestamp::MAX), view.layout.grid());
+                (first < end).then(|| match (fold, chunk.cut_to(Span::before(end))) {
+                    (Ok(fold), Some(mut late)) => fold.panes(&mut late, grid),
+                    (Ok(fold), None) => fold.panes(&mut chunk, grid),
+                    (Err(error), _) => Err(ArrowError::ComputeError(error.to_string())),
+                })
             });
             Ok(Some((run, partials.collect())))
         };
@@ -102,14 +112,21 @@ impl Table {
     }
 
     pub fn target(&self) -> Target {
-        let views = self.source.views.iter().map(|view| view.definition.clone()).collect();
-        Target { compiler: Arc::clone(&self.compiler), views }
+        let views = self.source.views.iter();
+        let views = views.map(|view| (view.definition.clone(), self.diverted_from(view)));
+        Target { compiler: Arc::clone(&self.compiler), views: views.collect() }
     }
 
     /// Whether the table and its views are still those that `prepared` was made for.
     pub fn fits(&self, prepared: &Prepared) -> bool {
-        let views = self.source.views.iter().map(|view| &view.definition);
-        Arc::ptr_eq(&self.compiler, &prepared.target.compiler) && views.eq(&prepared.target.views)
+        let Target { compiler, views } = &prepared.target;
+        let is_same = |(kept, (view, diverted_from)): (&KeptView, &(View, Option<Timestamp>))| {
+            let relied_on = |time| kept.link.as_ref().is_some_and(|link| link.since <= time);
+            kept.definition == *view && diverted_from.is_none_or(relied_on)
+        };
+        Arc::ptr_eq(&self.compiler, compiler)
+            && self.source.views.len() == views.len()
+            && self.source.views.iter().zip(views).all(is_same)
     }
 
     pub fn remember(&mut self, token: String) {
@@ -123,8 +140,17 @@ impl Table {
     pub fn insert(&mut self, prepared: Prepared, wall_clock: Timestamp, raw_data_retained: bool) {
         let definition = &self.compiler.definition;
         let SourceState { timeline, views } = &mut self.source;
+        let count_groups =
+            |views: &[KeptView]| views.iter().map(|view| view.groups.index.len()).sum::<usize>();
+        let groups_before = count_groups(views);
         for (run, partials) in prepared.pieces {
-            for (view, partial) in views.iter_mut().zip(partials) {
+            let targets = views.iter_mut().zip(&prepared.target.views);
+            for ((view, (_, diverted_from)), partial) in targets.zip(partials) {
+                let diverted = diverted_from.map(|time| run.span().intersect(Span::since(time)));
+                if let Some(span) = diverted.filter(|span| !span.is_empty()) {
+                    view.store.get_mut().mark_missing(view.definition.layout.slots_reading(span));
+                }
+                let Some(partial) = partial else { continue };
                 // The rows are no less stored. A query that needs them fails as it would without the view.
                 if let Err(error) =
                     partial.map_err(Into::into).and_then(|partial| view.add(&partial))
@@ -146,6 +172,9 @@ impl Table {
             } else {
                 timeline.not_retained = timeline.not_retained.hull(run.span());
             }
+        }
+        if count_groups(views) > groups_before {
+            self.number_linked_groups();
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::StorageError;
 use crate::index::LabelIndex;
 use crate::raw::shard::Changes;
 use crate::state::RawData;
+use crate::tables::feed::Link;
 use crate::tables::fold::Partial;
 use crate::timeline::Timeline;
 
@@ -17,6 +18,8 @@ pub struct KeptView {
     pub definition: View,
     /// Set once no plan wants the view: the raw data that had been dropped by then.
     pub retired_with: Option<Span>,
+    /// Set if it is filled from a finer view of its table.
+    pub link: Option<Link>,
     pub groups: Groups,
     pub recent: Recent,
     /// Has its own lock, so that upkeep needs only read access to the raw data.
@@ -30,6 +33,7 @@ impl KeptView {
         Self {
             definition,
             retired_with: None,
+            link: None,
             groups: Groups::new(LabelIndex::default()),
             recent: Recent::default(),
             store,

@@ -5,6 +5,7 @@ pub mod kept;
 pub mod level;
 pub mod recent;
 pub mod recording;
+pub mod roll_up;
 pub mod store;
 pub mod tile;
 pub mod upkeep;

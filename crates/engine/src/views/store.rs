@@ -94,14 +94,7 @@ impl Store {
 
     /// Empties missing panes of the rows that inserts have added, before all rows are folded anew.
     pub fn start_filling(&mut self, kinds: &[StateKind], span: Span) -> Result<(), StorageError> {
-        let base = &mut self.levels[0];
-        let stale: Vec<_> = base
-            .pages_of(base.grid.slots_within(span))
-            .map(|(number, _, slots)| (number, slots))
-            .collect();
-        for (number, slots) in stale {
-            base.edit(kinds, number, |tile| tile.clear(slots, |_| true))?;
-        }
+        self.levels[0].clear(kinds, span)?;
         self.filling = Some(span);
         Ok(())
     }

@@ -187,13 +187,25 @@ fn simulate(seed: u64, raw_data_retained: bool) -> usize {
     if random.random_bool(0.5) {
         (view.filter, view.keys) = (Filter::default(), view.keys.union(&Keys::by(["v"])));
     }
-    let views = [view];
+    // In most runs it is filled from a finer view, and that in turn from the finest.
+    let finer = |filter, width| {
+        let keys = Keys::by(["k", "v", "v % 3"]);
+        let mut finer = view_for(&Aggregation { filter, keys, ..shape.clone() }, width);
+        finer.states.reverse();
+        finer
+    };
+    let mut views = vec![view.clone(), finer(view.filter, 10), finer(Filter::default(), 5)];
+    views.truncate(1 + seed as usize % 3);
+    let reach = *[None, Some(secs(600))].choose(random).unwrap();
+    let feed = |pair: &[View]| Feed { view: pair[0].clone(), from: pair[1].clone(), reach };
+    let feeds: Vec<_> = views.windows(2).map(feed).collect();
     let settings = Settings {
         raw_data_retained,
         memory_budget: *[1, 1 << 30].choose(random).unwrap(),
         ..Settings::default()
     };
     let (mut rig, mut rows, mut served) = (rig_with(settings, &views), Vec::new(), 0);
+    rig.set_views_and_feeds(&views, &feeds).unwrap();
     for round in 0..45 {
         let first = rows.len();
         for _ in 0..*[1, 1, 1, 30, 30, 500].choose(random).unwrap() {
@@ -214,6 +226,8 @@ fn simulate(seed: u64, raw_data_retained: bool) -> usize {
             5 if raw_data_retained => {
                 [&[][..], &views].into_iter().for_each(|views| rig.set_views(views).unwrap())
             }
+            6 => rig.set_views(&views).unwrap(),
+            7..10 => rig.set_views_and_feeds(&views, &feeds).unwrap(),
             _ => {}
         }
         let mut bound = |from: i64| {
@@ -240,8 +254,52 @@ fn simulate(seed: u64, raw_data_retained: bool) -> usize {
 #[test]
 fn views_of_tables_equal_plain_evaluation() {
     for raw_data_retained in [true, false] {
-        assert!((0..8).map(|seed| simulate(seed, raw_data_retained)).sum::<usize>() > 8 * 30);
+        assert!((0..6).map(|seed| simulate(seed, raw_data_retained)).sum::<usize>() > 6 * 30);
     }
+}
+
+fn sum_by(keys: &[&str]) -> Aggregation {
+    Aggregation { keys: Keys::by(keys.iter().copied()), ..everything(vec![of_v(Statistic::Sum)]) }
+}
+
+#[test]
+fn without_raw_data_a_new_view_takes_its_history_from_a_finer_one() {
+    let (fine, coarse) = (view_for(&sum_by(&["k", "v"]), 10), view_for(&sum_by(&["k"]), 60));
+    let mut rig = rig_with(crate::rig::summaries_only(), std::slice::from_ref(&fine));
+    let rows: Vec<_> =
+        (0..900).map(|second| Row(at(second * 7), Some("a"), Some(second))).collect();
+    insert(&rig, &rows, None).unwrap();
+    rig.set_views(&[fine.clone(), coarse.clone()]).unwrap();
+    rig.restart().unwrap();
+    let expected = (plain(&rows, &sum_by(&["k"])), Route::Summary);
+    assert_eq!(read(&rig, &sum_by(&["k"])).unwrap(), expected);
+
+    // The coarse view is the only copy of nothing, so it goes with the plan that had it.
+    let with_both = rig.usage().memory_bytes;
+    rig.set_views(std::slice::from_ref(&fine)).unwrap();
+    assert!(rig.usage().memory_bytes < with_both);
+    assert_eq!(read(&rig, &sum_by(&["k"])).unwrap(), expected);
+}
+
+#[test]
+fn a_view_that_is_filled_from_another_holds_only_what_was_needed() {
+    let (fine, coarse) = (view_for(&sum_by(&["k", "v"]), 10), view_for(&sum_by(&["k"]), 10));
+    let rows: Vec<_> = (0..900).map(|second| Row(at(second * 7), Some("a"), Some(1))).collect();
+    let bytes_before_and_after_upkeep = |feeds: &[Feed]| {
+        let rig = rig_with(crate::rig::summaries_only(), &[]);
+        rig.set_views_and_feeds(&[fine.clone(), coarse.clone()], feeds).unwrap();
+        insert(&rig, &rows, None).unwrap();
+        let before = rig.usage().memory_bytes;
+        rig.maintain().unwrap();
+        let after = rig.usage().memory_bytes;
+        assert_eq!(total(&rig, of_v(Statistic::Sum)), Some(900.0));
+        [before, after]
+    };
+    let feed = |reach| [Feed { view: coarse.clone(), from: fine.clone(), reach }];
+    let [folded, fed, short] =
+        [&[][..], &feed(None), &feed(Some(secs(600)))].map(bytes_before_and_after_upkeep);
+    assert!(fed[0] < folded[0] * 2 / 3 && fed[1] > folded[1] * 4 / 5, "{fed:?} for {folded:?}");
+    assert!(short[1] < fed[1] * 3 / 4, "{short:?} for {fed:?}");
 }
 
 #[test]

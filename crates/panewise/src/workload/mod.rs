@@ -6,6 +6,7 @@ mod mistake;
 mod sql;
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use panewise_engine::{Settings, TableDefinition};
 use panewise_model::workload::{DeclaredQuery, Workload};
@@ -95,15 +96,24 @@ impl Planned {
         known.extend(tables.iter().cloned());
 
         let (mut lowered, mut queries) = (HashMap::new(), Vec::new());
+        let mut sql_leaves = HashMap::new();
         for (position, (declared, promql)) in workload.queries.iter().zip(promql).enumerate() {
             let schedule = declared.schedule();
             let leaves = match &promql {
                 Some(query) if workload.deployment.raw_data_retained => query.readers(schedule),
                 Some(query) => query.stored_readers(schedule),
                 None => {
-                    let leaves = sql::leaves(declared, &known)
-                        .map_err(|problem| mistake_in(position, declared, "sql", &problem))?;
-                    leaves.into_iter().map(|leaf| (leaf, schedule)).collect()
+                    // Lowering SQL takes far longer than planning it, and dashboards repeat it.
+                    let text = (&declared.sql, declared.dialect, declared.accuracy);
+                    let leaves = match sql_leaves.entry(text) {
+                        Entry::Occupied(known) => known.into_mut(),
+                        Entry::Vacant(new) => {
+                            new.insert(sql::leaves(declared, &known).map_err(|problem| {
+                                mistake_in(position, declared, "sql", &problem)
+                            })?)
+                        }
+                    };
+                    leaves.iter().map(|leaf| (leaf.clone(), schedule)).collect()
                 }
             };
             let varying: Vec<_> = declared.varying.iter().map(|key| key.as_str().into()).collect();

@@ -1,15 +1,17 @@
 //! The views that several readers could share.
 //!
-//! The closure of the seeds under [`join`] is exponential. Only two slices of it are taken: the
-//! joins of seeds that agree in some respects, and the joins of neighbouring pairs.
+//! The closure of the seeds under [`join`] is exponential. Of a family that is not small, only two
+//! slices of it are taken: the joins of seeds that agree in some respects, and the joins of neighbouring pairs.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use panewise_model::{Filter, Keys, Layout, Predicate, State, StateKind, View};
+use panewise_model::{Filter, Keys, Layout, Predicate, State, StateKind, View, feeds};
 
 use crate::statistics::Statistics;
 
+/// With up to this many seeds, every subset is joined.
+const SMALL_FAMILY: usize = 6;
 /// Each seed is paired with this many of the next; with all others in a small family.
 const NEIGHBOURS: usize = 12;
 const MOST_PAIRS: usize = 1_024;
@@ -27,15 +29,22 @@ pub(super) fn shared(seeds: &[&View], statistics: &Statistics) -> Vec<View> {
             *most = members.len().max(*most);
         }
     };
-    for agreement in Agreement::all() {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for seed in seeds {
-            groups.entry(agreement.signature(seed, statistics)).or_default().push(*seed);
+    if seeds.len() <= SMALL_FAMILY {
+        for subset in 0..1_u32 << seeds.len() {
+            let members = (0..).zip(seeds).filter(|(bit, _)| subset >> bit & 1 == 1);
+            offer(&Vec::from_iter(members.map(|(_, seed)| *seed)));
         }
-        groups.values().for_each(|members| offer(members));
+    } else {
+        for agreement in Agreement::all() {
+            let mut groups = BTreeMap::<_, Vec<_>>::new();
+            for seed in seeds {
+                groups.entry(agreement.signature(seed, statistics)).or_default().push(*seed);
+            }
+            groups.values().for_each(|members| offer(members));
+        }
+        let pairs = (1..=NEIGHBOURS).flat_map(|gap| seeds.iter().zip(seeds.iter().skip(gap)));
+        pairs.take(MOST_PAIRS).for_each(|(left, right)| offer(&[left, right]));
     }
-    let pairs = (1..=NEIGHBOURS).flat_map(|gap| seeds.iter().zip(seeds.iter().skip(gap)));
-    pairs.take(MOST_PAIRS).for_each(|(left, right)| offer(&[left, right]));
 
     let mut joined = Vec::from_iter(joined);
     joined.sort_by_key(|(_, members)| Reverse(*members));
@@ -49,6 +58,36 @@ pub(super) fn lifted(view: &View, statistics: &Statistics) -> View {
     let tested = Keys::By(lifted.into_iter().flat_map(Predicate::keys).cloned().collect());
     let filter = kept.into_iter().cloned().collect();
     without_implied_states(View { filter, keys: view.keys.union(&tested), ..view.clone() })
+}
+
+/// A view can be filled only from states just like its own. These are the `views` again with the
+/// more accurate sketches, or the sums in place of counts, that finer ones among them have.
+pub(super) fn with_states_of_finer(views: &BTreeSet<View>) -> Vec<View> {
+    let mut by_states = BTreeMap::<_, Vec<_>>::new();
+    views.iter().for_each(|view| by_states.entry(&view.states).or_default().push(view));
+    let stands_for = |kept: &State, state: &State| {
+        kept.input == state.input
+            && kept.kind.implies(state.kind)
+            && (kept.kind == state.kind || kept.kind.is_sketch() || state.kind == StateKind::Count)
+    };
+    let mut variants = Vec::new();
+    for (own, views) in &by_states {
+        for (theirs, finer) in &by_states {
+            let states =
+                own.iter().map(|state| theirs.iter().find(|kept| stands_for(kept, state)).cloned());
+            let Some(states) = states.collect::<Option<Vec<_>>>().filter(|states| states != *own)
+            else {
+                continue;
+            };
+            let changed = views.iter().map(|view| {
+                without_implied_states(View { states: states.clone(), ..(*view).clone() })
+            });
+            variants.extend(
+                changed.filter(|view| finer.iter().any(|finer| feeds(finer, view).is_ok())),
+            );
+        }
+    }
+    variants
 }
 
 /// Sorts the states, and drops those that another one makes needless.

@@ -1,18 +1,73 @@
-//! When a lifted filter is worth more than it costs.
+//! What a reader is better off with, beyond what any cost accounts for.
 //!
-//! A view that keeps a filter serves one value of a dashboard's variable. With the filter lifted
-//! into its keys it also serves the values that nobody declared, which no cost accounts for.
+//! A view answers at once, and without raw data it is the only history. And a view that keeps a
+//! filter serves one value of a dashboard's variable, while with the filter lifted into its keys it
+//! also serves the values that nobody declared.
 
 use std::collections::{BTreeSet, HashMap};
 
 use panewise_model::{Aggregation, Filter, Key, Predicate, View};
 
+use crate::cost::Costs;
+use crate::eligibility::{Eligibility, Offer};
 use crate::readers::Reader;
 
 /// How many times the cost of the cheapest view a lifted one may have, for a reader on its own.
 const NEARLY_FREE: f64 = 1.25;
 /// The same where readers differ only in what they test a key against, which marks a variable.
 const WORTH_A_VARIABLE: f64 = 100.0;
+/// A reader wishes for a view unless that takes this many times the CPU of its scans.
+const WORTH_A_VIEW: f64 = 2.0;
+/// A view that takes less than a thousandth of a core is always wished for.
+const NEGLIGIBLE_NS_PER_SECOND: f64 = 1e6;
+/// A penalty is this many times the cost of a view that would spare it.
+const PENALTY_MARKUP: f64 = 1.05;
+
+/// A wish that is not met costs more than meeting it would, so only the budget can prevent that.
+#[derive(Default)]
+pub(super) struct Wishes {
+    penalty: f64,
+    wants_view: bool,
+    /// The candidates, sorted, that keep a filter which it wants lifted.
+    unlifted: Vec<usize>,
+}
+
+impl Wishes {
+    pub fn new(
+        reader: &Reader<'_>,
+        scan_ns: f64,
+        lifting: &Lifting<'_>,
+        offers: &[&Offer],
+        (candidates, eligibility, costs): (&[View], &Eligibility, Costs<'_>),
+    ) -> Self {
+        let alone = |offer: &&Offer| eligibility.alone(offer, reader);
+        let cost = |offer: &&Offer| costs.of(alone(offer));
+        let is_lifted = |offer: &&&Offer| lifting.is_done_by(&candidates[offer.candidate]);
+        let Some(cheapest) = offers.iter().map(cost).reduce(f64::min) else {
+            return Self::default();
+        };
+        let lifted = offers.iter().filter(is_lifted).map(cost).reduce(f64::min);
+        let lifted = lifted.filter(|cost| *cost <= cheapest * lifting.most_cost_ratio);
+        let unlifted = offers.iter().filter(|offer| lifted.is_some() && !is_lifted(offer));
+        let mut unlifted: Vec<_> = unlifted.map(|offer| offer.candidate).collect();
+        unlifted.sort_unstable();
+
+        let most_ns =
+            (scan_ns * reader.reads_per_second * WORTH_A_VIEW).max(NEGLIGIBLE_NS_PER_SECOND);
+        let wants_view = !costs.deployment.raw_data_retained
+            || offers.iter().any(|offer| alone(offer).ns_per_second <= most_ns);
+        // At prices of zero a view costs nothing, and a penalty must still be more.
+        let penalty = (lifted.unwrap_or(cheapest) * PENALTY_MARKUP).max(f64::MIN_POSITIVE);
+        Self { penalty, wants_view, unlifted }
+    }
+
+    /// For reading a candidate, or else raw data.
+    pub fn penalty(&self, candidate: Option<usize>) -> f64 {
+        let is_unmet =
+            candidate.map_or(self.wants_view, |it| self.unlifted.binary_search(&it).is_ok());
+        if is_unmet { self.penalty } else { 0.0 }
+    }
+}
 
 pub(super) struct Lifting<'a> {
     keys: BTreeSet<&'a Key>,

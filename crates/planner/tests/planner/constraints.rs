@@ -1,8 +1,8 @@
 //! The memory budget, latency limits, and life without raw data.
 
-use panewise_model::workload::{ByteSize, Deployment};
+use panewise_model::workload::{ByteSize, Deployment, Prices};
 use panewise_model::*;
-use panewise_planner::{Plan, PlanError, Query, Statistics, Supply};
+use panewise_planner::{Plan, PlanError, Query, Stages, Statistics, Supply};
 
 use crate::build::*;
 
@@ -70,4 +70,37 @@ fn a_latency_limit_buys_a_view_of_its_own_or_is_an_error() {
     let error = limited_to(Some(Duration::TICK)).unwrap_err();
     assert!(matches!(error, PlanError::TooSlow { .. }), "{error}");
     assert_eq!(error.query(), "total");
+}
+
+#[test]
+fn running_views_stay_until_others_are_much_better_or_a_reader_lacks_one() {
+    let pair = [hour_panel("a", rate(&["a"], 60)), hour_panel("b", rate(&["b"], 60))];
+    let replan = |queries: &[Query], values, running: &[View]| {
+        let (statistics, deployment) =
+            (statistics(100_000, &[("a", values), ("b", values)]), deployment(true));
+        let plan = Stages::run(queries, &statistics, &deployment, running).unwrap().plan();
+        Vec::from_iter(plan.views.into_iter().map(|planned| planned.view))
+    };
+    let shared = replan(&pair, 2, &[]);
+    let first_apart = (2..).find(|values| replan(&pair, *values, &[]) != shared).unwrap();
+    assert_eq!(replan(&pair, first_apart, &shared), shared);
+    assert_eq!(replan(&pair, 100, &shared).len(), 2);
+    let more = [&pair[..], &[query("new", sum_over_time(60), 3_600, 0)]].concat();
+    assert_eq!(replan(&more, 2, &shared).len(), 2);
+}
+
+#[test]
+fn prices_scale_the_cost() {
+    let cost = |factor: f64| {
+        let [vcpu, memory_gib, disk_gib] =
+            [1.1244e-5, 1.235e-6, 3.08e-8].map(|it| Some(it * factor));
+        let deployment =
+            Deployment { prices: Prices { vcpu, memory_gib, disk_gib }, ..deployment(true) };
+        let plan = panewise_planner::plan(&small_and_large(), &Statistics::default(), &deployment)
+            .unwrap();
+        assert_eq!(plan.views.len(), 2);
+        plan.cost_per_second
+    };
+    let listed = plan(&small_and_large(), true).cost_per_second;
+    assert_eq!([cost(0.0), cost(1.0), cost(2.0)], [0.0, listed, listed * 2.0]);
 }

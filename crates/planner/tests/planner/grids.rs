@@ -59,5 +59,5 @@ fn long_windows_over_dense_samples_share_panes_of_counters() {
     dense.metrics.scrape_interval = Duration::from_millis(10);
     let plan = panewise_planner::plan(&queries, &dense, &deployment(true)).unwrap();
     assert_eq!(views(&plan), ["m: 1m panes, counter by series"]);
-    assert!(plan.cost_per_second * 50.0 < plan.cost_per_second_without_views);
+    assert!(plan.vcpus * 50.0 < plan.vcpus_without_views);
 }

@@ -3,6 +3,7 @@
 mod build;
 mod constraints;
 mod grids;
+mod optimality;
 mod properties;
 mod sharing;
 mod tables;

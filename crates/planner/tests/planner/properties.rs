@@ -10,7 +10,7 @@ use proptest::test_runner::{RngSeed, TestRunner};
 
 use crate::build::*;
 
-fn config() -> ProptestConfig {
+pub fn config() -> ProptestConfig {
     let rng_seed = RngSeed::Fixed(7);
     ProptestConfig { cases: 64, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
 }
@@ -64,7 +64,7 @@ proptest! {
             let (leaf, schedule) = &query.leaves[0];
             prop_assert_eq!(serves(view_of(&plan, position), leaf, *schedule, edges).err(), None);
         }
-        prop_assert!((0.0..1.0).contains(&plan.optimality_gap));
+        prop_assert!(plan.optimality_gap <= 0.01);
     }
 
     #[test]

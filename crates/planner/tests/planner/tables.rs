@@ -7,7 +7,7 @@ use panewise_planner::{Query, Statistics, Supply};
 use crate::build::*;
 
 /// A count and an average latency of the rows with `ts >= now() - window`.
-fn recent(keys: &[&str], window: i64) -> Aggregation {
+pub fn recent(keys: &[&str], window: i64) -> Aggregation {
     let latency = Measure { input: Some("latency".into()), ..Statistic::Avg.into() };
     Aggregation {
         source: Source::Table("requests".into()),
@@ -16,6 +16,33 @@ fn recent(keys: &[&str], window: i64) -> Aggregation {
         measures: vec![Statistic::Count.into(), latency],
         ..rate(keys, window)
     }
+}
+
+pub fn table_statistics() -> Statistics {
+    let distinct = [("a".into(), 3), ("b".into(), 20), ("c".into(), 100)].into();
+    let known = TableStatistics { rows_per_second: Some(1e5), distinct };
+    Statistics { tables: [("requests".into(), known)].into(), ..Statistics::default() }
+}
+
+#[test]
+fn coarser_views_are_filled_from_a_finer_one_and_kept_only_while_they_are_read() {
+    let queries =
+        [&["a", "b", "c"][..], &["a"]].map(|keys| query(&keys.concat(), recent(keys, 300), 10, 0));
+    let plan = panewise_planner::plan(&queries, &table_statistics(), &deployment(false)).unwrap();
+    let [fine, coarse] =
+        ["abc", "a"].map(|name| plan.views.iter().find(|it| it.readers == [name]).unwrap());
+    assert_eq!((&fine.filled_from, coarse.filled_from.as_ref()), (&None, Some(&fine.id)));
+    assert_eq!((fine.reach_ms, coarse.reach_ms), (None, Some(310_000)));
+}
+
+#[test]
+fn a_short_window_that_is_seldom_read_is_built_at_query_time() {
+    let supply = |every| {
+        let queries = [query("minute", recent(&["a", "b", "c"], 60), every, 0)];
+        let plan = panewise_planner::plan(&queries, &table_statistics(), &deployment(true));
+        plan.unwrap().queries[0].leaves[0].supply
+    };
+    assert_eq!([supply(60), supply(86_400)], [Supply::View, Supply::RawData]);
 }
 
 #[test]
@@ -29,7 +56,9 @@ fn windows_buckets_and_groupings_share_one_view() {
     let statistics =
         Statistics { tables: [("requests".into(), known)].into(), ..Statistics::default() };
     let plan = panewise_planner::plan(&queries, &statistics, &deployment(false)).unwrap();
-    assert_eq!(views(&plan), ["requests: 1m panes, count and sum of latency by (region, service)"]);
+    let folded = plan.views.iter().filter(|planned| planned.filled_from.is_none());
+    let folded: Vec<_> = folded.map(|planned| planned.view.to_string()).collect();
+    assert_eq!(folded, ["requests: 1m panes, count and sum of latency by (region, service)"]);
     assert_eq!(view_of(&plan, 0).layout, Layout::Panes { width: secs(60), closed: Closed::Start });
 }
 
