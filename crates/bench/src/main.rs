@@ -5,6 +5,7 @@ mod differential;
 mod events;
 mod kubernetes;
 mod metrics;
+mod origin;
 mod planner;
 mod process;
 mod programs;
@@ -38,6 +39,8 @@ enum Command {
     Execution(planner::execution::Args),
     /// Measure the planner's unit costs
     Costs,
+    /// Check and time Panewise in front of Prometheus
+    Origin(origin::Args),
     /// Check random queries over random series against Prometheus
     Differential(differential::Args),
     /// Check a Prometheus that scrapes itself and writes to Panewise, through promtool
@@ -56,6 +59,7 @@ fn main() -> anyhow::Result<()> {
         Command::Execution(args) => planner::execution::run(&args),
         Command::Costs => planner::costs::run(),
         Command::Differential(args) => differential::run(&args, &programs),
+        Command::Origin(args) => origin::run(&args, &programs),
         Command::SelfScrape => self_scrape::run(&programs),
         Command::Senders => senders::run(&programs),
     }

@@ -45,9 +45,13 @@ impl Process {
         self.child.id()
     }
 
+    pub fn log(&self) -> std::io::Result<String> {
+        fs::read_to_string(&self.log)
+    }
+
     pub fn ensure_running(&mut self) -> Result<()> {
         match self.child.try_wait()? {
-            Some(status) => bail!("it ended with {status}:\n{}", fs::read_to_string(&self.log)?),
+            Some(status) => bail!("it ended with {status}:\n{}", self.log()?),
             None => Ok(()),
         }
     }
@@ -83,7 +87,7 @@ impl Process {
         Command::new("sh").args(["-c", &format!("kill -TERM {}", self.id())]).status()?;
         wait_until("the process ends", || Ok(self.child.try_wait()?.is_some()))?;
         let status = self.child.wait()?;
-        ensure!(status.success(), "it ended with {status}:\n{}", fs::read_to_string(&self.log)?);
+        ensure!(status.success(), "it ended with {status}:\n{}", self.log()?);
         Ok(())
     }
 

@@ -20,6 +20,7 @@ const MOST_POINTS: usize = 1 << 20;
 const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
 /// Costs are estimates, and doing no harm matters more than a marginal gain.
 const MARGIN: f64 = 1.25;
+const TRIAL_SHARE: f64 = 0.25;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TrackId {
@@ -81,6 +82,7 @@ pub struct Track {
     pub turn: Turn,
     base_secs: Option<f64>,
     secs_per_slot: Option<f64>,
+    measured: Timestamp,
     most_slots: i64,
     backoff: Duration,
     resumes: Timestamp,
@@ -97,6 +99,7 @@ impl Track {
             turn: Arc::default(),
             base_secs: None,
             secs_per_slot: None,
+            measured: Timestamp::MIN,
             most_slots: MOST_SLOTS,
             backoff: Duration::ZERO,
             resumes: Timestamp::MIN,
@@ -127,13 +130,28 @@ impl Track {
         self.base_secs.unwrap_or(0.0) + per_slot * (slots - FEW_SLOTS).max(0) as f64
     }
 
-    /// The most that costs the origin less than it is spared, given `free` seconds a second.
-    pub fn affordable_upkeep(&self, now: Timestamp, free: f64) -> Upkeep {
+    /// Settles on the most that costs the origin less than it is spared, plus `free` seconds a second.
+    pub fn choose_upkeep(&mut self, now: Timestamp, free: f64) {
+        let budget = (self.want.spared + free) / MARGIN;
+        self.upkeep = self.affordable_upkeep(now, budget);
+        // Fetches that were slow may have met a busy moment. Trying again takes a part of the budget.
+        let trial_secs = self.fetch_secs(self.wanted_slots(Span::ALL));
+        if self.upkeep == Upkeep::None
+            && (now - self.measured).secs_f64() * budget * TRIAL_SHARE > trial_secs
+        {
+            (self.base_secs, self.secs_per_slot) = (None, None);
+        }
+    }
+
+    fn wanted_slots(&self, part: Span) -> i64 {
+        let secs: f64 = self.want.slots.within(part).map(|span| span.length().secs_f64()).sum();
+        (secs / self.recording.grid().step().secs_f64()).ceil() as i64
+    }
+
+    fn affordable_upkeep(&self, now: Timestamp, budget: f64) -> Upkeep {
         let step = self.recording.grid().step();
         let renewing = |part: Span, bound: Duration| {
-            let length =
-                self.want.slots.within(part).fold(Duration::ZERO, |sum, s| sum + s.length());
-            let slots = (length.secs_f64() / step.secs_f64()).ceil() as i64;
+            let slots = self.wanted_slots(part);
             if slots == 0 { 0.0 } else { self.fetch_secs(slots) / bound.secs_f64() }
         };
         let history = renewing(Span::since(now - RECENT), RECENT_BOUND)
@@ -141,7 +159,7 @@ impl Track {
         // A long step has an unsettled slot for only a part of the time.
         let unsettled_share = ((UNSETTLED + UNSETTLED_BOUND).secs_f64() / step.secs_f64()).min(1.0);
         let tail = renewing(Span::since(now - UNSETTLED - step), UNSETTLED_BOUND) * unsettled_share;
-        match (self.want.spared + free) / MARGIN {
+        match budget {
             _ if !self.want.repeats => Upkeep::None,
             budget if history + tail <= budget => Upkeep::Whole,
             budget if history <= budget => Upkeep::History,
@@ -204,7 +222,7 @@ impl Track {
             }
             _ => {}
         }
-        self.backoff = Duration::ZERO;
+        (self.backoff, self.measured) = (Duration::ZERO, as_of);
         Ok(())
     }
 

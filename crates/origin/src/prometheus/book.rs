@@ -21,7 +21,7 @@ const LONGEST_QUERY: usize = 16 << 10;
 /// A query that no plan has a view for by then is recorded whole.
 const PLANNING_TIME: Duration = Duration::from_secs(15);
 /// The part of a core that upkeep may take beyond what it spares, so that cheap queries gain too.
-const FREE_SHARE: f64 = 0.005;
+const FREE_SHARE: f64 = 0.01;
 /// The part of what a query spares the origin that may go into its zooms.
 const ZOOM_SHARE: f64 = 0.02;
 /// Zooms are extended by this much at a time.
@@ -143,7 +143,7 @@ impl Book {
         let repeating = self.tracks.values().filter(|track| track.want.repeats).count();
         let mut idle = Vec::new();
         for (id, track) in &mut self.tracks {
-            track.upkeep = track.affordable_upkeep(now, FREE_SHARE / repeating.max(1) as f64);
+            track.choose_upkeep(now, FREE_SHARE / repeating.max(1) as f64);
             idle.extend((!track.tidy(now)?).then(|| id.clone()));
         }
         idle.iter().for_each(|id| drop(self.tracks.remove(id)));
