@@ -198,7 +198,7 @@ impl Service {
     /// Runs [`Self::learn`] until the other end of `running` is dropped.
     pub fn keep_learning(&self, running: &Receiver<()>) {
         repeat("learning", running, |_| self.learn());
-        self.learner.iter().for_each(|learner| learner.save());
+        self.learner.iter().for_each(|learner| learner.save(self.engine.now()));
     }
 
     /// Runs the engine's upkeep until the other end of `running` is dropped.

@@ -125,15 +125,16 @@ impl History {
         self.0.retain(|_, pattern| !pattern.variants.is_empty());
     }
 
-    /// The patterns, then their checksum.
-    pub fn save(&self, path: &Path) -> io::Result<()> {
-        let mut bytes =
-            postcard::to_stdvec(&Vec::from_iter(self.0.values())).map_err(io::Error::other)?;
+    /// The time and the patterns, then their checksum.
+    pub fn save(&self, path: &Path, now: Timestamp) -> io::Result<()> {
+        let mut bytes = postcard::to_stdvec(&(now, Vec::from_iter(self.0.values())))
+            .map_err(io::Error::other)?;
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         saved::write(path, &bytes)
     }
 
-    pub fn load(path: &Path) -> io::Result<Self> {
+    /// The time for which the server was down is not time in which a query went unasked.
+    pub fn load(path: &Path, now: Timestamp) -> io::Result<Self> {
         let bytes = match fs::read(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
             read => read?,
@@ -142,11 +143,16 @@ impl History {
             .filter(|(bytes, checksum)| crc32fast::hash(bytes).to_le_bytes() == **checksum)
             .ok_or_else(|| io::Error::other("it is damaged"))?;
         let mut history = Self::default();
+        let (saved_at, patterns): (Timestamp, Vec<Pattern>) =
+            postcard::from_bytes(bytes).map_err(io::Error::other)?;
+        let down_for = now - saved_at;
         // Another build may hash differently.
-        for mut pattern in postcard::from_bytes::<Vec<Pattern>>(bytes).map_err(io::Error::other)? {
+        for mut pattern in patterns {
             let grid = pattern.rhythm.grid.filter(|_| pattern.rhythm.range > Duration::ZERO);
             let mut pattern_id = None;
-            for variant in std::mem::take(&mut pattern.variants).into_values() {
+            for mut variant in std::mem::take(&mut pattern.variants).into_values() {
+                variant.first_seen = variant.first_seen + down_for;
+                variant.last_seen = variant.last_seen + down_for;
                 let (id, variant_id) = identify(pattern.language, &variant.leaves, grid);
                 pattern.variants.insert(variant_id, variant);
                 pattern_id = Some(id);

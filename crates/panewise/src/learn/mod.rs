@@ -44,8 +44,6 @@ pub struct Learner {
     inbox: Inbox,
     path: PathBuf,
     promql: Lowering,
-    /// The time for which the server was down is not time in which a query went unasked.
-    watched_since: Timestamp,
     state: Mutex<State>,
 }
 
@@ -63,31 +61,18 @@ impl Learner {
     /// Starts from what was saved in `dir`. If that is unreadable, it starts afresh.
     pub fn open(dir: &Path, deployment: &Deployment, now: Timestamp) -> Self {
         let path = dir.join(FILE);
-        let history = History::load(&path).unwrap_or_else(|error| {
+        let history = History::load(&path, now).unwrap_or_else(|error| {
             tracing::warn!(
                 "learning starts afresh, since {} is unreadable: {error}",
                 path.display()
             );
             History::default()
         });
+        let promql = Lowering::new(deployment.raw_data_retained);
         let (wished, reviewed_at) = (Vec::new(), Timestamp::MIN);
-        let learner = Self {
-            inbox: Inbox::default(),
-            path,
-            promql: Lowering::new(deployment.raw_data_retained),
-            watched_since: now,
-            state: Mutex::new(State {
-                history,
-                wished,
-                reviewed_at,
-                has_news: false,
-                save_due: None,
-            }),
-        };
-        let mut state = learner.state.lock();
-        state.wished = wishes::queries(&learner.groups(&state, now), deployment, &learner.promql);
-        drop(state);
-        learner
+        let mut state = State { history, wished, reviewed_at, has_news: false, save_due: None };
+        state.wished = wishes::queries(&state.groups(now), deployment, &promql);
+        Self { inbox: Inbox::default(), path, promql, state: Mutex::new(state) }
     }
 
     /// Hashes the text and counts it under a short lock. Only a text that is new this round is copied.
@@ -124,14 +109,14 @@ impl Learner {
             outcome = self.wish(state, replanner, now);
         }
         if state.save_due.is_some_and(|due| due <= now) {
-            self.save_state(state);
+            self.save_state(state, now);
         }
         outcome
     }
 
     /// For a clean stop. Rounds save too: with each new plan, and every minute or two.
-    pub fn save(&self) {
-        self.save_state(&mut self.state.lock());
+    pub fn save(&self, now: Timestamp) {
+        self.save_state(&mut self.state.lock(), now);
     }
 
     /// The `declared` workload with the learned queries added, in YAML.
@@ -142,28 +127,19 @@ impl Learner {
         now: Timestamp,
     ) -> miette::Result<String> {
         let state = self.state.lock();
-        let mut groups = self.groups(&state, now);
+        let mut groups = state.groups(now);
         // A declared instant query is taken to come on a grid.
         groups.retain(|group| group.pattern.has_grid());
         export::workload(declared, tables, &groups)
     }
 
-    fn save_state(&self, state: &mut State) {
-        if state.save_due.take().is_some()
-            && !state.history.0.is_empty()
-            && let Err(error) = state.history.save(&self.path)
+    fn save_state(&self, state: &mut State, now: Timestamp) {
+        state.save_due = None;
+        if !state.history.0.is_empty()
+            && let Err(error) = state.history.save(&self.path, now)
         {
             tracing::warn!("cannot save what was learned in {}: {error}", self.path.display());
         }
-    }
-
-    fn groups<'a>(&self, state: &'a State, now: Timestamp) -> Vec<Group<'a>> {
-        let patterns = state.history.0.iter().filter(|(_, pattern)| pattern.needs() >= REPEATS);
-        let mut groups = Vec::from_iter(
-            patterns.flat_map(|(id, pattern)| pattern.wanted(*id, now, self.watched_since)),
-        );
-        wishes::rank(&mut groups, &state.wished);
-        groups
     }
 
     /// Only for patterns in use, so that nothing is probed for a dashboard that nobody has open.
@@ -199,7 +175,7 @@ impl Learner {
         replanner: &Replanner,
         now: Timestamp,
     ) -> Result<(), ReplanError> {
-        let groups = self.groups(state, now);
+        let groups = state.groups(now);
         let queries =
             wishes::queries(&groups, &replanner.declared().workload.deployment, &self.promql);
         let by_name = |queries: &[Query]| {
@@ -222,7 +198,7 @@ impl Learner {
     fn withdraw_refused_liftings(&self, state: &mut State, plan: &Plan, now: Timestamp) -> bool {
         let served = plan.queries.iter().filter(|query| !query.views.is_empty());
         let served: HashSet<_> = served.map(|query| &query.name).collect();
-        let groups = self.groups(state, now).into_iter();
+        let groups = state.groups(now).into_iter();
         let refused = groups.filter(|group| {
             group.pattern.has_grid()
                 && !group.pattern.lifting.keys.is_empty()
@@ -233,5 +209,16 @@ impl Learner {
             pattern.lifting = Lifting { refused_at: Some(now), ..Lifting::default() };
         }
         !refused.is_empty()
+    }
+}
+
+impl State {
+    /// Those that deserve views, most valuable first.
+    fn groups(&self, now: Timestamp) -> Vec<Group<'_>> {
+        let patterns = self.history.0.iter().filter(|(_, pattern)| pattern.needs() >= REPEATS);
+        let mut groups =
+            Vec::from_iter(patterns.flat_map(|(id, pattern)| pattern.wanted(*id, now)));
+        wishes::rank(&mut groups, &self.wished);
+        groups
     }
 }

@@ -69,13 +69,8 @@ pub struct Group<'a> {
 }
 
 impl Pattern {
-    /// The groups that deserve views. No time before `watched_since` counts as idle.
-    pub fn wanted(
-        &self,
-        pattern_id: u64,
-        now: Timestamp,
-        watched_since: Timestamp,
-    ) -> Vec<Group<'_>> {
+    /// The groups that deserve views.
+    pub fn wanted(&self, pattern_id: u64, now: Timestamp) -> Vec<Group<'_>> {
         let mut groups = BTreeMap::new();
         for variant in self.variants.values() {
             let fixed: Vec<_> =
@@ -101,7 +96,7 @@ impl Pattern {
         }
         let is_wanted = |group: &Group<'_>| {
             let known_for = group.last_seen - group.example.first_seen;
-            let idle = now - group.last_seen.max(watched_since);
+            let idle = now - group.last_seen;
             group.needs >= REPEATS
                 && idle <= (known_for * PATIENCE).clamp(SHORTEST_IDLE, LONGEST_IDLE)
         };

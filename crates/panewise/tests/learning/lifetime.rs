@@ -34,6 +34,8 @@ fn an_idle_query_is_retired_and_stays_longer_when_it_returns() {
     assert!(rig.is_served(PANEL, first_hour()), "it lingers");
     rig.wait("6m");
     assert!(!rig.is_served(PANEL, first_hour()));
+    let rig = rig.restart(|options| options);
+    assert_eq!(rig.views().len(), 0, "a restart does not bring it back");
 
     rig.wait("23h");
     rig.view(&[PANEL], 1);
