@@ -37,8 +37,8 @@ pub use engine::Engine;
 pub use error::{ReadError, StorageError, TableError, WriteError};
 pub use maintain::Usage;
 pub use read::{
-    Answer, Leaf, PinnedRead, Reading, Recorded, Route, Selection, Snapshot, TableAnswer,
-    TableReading, TableScan, Together,
+    Answer, FREQUENT_VALUE, Leaf, PinnedRead, Reading, Recorded, Route, Selection, Snapshot,
+    TableAnswer, TableReading, TableScan, Together,
 };
 pub use refusals::{Cause, Refusals};
 pub use remote_write::{Batch, BatchError, MAX_BODY_BYTES, WriteRequest, fields as protobuf};

@@ -79,6 +79,8 @@ pub struct Service {
     pub replanner: Replanner,
     pub promql: QueryCache,
     learner: Option<Arc<Learner>>,
+    /// An origin fills views with finished values, so they hold no sketches.
+    has_origin: bool,
     dir: PathBuf,
     /// Held throughout a reload.
     workload: Mutex<WorkloadText>,
@@ -111,6 +113,8 @@ impl Service {
         #[cfg(not(feature = "sql"))]
         let engine = Engine::open(dir, settings, clock);
         let engine = Arc::new(engine.into_diagnostic().wrap_err_with(|| cannot("open"))?);
+        let has_origin = site.is_some();
+        let declared = if has_origin { declared.exact() } else { declared };
         let planned = declared.plan(engine.tables())?;
 
         // The directory is ours only from here on, now that the engine holds its lock.
@@ -137,6 +141,7 @@ impl Service {
             replanner,
             promql: QueryCache::default(),
             learner,
+            has_origin,
             dir: dir.to_owned(),
             watch: Mutex::new(watched.and_then(|path| Watch::new(&path, &workload))),
             workload: Mutex::new(workload),
@@ -160,6 +165,7 @@ impl Service {
             declared.settings() == self.replanner.declared().settings(),
             "a change of `raw_data_retained`, `retention`, `lateness` or `memory_budget` needs a restart"
         );
+        let declared = if self.has_origin { declared.exact() } else { declared };
         let planned = declared.plan(self.engine.tables())?;
         create_tables(&self.engine, &planned.tables).into_diagnostic()?;
         self.replanner.redeclare(planned, self.engine.now()).into_diagnostic()?;
@@ -215,12 +221,15 @@ impl Service {
 
     /// A request for a declared query gets the accuracy that was declared for it.
     fn declare_accuracy(&self) {
+        let planned = self.replanner.declared();
+        let queries = planned.strictest_first();
+        let promql = queries.iter().filter_map(|query| {
+            let (varying, accuracy) = (&query.varying, query.accuracy.unwrap_or_default().0);
+            Some(panewise_promql::Declared { text: query.promql.as_deref()?, varying, accuracy })
+        });
+        self.promql.declare(&promql.collect::<Vec<_>>());
         #[cfg(feature = "sql")]
-        {
-            let planned = self.replanner.declared();
-            let queries = planned.strictest_first().into_iter();
-            self.database.declare(queries.filter_map(crate::workload::sql_query).collect());
-        }
+        self.database.declare(queries.into_iter().filter_map(crate::workload::sql_query).collect());
     }
 }
 

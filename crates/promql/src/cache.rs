@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use panewise_model::Accuracy;
 use parking_lot::Mutex;
 
+use crate::lower::identity;
 use crate::{Error, Query};
 
 const GENERATION_QUERIES: usize = 2048;
@@ -19,18 +21,54 @@ struct Generations {
     current: HashMap<Box<str>, Arc<Query>>,
     current_bytes: usize,
     previous: HashMap<Box<str>, Arc<Query>>,
+    targets: Arc<Targets>,
+}
+
+/// A query of a workload.
+pub struct Declared<'a> {
+    pub text: &'a str,
+    /// The labels whose matchers differ between its requests.
+    pub varying: &'a [String],
+    pub accuracy: Accuracy,
+}
+
+/// For each list of varying labels, each declared query's position and target by its identity.
+#[derive(Default)]
+struct Targets(HashMap<Vec<String>, HashMap<String, (usize, Accuracy)>>);
+
+impl Targets {
+    fn of(&self, text: &str) -> Accuracy {
+        let found = self.0.iter().filter_map(|(varying, all)| all.get(&identity(text, varying)));
+        found.min().map_or(Accuracy::Exact, |(_, accuracy)| *accuracy)
+    }
 }
 
 impl QueryCache {
+    /// Whoever asks one of these queries gets its accuracy. Of equal ones, the first counts.
+    pub fn declare(&self, declared: &[Declared<'_>]) {
+        let mut targets = Targets::default();
+        if declared.iter().any(|query| query.accuracy != Accuracy::Exact) {
+            for (position, Declared { text, varying, accuracy }) in declared.iter().enumerate() {
+                let queries = targets.0.entry(varying.to_vec()).or_default();
+                queries.entry(identity(text, varying)).or_insert((position, *accuracy));
+            }
+        }
+        *self.0.lock() = Generations { targets: Arc::new(targets), ..Generations::default() };
+    }
+
     pub fn get(&self, text: &str) -> Result<Arc<Query>, Error> {
         let mut generations = self.0.lock();
         if let Some(query) = generations.current.get(text) {
             return Ok(Arc::clone(query));
         }
-        let kept = generations.previous.remove(text);
+        let (kept, targets) = (generations.previous.remove(text), Arc::clone(&generations.targets));
         drop(generations);
-        let query = kept.map_or_else(|| Query::parse(text).map(Arc::new), Ok)?;
-        self.0.lock().insert(text, Arc::clone(&query));
+        let parse = || Query::parse_within(text, targets.of(text)).map(Arc::new);
+        let query = kept.map_or_else(parse, Ok)?;
+        let mut generations = self.0.lock();
+        if Arc::ptr_eq(&generations.targets, &targets) {
+            generations.insert(text, Arc::clone(&query));
+        }
         Ok(query)
     }
 }

@@ -4,7 +4,9 @@
 //! and a remainder (`tree`). Each request reads all its leaves from one snapshot, runs the
 //! remainder over whole rows of steps (`eval`), and writes the reply from those rows.
 
+mod accuracy;
 mod annotation;
+mod batch;
 mod cache;
 mod error;
 mod eval;
@@ -21,7 +23,8 @@ mod syntax;
 mod timeline;
 mod tree;
 
-pub use cache::QueryCache;
+pub use batch::Batch;
+pub use cache::{Declared, QueryCache};
 pub use error::{Error, Failure, Invalid};
 pub use fill::fill_derived_views;
 pub use format::format;

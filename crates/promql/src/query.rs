@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 use panewise_engine::{Answer, Engine, Leaf, Route};
-use panewise_model::{Aggregation, Schedule, Steps, Timestamp};
+use panewise_model::{Accuracy, Aggregation, Schedule, Steps, Timestamp};
 
 use crate::eval::Evaluation;
 use crate::lower::{Subqueries, Timing};
@@ -10,7 +10,7 @@ use crate::matrix::Matrix;
 use crate::reply::Body;
 use crate::syntax::Extent;
 use crate::tree::{Reads, Root};
-use crate::{Error, Invalid, Reply, lower, timeline};
+use crate::{Error, Invalid, Reply, accuracy, lower, timeline};
 
 /// Parsed and lowered, with no time bounds.
 #[derive(Debug)]
@@ -20,6 +20,8 @@ pub struct Query {
     timing: Timing,
     /// The text of an open query, which is lowered again for each request.
     open_text: Option<Box<str>>,
+    /// If sketches may answer it: its error bound, and the same query without one.
+    estimated: Option<(f64, Box<Self>)>,
 }
 
 impl Query {
@@ -27,9 +29,37 @@ impl Query {
         Self::lower(text, Extent::default())
     }
 
+    /// Its result may be off by the `target`, wherever a rule proves that a sketch keeps it.
+    pub fn parse_within(text: &str, target: Accuracy) -> Result<Self, Error> {
+        let exact = Self::parse(text)?;
+        let Some(bound) = target.error().filter(|_| !exact.timing.is_open) else {
+            return Ok(exact);
+        };
+        let (root, mut reads, timing) = lower::lower(text, Extent::default(), true)?;
+        if !accuracy::assign(&root, &mut reads, target) {
+            return Ok(exact);
+        }
+        Ok(Self { root, reads, timing, open_text: None, estimated: Some((bound, Box::new(exact))) })
+    }
+
+    /// The same query without an accuracy target.
+    pub fn into_exact(self) -> Self {
+        if let Some((_, exact)) = self.estimated { *exact } else { self }
+    }
+
+    pub(crate) fn reads(&self) -> &Reads {
+        &self.reads
+    }
+
     fn lower(text: &str, extent: Extent) -> Result<Self, Error> {
-        let (root, reads, timing) = lower::lower(text, extent)?;
-        Ok(Self { root, reads, timing, open_text: timing.is_open.then(|| text.into()) })
+        let (root, reads, timing) = lower::lower(text, extent, false)?;
+        Ok(Self {
+            root,
+            reads,
+            timing,
+            open_text: timing.is_open.then(|| text.into()),
+            estimated: None,
+        })
     }
 
     /// An open query as it is on a schedule, if its step is all that it needs.
@@ -85,7 +115,7 @@ impl Query {
         answers: Vec<Answer>,
         route: Route,
     ) -> Result<Reply, Error> {
-        self.range_with(steps, || Ok((Evaluation::above(&self.reads, steps, answers)?, route)))
+        self.range_with(steps, Evaluation::above(&self.reads, steps, answers)?, route)
     }
 
     pub fn instant(&self, engine: &Engine, time: Timestamp) -> Result<Reply, Error> {
@@ -93,45 +123,78 @@ impl Query {
         if let Some(text) = &self.open_text {
             return Self::lower(text, steps.into())?.instant(engine, time);
         }
-        let (mut evaluation, route) = Evaluation::read(engine, &self.reads, steps)?;
+        let (query, evaluation, route) = self.read(engine, steps)?;
+        query.instant_with(time, evaluation, route)
+    }
+
+    /// With the query whose leaves were read.
+    fn read(&self, engine: &Engine, steps: Steps) -> Result<(&Self, Evaluation, Route), Error> {
+        let (evaluation, route) = Evaluation::read(engine, &self.reads, steps)?;
+        match &self.estimated {
+            Some((_, exact)) if evaluation.leaves_histograms_uncounted(&self.reads) => {
+                exact.read(engine, steps)
+            }
+            _ => Ok((self, evaluation, route)),
+        }
+    }
+
+    fn reply(&self, body: Body, evaluation: Evaluation, route: Route) -> Reply {
+        let bound = self.estimated.as_ref().map(|(bound, _)| *bound);
+        let error_bound = bound.filter(|_| evaluation.approximate);
+        Reply { route, error_bound, body, annotations: evaluation.annotations }
+    }
+
+    pub(crate) fn instant_with(
+        &self,
+        time: Timestamp,
+        mut evaluation: Evaluation,
+        route: Route,
+    ) -> Result<Reply, Error> {
+        let steps = Steps::at(time);
         let body = match &self.root {
             Root::Scalar(scalar) => Body::Scalar(time, evaluation.scalar(scalar, steps)?[0]),
             Root::Vector(vector) => Body::Vector(time, evaluation.vector(vector, steps)?),
             Root::Range(range) => Body::Samples(evaluation.samples(range, steps)?),
             Root::Text(text) => Body::Text(time, text.clone()),
         };
-        Ok(Reply { route, body, annotations: evaluation.annotations })
+        Ok(self.reply(body, evaluation, route))
     }
 
     pub fn range(&self, engine: &Engine, steps: Steps) -> Result<Reply, Error> {
         if let Some(text) = self.open_text.as_ref().filter(|_| steps.count > 0) {
             return Self::lower(text, steps.into())?.range(engine, steps);
         }
-        self.range_with(steps, || Evaluation::read(engine, &self.reads, steps))
+        self.check_range(steps)?;
+        let (query, evaluation, route) = self.read(engine, steps)?;
+        query.range_with(steps, evaluation, route)
     }
 
-    fn range_with(
-        &self,
-        steps: Steps,
-        read: impl FnOnce() -> Result<(Evaluation, Route), Error>,
-    ) -> Result<Reply, Error> {
+    /// Refuses what can be refused before anything is read.
+    fn check_range(&self, steps: Steps) -> Result<(), Error> {
         if steps.count == 0 {
             return Err(Invalid::EmptyRange.into());
         }
-        let steps = timeline::bounded(steps)?;
-        let (matrix, evaluation, route) = match &self.root {
-            Root::Scalar(scalar) => {
-                let (mut evaluation, route) = read()?;
-                (Matrix::unlabelled(evaluation.scalar(scalar, steps)?), evaluation, route)
-            }
-            Root::Vector(vector) => {
-                let (mut evaluation, route) = read()?;
-                (evaluation.vector(vector, steps)?, evaluation, route)
-            }
-            Root::Range(_) => return Err(Invalid::NotForRange("range vector").into()),
-            Root::Text(_) => return Err(Invalid::NotForRange("string").into()),
+        timeline::bounded(steps)?;
+        match self.root {
+            Root::Scalar(_) | Root::Vector(_) => Ok(()),
+            Root::Range(_) => Err(Invalid::NotForRange("range vector").into()),
+            Root::Text(_) => Err(Invalid::NotForRange("string").into()),
+        }
+    }
+
+    pub(crate) fn range_with(
+        &self,
+        steps: Steps,
+        mut evaluation: Evaluation,
+        route: Route,
+    ) -> Result<Reply, Error> {
+        self.check_range(steps)?;
+        let matrix = match &self.root {
+            Root::Scalar(scalar) => Matrix::unlabelled(evaluation.scalar(scalar, steps)?),
+            Root::Vector(vector) => evaluation.vector(vector, steps)?,
+            Root::Range(_) | Root::Text(_) => Matrix::empty(steps.count),
         };
-        Ok(Reply { route, body: Body::Matrix(steps, matrix), annotations: evaluation.annotations })
+        Ok(self.reply(Body::Matrix(steps, matrix), evaluation, route))
     }
 }
 

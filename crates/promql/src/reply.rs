@@ -16,6 +16,8 @@ const USUAL_POINT_BYTES: usize = 36;
 #[derive(Debug)]
 pub struct Reply {
     pub route: Route,
+    /// The largest error that a value may have, if some value is an estimate.
+    pub error_bound: Option<f64>,
     pub(crate) body: Body,
     pub(crate) annotations: Annotations,
 }
@@ -35,6 +37,7 @@ impl Reply {
     pub fn of_series(steps: Steps, answer: Answer, route: Route) -> Self {
         Self {
             route,
+            error_bound: None,
             body: Body::Matrix(steps, crate::eval::matrix(answer, steps)),
             annotations: Annotations::default(),
         }

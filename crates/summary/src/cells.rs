@@ -236,6 +236,15 @@ impl Cells {
         }
     }
 
+    /// Of cells of samples: each one's position with each of its `k` most frequent, and their counts.
+    pub fn frequent_samples(&self, k: u32) -> impl Iterator<Item = (usize, f64, u64)> {
+        let cells = if let Column::Frequent(cells) = &self.column { &cells[..] } else { &[] };
+        cells.iter().enumerate().flat_map(move |(position, cell)| {
+            let top = cell.top(k).into_iter();
+            top.filter_map(move |(value, count)| Some((position, value.as_sample()?, count.max(1))))
+        })
+    }
+
     /// Appends `function`'s value for each window, given that window's merged panes of one series.
     pub fn finish_panes(&mut self, function: SeriesFunction, windows: &[Span], out: &mut Vec<f64>) {
         match (&self.column, function) {

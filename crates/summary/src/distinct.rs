@@ -105,11 +105,9 @@ impl Cell for Distinct {
         Self::new(kind)
     }
 
-    /// Samples differ as their texts do, so the two zeros are two values.
     #[inline]
     fn add(&mut self, value: f64) {
-        let bits = if value.is_nan() { f64::NAN.abs() } else { value }.to_bits();
-        Self::add(self, Scalar::Integer(bits.into()));
+        Self::add(self, Scalar::of_sample(value));
     }
 
     #[inline]

@@ -106,6 +106,11 @@ impl Cell for Frequent {
     }
 
     #[inline]
+    fn add(&mut self, value: f64) {
+        Self::add(self, Scalar::of_sample(value), 1);
+    }
+
+    #[inline]
     fn add_scalar(&mut self, _: Timestamp, value: Scalar<&str>) {
         Self::add(self, value, 1);
     }

@@ -18,6 +18,16 @@ pub enum Scalar<T = Box<str>> {
 }
 
 impl<T: AsRef<str>> Scalar<T> {
+    /// Samples differ as their texts do, so the two zeros are two values and all NaNs are one.
+    #[inline]
+    pub fn of_sample(value: f64) -> Self {
+        Self::Integer(if value.is_nan() { canonical(value) } else { value }.to_bits().into())
+    }
+
+    pub fn as_sample(&self) -> Option<f64> {
+        if let Self::Integer(bits) = self { Some(f64::from_bits(*bits as u64)) } else { None }
+    }
+
     #[inline]
     pub fn borrowed(&self) -> Scalar<&str> {
         self.map(AsRef::as_ref)

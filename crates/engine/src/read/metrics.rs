@@ -1,12 +1,14 @@
 //! Reads of metrics: cells from a view, and the rest scanned from samples.
 
 use panewise_model::{
-    Duration, Edges, Labels, Layout, Reason, Schedule, Span, StateKind, Statistic, serves,
+    Aggregation, Duration, Edges, Labels, Layout, Reason, Schedule, Span, StateKind, Statistic,
+    serves,
 };
 use panewise_summary::{Finisher, is_absent};
 
 use super::assemble::Assembly;
 use super::choose::{Choice, aligned_times};
+use super::frequent::FrequentSeries;
 use super::pieces::Pieces;
 use super::{Answer, Leaf, MOST_VALUES, Route, TOO_LARGE};
 use crate::ReadError;
@@ -15,7 +17,7 @@ use crate::parallel::Lane;
 use crate::scan::{Member, Scan};
 use crate::source::SourceState;
 use crate::state::{MetricId, State};
-use crate::views::groups::group_by;
+use crate::views::groups::{Rollup, group_by};
 use crate::views::tile::Tile;
 
 /// Up to this many series × windows, scanning the tails in place is quicker than copying them.
@@ -213,7 +215,43 @@ fn group_members(
     (outputs, members.collect())
 }
 
+impl Plan {
+    pub fn with_scan_done(self) -> Result<Self, ReadError> {
+        Ok(Self { scanned: Scanned::Done(self.scanned.finish()?), ..self })
+    }
+
+    /// From a plan for each series' value whose scan is done, one for any grouping of those values.
+    pub fn regrouped(&self, aggregation: &Aggregation) -> Option<Self> {
+        let (Scanned::Done(tile), Assembly { rollup, pieces, kinds, states, in_panes }) =
+            (&self.scanned, &self.assembly)
+        else {
+            return None;
+        };
+        let (outputs, places) = group_by(&aggregation.keys, rollup.outputs.iter());
+        let sources =
+            rollup.sources.iter().map(|(output, source)| (places[*output as usize], *source));
+        let mut sources = Vec::from_iter(sources);
+        sources.sort_unstable();
+        let assembly = Assembly {
+            rollup: Rollup { outputs, sources }.into(),
+            pieces: pieces.clone(),
+            kinds: kinds.clone(),
+            states: states.clone(),
+            in_panes: *in_panes,
+        };
+        let plan = Self { assembly, scanned: Scanned::Done(tile.clone()), route: self.route };
+        (aggregation.measures.len() == 1).then_some(plan)
+    }
+}
+
 impl Scanned {
+    fn finish(self) -> Result<Tile, ReadError> {
+        match self {
+            Self::Done(tile) => Ok(tile),
+            Self::Pending(scan) => Ok(scan.run(Lane::Bulk)?),
+        }
+    }
+
     fn start(scan: Scan<'_>, assembly: &Assembly) -> Result<Self, ReadError> {
         if scan.size(assembly.rollup.sources.len()) > MOST_VALUES {
             Err(TOO_LARGE)
@@ -242,11 +280,9 @@ pub fn answer(leaf: &Leaf<'_>, plans: Vec<Plan>) -> Result<Answer, ReadError> {
         measures: measures.iter().map(|_| Vec::with_capacity(cells)).collect(),
         ..Answer::default()
     };
+    let mut frequent = None::<FrequentSeries>;
     for Plan { assembly, scanned, .. } in plans {
-        let scanned = match scanned {
-            Scanned::Done(tile) => tile,
-            Scanned::Pending(scan) => scan.run(Lane::Bulk)?,
-        };
+        let scanned = scanned.finish()?;
         assembly.each_group(leaf.aggregation, &windows, &scanned, |group, rows| {
             if answer.histograms.weight() > MOST_VALUES {
                 return;
@@ -254,6 +290,9 @@ pub fn answer(leaf: &Leaf<'_>, plans: Vec<Plan>) -> Result<Answer, ReadError> {
             let start = answer.groups.len() * steps;
             for ((cells, measure), values) in rows.zip(measures).zip(&mut answer.measures) {
                 cells.finish(measure.statistic, values);
+                if let Statistic::Frequent(k) = measure.statistic {
+                    frequent.get_or_insert_default().add(group, cells, k);
+                }
                 if cells.has_histograms() {
                     let out = &mut Finisher::new(&mut answer.histograms);
                     let notes =
@@ -274,6 +313,9 @@ pub fn answer(leaf: &Leaf<'_>, plans: Vec<Plan>) -> Result<Answer, ReadError> {
     }
     if answer.histograms.weight() > MOST_VALUES {
         return Err(TOO_LARGE);
+    }
+    if let Some(frequent) = frequent {
+        return frequent.replace(answer);
     }
     if several_metrics {
         let mut order: Vec<_> = (0..answer.groups.len()).collect();

@@ -5,7 +5,9 @@
 
 mod assemble;
 mod choose;
+mod frequent;
 mod metrics;
+mod metrics_together;
 mod pieces;
 mod recorded;
 mod samples;
@@ -17,6 +19,7 @@ use panewise_model::{Aggregation, Filter, Keys, Labels, Source, Span, Steps, Tim
 use panewise_summary::{AnySamplesBuf, Histograms, Notes};
 use parking_lot::RwLockReadGuard;
 
+pub use self::frequent::FREQUENT_VALUE;
 pub use self::recorded::Recorded;
 use self::samples::PinnedSamples;
 pub(crate) use self::tables::passing_groups;

@@ -11,6 +11,7 @@ use crate::views::level::{Page, locate};
 use crate::views::store::Store;
 
 /// Cells of one tile that go into the answer.
+#[derive(Clone)]
 pub struct Run {
     /// A position in [`Pieces::pages`], or `None` for the scan of [`Pieces::raw`].
     pub page: Option<usize>,
@@ -19,7 +20,7 @@ pub struct Run {
     pub step: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Pieces {
     /// By level and tile number.
     pub pages: IndexMap<(usize, i64), Arc<Page>, foldhash::fast::RandomState>,

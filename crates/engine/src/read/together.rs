@@ -17,13 +17,18 @@ use crate::tables::fold::Fold;
 use crate::tables::table::Table;
 use crate::{Engine, Part, ReadError};
 
-#[derive(Default)]
-pub struct Together {
+pub struct Together<Answer> {
     /// For each leaf. One that failed has none; read alone, it gives the cause.
-    pub answers: Vec<Option<(TableAnswer, Route)>>,
-    /// The passes over raw rows for the leaves that no view serves, and the groupings made in them.
+    pub answers: Vec<Option<Answer>>,
+    /// The passes over raw data that leaves shared, and the groupings that were folded in them.
     pub scans: usize,
     pub groupings: usize,
+}
+
+impl<Answer> Together<Answer> {
+    pub(super) fn new(leaves: usize) -> Self {
+        Self { answers: (0..leaves).map(|_| None).collect(), scans: 0, groupings: 0 }
+    }
 }
 
 struct Member<'a> {
@@ -44,7 +49,7 @@ struct Family<'a> {
 
 impl Engine {
     /// Evaluates the leaves, each at its one time, all as of the same commit.
-    pub fn read_tables_together(&self, leaves: &[Leaf<'_>]) -> Together {
+    pub fn read_tables_together(&self, leaves: &[Leaf<'_>]) -> Together<(TableAnswer, Route)> {
         let (mut alone, mut passes) = (Vec::new(), Vec::new());
         {
             let state = self.state.read();
@@ -65,7 +70,7 @@ impl Engine {
             passes.extend(by_table.into_values().filter_map(|(table, all)| table.pass(all).ok()));
         }
 
-        let mut together = Together { answers: vec![None; leaves.len()], ..Together::default() };
+        let mut together = Together::new(leaves.len());
         for Member { position, leaf, plan, span: _ } in alone {
             let route = plan.route;
             together.answers[position] = plan.answer(&leaf).ok().map(|answer| (answer, route));
@@ -137,7 +142,11 @@ impl Member<'_> {
 }
 
 impl Family<'_> {
-    fn finish(mut self, Folded { mut tile, groups }: Folded, together: &mut Together) {
+    fn finish(
+        mut self,
+        Folded { mut tile, groups }: Folded,
+        together: &mut Together<(TableAnswer, Route)>,
+    ) {
         let mut buffer = String::new();
         for mut member in self.members {
             // An assembly reads the tile's first columns, so bring its states to the front.

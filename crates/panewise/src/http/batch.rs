@@ -8,8 +8,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use panewise_engine::Route;
-use panewise_model::Timestamp;
 use panewise_model::workload::DeclaredQuery;
+use panewise_model::{Steps, Timestamp};
 use panewise_promql::Query;
 use panewise_sql::{Batch, Outcome};
 use serde_json::json;
@@ -47,7 +47,11 @@ async fn batch(State(app): State<Arc<App>>, request: Request) -> Result<Response
 fn answer_all(service: &Service, workload: &Declared<'_>, now: Timestamp) -> Vec<u8> {
     let sql: Vec<_> = workload.queries().iter().filter_map(sql_query).collect();
     let batch = service.database.batch(&sql, now);
-    let Batch { scans, groupings, .. } = batch;
+    let promql = workload
+        .lowered()
+        .filter_map(|(declared, query)| Some((query?, steps_of(declared, now).ok()?)));
+    let series = panewise_promql::Batch::read(&service.engine, promql);
+    let (scans, groupings) = (batch.scans + series.scans, batch.groupings + series.groupings);
     let mut out = format!(r#"{{"scans":{scans},"groupings":{groupings},"queries":["#).into_bytes();
     for (position, (declared, promql)) in workload.lowered().enumerate() {
         out.extend(b",".iter().filter(|_| position > 0));
@@ -55,7 +59,7 @@ fn answer_all(service: &Service, workload: &Declared<'_>, now: Timestamp) -> Vec
         let start = out.len();
         out.extend(br#""data":"#);
         let answered = match promql {
-            Some(query) => answer_promql(service, declared, query, now, &mut out),
+            Some(query) => answer_promql(service, declared, query, &series, now, &mut out),
             None => answer_sql(service, declared, &batch, &mut out),
         };
         let fields = match answered {
@@ -80,19 +84,22 @@ fn answer_all(service: &Service, workload: &Declared<'_>, now: Timestamp) -> Vec
 /// The route and the error bound of the answer that was written.
 type Answered = Result<(Route, Option<f64>), Failure>;
 
-fn answer_promql(
+fn steps_of(declared: &DeclaredQuery, now: Timestamp) -> Result<Steps, Failure> {
+    Ok(range_at(declared, now)?.unwrap_or(Steps::at(Timestamp::from_millis(now.millis()))))
+}
+
+fn answer_promql<'q>(
     service: &Service,
     declared: &DeclaredQuery,
-    query: &Query,
+    query: &'q Query,
+    batch: &panewise_promql::Batch<'q>,
     now: Timestamp,
     out: &mut Vec<u8>,
 ) -> Answered {
-    let reply = match range_at(declared, now)? {
-        Some(steps) => query.range(&service.engine, steps)?,
-        None => query.instant(&service.engine, Timestamp::from_millis(now.millis()))?,
-    };
+    let (steps, is_range) = (steps_of(declared, now)?, declared.range.is_some());
+    let reply = batch.answer(&service.engine, query, steps, is_range)?;
     reply.write_json(out);
-    Ok((reply.route, None))
+    Ok((reply.route, reply.error_bound))
 }
 
 fn answer_sql(

@@ -74,6 +74,12 @@ impl<'a> Declared<'a> {
         settings(&self.workload)
     }
 
+    /// For a site that keeps no sketches. An exact answer meets every target.
+    pub fn exact(self) -> Self {
+        let promql = self.promql.into_iter().map(|query| query.map(Query::into_exact)).collect();
+        Self { promql, ..self }
+    }
+
     /// Queries may read the `existing` tables as well as the declared ones.
     pub fn plan(self, existing: Tables) -> miette::Result<Planned> {
         let Self { file_name, text, workload, promql } = self;
@@ -179,7 +185,10 @@ fn lower(position: usize, declared: &DeclaredQuery) -> Result<Option<Query>, Mis
     let mistake = |key, problem: &str| mistake_in(position, declared, key, problem);
     match (&declared.promql, &declared.sql, &declared.elastic) {
         (Some(text), None, None) => {
-            Query::parse(text).map(Some).map_err(|error| mistake("promql", &error.to_string()))
+            let target = declared.accuracy.unwrap_or_default().0;
+            Query::parse_within(text, target)
+                .map(Some)
+                .map_err(|error| mistake("promql", &error.to_string()))
         }
         (None, Some(_), None) => Ok(None),
         (None, None, Some(_)) => {

@@ -1,6 +1,8 @@
 //! The real binary, driven over HTTP and by signals as its users drive it.
 
 mod access;
+#[cfg(feature = "sql")]
+mod accuracy;
 mod api;
 #[cfg(feature = "sql")]
 mod commands;

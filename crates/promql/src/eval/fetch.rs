@@ -56,6 +56,14 @@ impl Evaluation {
             })
     }
 
+    /// `count_values` counts histograms too, and the states that stand in for it hold only floats.
+    pub fn leaves_histograms_uncounted(&self, reads: &Reads) -> bool {
+        reads.leaves.keys().zip(&self.leaves).any(|((leaf, _), fetched)| {
+            matches!(leaf.measures[0].statistic, Statistic::Distinct | Statistic::Frequent(_))
+                && fetched.content.notes.iter().any(|(_, notes)| notes.has(Note::Ignored))
+        })
+    }
+
     /// Takes an answer for each of [`Reads::all_leaves`].
     pub fn above(reads: &Reads, request: Steps, answers: Vec<Answer>) -> Result<Self, Error> {
         let mut answers = answers.into_iter();
@@ -73,6 +81,7 @@ impl Evaluation {
             leaves,
             selections: Vec::new(),
             derived,
+            approximate: false,
             annotations: reads.annotations.clone(),
         })
     }
@@ -174,6 +183,7 @@ impl<'q> Pinned<'q> {
                 leaves,
                 selections,
                 derived,
+                approximate: reading.approximate,
                 annotations: Annotations::default(),
             },
             route,

@@ -37,6 +37,8 @@ pub struct Evaluation {
     leaves: Vec<Fetched<Answer>>,
     selections: Vec<Fetched<Vec<(Labels, AnySamplesBuf)>>>,
     derived: Vec<Option<DerivedParts>>,
+    /// Whether some leaf was read from a sketch.
+    pub approximate: bool,
     pub annotations: Annotations,
 }
 

@@ -12,6 +12,12 @@ impl Lowering<'_> {
     pub(super) fn aggregate(&mut self, aggregate: &AggregateExpr) -> Result<Box<Vector>, Error> {
         let AggregateExpr { op, expr, param: _, modifier } = aggregate;
         let keys = modifier.as_ref().map_or(Keys::by([]), |modifier| self.keys(modifier));
+        if self.may_estimate
+            && !self.in_derived
+            && let Some(counted) = self.counted_values(aggregate, &keys)?
+        {
+            return Ok(counted);
+        }
         let groups = match self.aggregator(aggregate)? {
             Aggregator::Fold(statistic) => self.fold(statistic, keys, expr)?,
             other => Box::new(Vector::Aggregate(other, keys, self.vector(expr)?, self.site(expr))),

@@ -3,6 +3,7 @@
 mod aggregate;
 mod call;
 mod derived;
+mod estimates;
 mod leaf;
 mod lift;
 mod operator;
@@ -26,13 +27,19 @@ use crate::timeline::{Shift, Timeline};
 use crate::tree::{Operator, Pointwise, Reads, Root, Scalar, Vector};
 use crate::{Error, Invalid};
 pub use derived::filtered_expression;
+pub use estimates::identity;
 pub use range::drops_name;
 pub use timing::{Subqueries, Timing};
 pub use view_text::view_expression;
 
-pub fn lower(text: &str, extent: Extent) -> Result<(Root, Reads, Timing), Error> {
+pub fn lower(
+    text: &str,
+    extent: Extent,
+    may_estimate: bool,
+) -> Result<(Root, Reads, Timing), Error> {
     let (expr, strings, is_open) = syntax::parse_within(text, extent)?;
-    let mut lowering = Lowering { sites: Sites::find(text, &expr), ..Lowering::new(&strings) };
+    let sites = Sites::find(text, &expr);
+    let mut lowering = Lowering { sites, may_estimate, ..Lowering::new(&strings) };
     let root = match expr.value_type() {
         ValueType::Scalar => Root::Scalar(lowering.scalar(&expr)?),
         ValueType::Vector => Root::Vector(*lowering.vector(&expr)?),
@@ -67,12 +74,23 @@ struct Lowering<'a> {
     annotations: Annotations,
     /// Derived sources do not nest.
     in_derived: bool,
+    /// Whether the query has an accuracy target.
+    may_estimate: bool,
 }
 
 impl<'a> Lowering<'a> {
     fn new(strings: &'a Strings) -> Self {
         let (patterns, timeline, reads, sites, annotations) = Default::default();
-        Self { strings, patterns, timeline, reads, sites, annotations, in_derived: false }
+        Self {
+            strings,
+            patterns,
+            timeline,
+            reads,
+            sites,
+            annotations,
+            in_derived: false,
+            may_estimate: false,
+        }
     }
 
     fn vector(&mut self, expr: &Expr) -> Result<Box<Vector>, Error> {

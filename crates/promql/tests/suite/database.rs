@@ -124,7 +124,7 @@ pub fn step_views(query: &Query, schedule: Schedule) -> Vec<View> {
     views.collect()
 }
 
-fn read_back(reply: &Reply) -> Outcome {
+pub fn read_back(reply: &Reply) -> Outcome {
     let mut bytes = Vec::new();
     reply.write_json(&mut bytes);
     let data: serde_json::Value = serde_json::from_slice(&bytes).unwrap();

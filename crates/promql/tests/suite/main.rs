@@ -1,5 +1,7 @@
 //! Queries run against a real engine, and judged by the JSON that they give.
 
+mod accuracy;
+mod batch;
 mod corpus;
 mod database;
 mod derived;

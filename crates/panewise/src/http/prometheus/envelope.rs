@@ -44,7 +44,11 @@ impl Envelope {
                 self = self.field(name, lines);
             }
         }
-        self.data(reply.route, |out| reply.write_json(out))
+        let mut response = self.data(reply.route, |out| reply.write_json(out));
+        if let Some(Ok(bound)) = reply.error_bound.map(|bound| bound.to_string().try_into()) {
+            response.headers_mut().insert("x-panewise-error", bound);
+        }
+        response
     }
 }
 
