@@ -1,6 +1,6 @@
 //! Folds raw samples into states: the one operation behind upkeep, repair, backfill and raw reads.
 
-use panewise_model::{SeriesFunction, Span, Spans, StateKind, Statistic};
+use panewise_model::{SeriesFunction, Span, Spans, StateKind};
 use panewise_summary::{
     ABSENT, AnyEvaluator, AnySamples, AnySamplesBuf, Evaluator, Finisher, Histograms, Parted,
     SamplesBuf,
@@ -211,11 +211,7 @@ impl<'a> Scan<'a> {
         for partial in partials {
             tile.absorb(0, &partial?, |_| true);
         }
-        for (cells, kind) in tile.columns.iter_mut().zip(&self.kinds) {
-            if let StateKind::Quantile(q) = kind {
-                cells.finish_in_place(Statistic::Quantile(*q));
-            }
-        }
+        tile.finish_quantiles(&self.kinds);
         Ok(tile)
     }
 

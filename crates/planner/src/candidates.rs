@@ -6,7 +6,9 @@ mod sharing;
 use std::collections::{BTreeMap, BTreeSet};
 
 use panewise_model::workload::Deployment;
-use panewise_model::{Aggregation, Duration, Layout, SeriesFunction, Source, View};
+use panewise_model::{
+    Aggregation, Duration, Layout, SeriesFunction, Source, State, StateKind, View,
+};
 
 use crate::readers::Reader;
 use crate::statistics::Statistics;
@@ -65,5 +67,21 @@ pub(crate) fn propose(
         }
         candidates.extend(views);
     }
+    if statistics.at_origin {
+        candidates.retain(|view| can_be_fetched(view, readers));
+    }
     candidates.into_iter().collect()
+}
+
+/// Only sums, counts and extremes roll up from finished values. Others must fit a reader as they are.
+fn can_be_fetched(view: &View, readers: &[Reader<'_>]) -> bool {
+    let is_as_asked = |reader: &Reader<'_>| {
+        let Aggregation { source, filter, keys, .. } = reader.aggregation;
+        (source, keys) == (&view.source, &view.keys) && *filter == view.filter
+    };
+    let can_be_read = |state: &State| match state.kind {
+        StateKind::Moments => readers.iter().any(is_as_asked),
+        kind => kind != StateKind::Values && !kind.is_sketch(),
+    };
+    matches!(view.layout, Layout::Steps { .. }) && view.states.iter().all(can_be_read)
 }

@@ -21,12 +21,14 @@ const GROUP_HORIZON_SECS: f64 = 3_600.0;
 pub struct Statistics {
     pub metrics: Metrics,
     pub tables: BTreeMap<String, TableStatistics>,
+    /// The samples lie in an origin, which fills views with finished values at steps.
+    pub at_origin: bool,
 }
 
 impl From<&Workload> for Statistics {
     fn from(workload: &Workload) -> Self {
         let tables = workload.tables.iter().map(|t| (t.name.clone(), t.statistics.clone()));
-        Self { metrics: workload.metrics.clone(), tables: tables.collect() }
+        Self { metrics: workload.metrics.clone(), tables: tables.collect(), at_origin: false }
     }
 }
 

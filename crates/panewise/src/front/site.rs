@@ -40,6 +40,7 @@ impl Site for OriginSite {
     fn measure(&self, sources: &BTreeSet<&Source>, statistics: &mut Statistics) {
         let (Probes { known, resumes }, now) = (&mut *self.probes.lock(), SystemClock.now());
         known.retain(|_, (_, until)| now < *until);
+        statistics.at_origin = true;
         for name in sources.iter().flat_map(|source| source.metrics()) {
             if !known.contains_key(name) && now >= *resumes {
                 // On the runtime, so that its shutdown ends the wait.

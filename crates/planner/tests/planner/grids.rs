@@ -1,7 +1,7 @@
 //! Intervals, phases and offsets.
 
 use panewise_model::*;
-use panewise_planner::{Plan, Query};
+use panewise_planner::{Plan, Query, Statistics};
 
 use crate::build::*;
 
@@ -60,4 +60,15 @@ fn long_windows_over_dense_samples_share_panes_of_counters() {
     let plan = panewise_planner::plan(&queries, &dense, &deployment(true)).unwrap();
     assert_eq!(views(&plan), ["m: 1m panes, counter by series"]);
     assert!(plan.vcpus * 50.0 < plan.vcpus_without_views);
+}
+
+#[test]
+fn an_origin_gets_steps_where_panes_would_be_cheaper() {
+    let queries =
+        [query("a", sum_over_time(86_400), 3_600, 0), query("b", sum_over_time(7_200), 3_600, 0)];
+    for (at_origin, kind) in [(false, "panes"), (true, "steps")] {
+        let statistics = Statistics { at_origin, ..Statistics::default() };
+        let plan = panewise_planner::plan(&queries, &statistics, &deployment(false)).unwrap();
+        assert!(plan.views.iter().all(|view| view.shape.kind == kind), "{:?}", views(&plan));
+    }
 }
