@@ -145,12 +145,13 @@ fn ask(
     Ok(reply.is_from_summaries())
 }
 
-/// The warnings and infos, but for one that is newer than Prometheus 3.5.
+/// The warnings and infos. Prometheus 3.5 lacks one of them, and still spells out an empty name.
 fn annotations(reply: &Reply<'_>) -> Result<BTreeSet<String>> {
     let envelope: serde_json::Value = serde_json::from_slice(reply.successful()?)?;
     let lists = ["warnings", "infos"].into_iter().filter_map(|field| envelope[field].as_array());
     let lines = lists.flatten().filter_map(|line| line.as_str());
-    Ok(lines.filter(|line| !line.contains("conflicting counter resets")).map(Into::into).collect())
+    let lines = lines.filter(|line| !line.contains("conflicting counter resets"));
+    Ok(lines.map(|line| line.replace(r#" for metric name """#, "")).collect())
 }
 
 fn pick<T: Copy>(choices: &[T], random: &mut impl rand::Rng) -> T {

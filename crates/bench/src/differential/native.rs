@@ -81,7 +81,8 @@ pub fn expression(grouping: &str, random: &mut impl Rng) -> String {
             random,
         ),
         2 => {
-            let function = pick(&["resets", "changes", "count_over_time"], random);
+            // Not `changes`: Prometheus's depends on the empty buckets that its chunks add.
+            let function = pick(&["resets", "count_over_time"], random);
             return format!("sum {grouping} ({})", ranged(function, metric, random));
         }
         _ => ranged(pick(&["rate", "rate", "increase", "irate"], random), metric, random),
