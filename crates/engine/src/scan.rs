@@ -15,8 +15,8 @@ use crate::state::RawData;
 use crate::views::kept::KeptView;
 use crate::views::tile::Tile;
 
-/// About how many floats a cell with a histogram is as large as.
-const HISTOGRAM_WEIGHT: usize = 32;
+/// About how many floats a histogram is worth, in memory and in time.
+pub const HISTOGRAM_WEIGHT: usize = 32;
 
 /// A series, and the group that it falls into.
 #[derive(Clone, Copy)]

@@ -200,6 +200,10 @@ impl Partition {
         self.index.len() < before
     }
 
+    pub fn has_histograms(&self) -> bool {
+        !self.histograms.is_empty() || self.blocks.iter().any(|block| block.has_histograms)
+    }
+
     pub fn unsaved_block_bytes(&self) -> usize {
         let unsaved = self.blocks.iter().rev().take_while(|block| !block.blob.is_saved());
         unsaved.map(|block| block.blob.len()).sum()

@@ -12,7 +12,8 @@ use super::tile::Tile;
 use crate::StorageError;
 use crate::index::Id;
 use crate::parallel::Lane;
-use crate::scan::Scan;
+use crate::raw::partition::Partition;
+use crate::scan::{HISTOGRAM_WEIGHT, Scan};
 use crate::state::RawData;
 
 /// The series × slots that a write or a read may compute while it holds up other writes.
@@ -118,7 +119,7 @@ impl KeptView {
     ) -> Option<Job> {
         let (span, only_dirty) = self.next_slots(store, raw, scope)?;
         let slots = store.base().grid.slots_touching(span);
-        let most_slots = (allowance.min(JOB_WORK) / raw.series_count().max(1)).max(2) as i64;
+        let most_slots = (allowance.min(JOB_WORK) / slot_work(raw)).max(2) as i64;
         let start =
             slots.start.max(locate(slots.end - 1).0 * TILE_SLOTS).max(slots.end - most_slots);
         Some(Job {
@@ -152,6 +153,12 @@ impl Job {
     }
 
     pub fn work(&self, raw: RawData<'_>) -> usize {
-        raw.series_count().max(1) * (self.slots.end - self.slots.start) as usize
+        slot_work(raw) * (self.slots.end - self.slots.start) as usize
     }
+}
+
+/// The work of one slot, in series of floats.
+fn slot_work(raw: RawData<'_>) -> usize {
+    let weight = if raw.partitions().any(Partition::has_histograms) { HISTOGRAM_WEIGHT } else { 1 };
+    raw.series_count().max(1) * weight
 }

@@ -39,6 +39,17 @@ fn queries_are_answered_by_get_and_post() {
 }
 
 #[test]
+fn warnings_and_infos_come_with_the_data() {
+    let (server, _dir) = loaded();
+    let params = [("query", "quantile(2, rate(m[5m]))"), ("time", &unix(60))];
+    let reply = server.get("/api/v1/query", &params).json();
+    let warning = "PromQL warning: quantile value should be between 0 and 1, got 2 (1:10)";
+    assert_eq!(reply["warnings"], json!([warning]));
+    assert!(reply["infos"][0].as_str().unwrap().ends_with(r#"_bucket: "m" (1:18)"#), "{reply}");
+    assert_eq!(reply["data"]["result"][0]["value"][1], "+Inf");
+}
+
+#[test]
 fn times_are_rounded_to_the_millisecond_and_default_to_now() {
     let (server, _dir) = loaded();
     let value_at = |fraction: &str| {

@@ -5,7 +5,7 @@ use panewise_model::{
     Closed, Duration, Filter, Keys, Labels, Layout, METRIC_NAME, Source, StateKind, Steps,
     Timestamp, View,
 };
-use panewise_promql::Query;
+use panewise_promql::{Query, fill_derived_views};
 use panewise_summary::{ABSENT, CUSTOM_SCHEMA, Hint, HistogramParts};
 use rand::prelude::*;
 
@@ -161,6 +161,42 @@ fn views_agree_with_raw_data_and_outlive_it() {
             let samples = viewed.ask("h[5m]", When::at(300));
             assert_eq!(samples.is_ok(), raw_data_retained);
         }
+    }
+}
+
+#[test]
+fn a_view_over_a_join_holds_its_floats_and_leaves_its_histograms_to_raw_data() {
+    let lines = ["h _x19 {{count:1 buckets:[1]}}+{{count:1 buckets:[1]}}x21", r#"o{w="1"} 1x40"#];
+    let join = "rate(h[5m]) * on () group_left (w) o";
+    let (raw, viewed) = (Database::new(), Database::new());
+    [&raw, &viewed].iter().for_each(|side| side.load(60, &lines));
+    for (query, route) in [
+        (format!("sum by (w) (histogram_count({join}))"), Route::Summary),
+        (format!("sum by (w) ({join})"), Route::Raw),
+        (format!("max by (w) ({join} or o)"), Route::Raw),
+    ] {
+        viewed.engine.set_views(&step_views(&Query::parse(&query).unwrap(), STEPS.into())).unwrap();
+        fill_derived_views(&viewed.engine).unwrap();
+        let [raw, viewed] =
+            [&raw, &viewed].map(|side| side.ask(&query, When::Range(STEPS)).unwrap());
+        assert!(!raw.series.is_empty() && same_series(&raw.series, &viewed.series), "{query}");
+        assert_eq!((raw.infos, route), (viewed.infos, viewed.route), "{query}");
+    }
+}
+
+#[test]
+fn histograms_expire_as_floats_do() {
+    let query = "histogram_count(sum(sum_over_time(h[1h])))";
+    let retention = Duration::from_mins(10);
+    let mut database = Database::with(Settings { retention, ..Database::settings() });
+    database.engine.set_views(&step_views(&Query::parse(query).unwrap(), STEPS.into())).unwrap();
+    database.load(60, &["h {{count:1 buckets:[1]}}x9"]);
+    database.engine.checkpoint().unwrap();
+    database.load(60, &["h _x10 {{count:100 buckets:[100]}}x5"]);
+    for _ in 0..2 {
+        assert_eq!(database.ask(query, When::at(900)).unwrap().series[0].1[0].1.float(), 605.0);
+        database.engine.checkpoint().unwrap();
+        database = database.restarted();
     }
 }
 
