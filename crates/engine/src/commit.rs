@@ -8,14 +8,14 @@ use parking_lot::RwLockWriteGuard;
 use serde::{Deserialize, Serialize};
 
 use crate::state::State;
-use crate::tables::change::Change;
+use crate::tables::change::{Change, Displaced};
 use crate::{Batch, Engine, Refusals, StorageError, TableError, WriteError};
 
 /// Writes that are not in the log yet, each with the way to its writer.
 #[derive(Default)]
 pub struct Waiting {
     samples: Vec<(Batch, SyncSender<Result<Refusals, StorageError>>)>,
-    changes: Vec<(Change, SyncSender<Result<bool, TableError>>)>,
+    changes: Vec<(Change, SyncSender<Result<Displaced, TableError>>)>,
 }
 
 /// What the log holds of a commit: enough to apply it again with the same outcome.
@@ -40,7 +40,7 @@ impl Engine {
         if refusals.count() == 0 { Ok(()) } else { Err(WriteError::Refused(refusals)) }
     }
 
-    pub(crate) fn commit_change(&self, change: Change) -> Result<bool, TableError> {
+    pub(crate) fn commit_change(&self, change: Change) -> Result<Displaced, TableError> {
         let (sender, outcome) = sync_channel(1);
         self.waiting.lock().changes.push((change, sender));
         self.commit_waiting();

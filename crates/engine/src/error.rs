@@ -61,10 +61,20 @@ pub enum TableError {
     Exists(String),
     #[error("there is no table {0:?}")]
     Unknown(String),
+    #[error("another statement has changed the same rows meanwhile")]
+    Conflict,
+    #[error("two rows would have the same unique key")]
+    DuplicateKey,
     #[error("{0}")]
     Invalid(String),
     #[error(transparent)]
     Storage(#[from] StorageError),
+}
+
+impl From<ArrowError> for TableError {
+    fn from(error: ArrowError) -> Self {
+        Self::Invalid(error.to_string())
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

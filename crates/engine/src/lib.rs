@@ -16,6 +16,7 @@ mod engine;
 mod error;
 mod index;
 mod maintain;
+mod materialized;
 mod metadata;
 mod parallel;
 mod raw;
@@ -36,6 +37,10 @@ pub use derived::Fill;
 pub use engine::Engine;
 pub use error::{ReadError, StorageError, TableError, WriteError};
 pub use maintain::Usage;
+pub use materialized::{
+    Cadence, Input as RefreshInput, Materialized, Method, Refresh, Refreshing,
+    Status as MaterializedStatus,
+};
 pub use read::{
     Answer, FREQUENT_VALUE, Leaf, PinnedRead, Reading, Recorded, Route, Selection, Snapshot,
     TableAnswer, TableReading, TableScan, Together,
@@ -44,8 +49,10 @@ pub use refusals::{Cause, Refusals};
 pub use remote_write::{Batch, BatchError, MAX_BODY_BYTES, WriteRequest, fields as protobuf};
 pub use settings::Settings;
 pub use tables::columns::{Values as ColumnValues, to_array};
-pub use tables::definition::TableDefinition;
+pub use tables::definition::{Changes, TableDefinition};
+pub use tables::edit::Edit;
 pub use tables::expressions::{Expression, Expressions};
 pub use tables::feed::Feed;
+pub use tables::partition::{Partition, Partitioning};
 pub use tables::rows::Part;
 pub use views::recording::{Recording, Supply};

@@ -34,6 +34,7 @@ impl Engine {
     /// To be called about once a second.
     pub fn maintain(&self) -> Result<(), StorageError> {
         let mut checkpoints = self.checkpoints.lock();
+        self.state.write().trim_changelogs(self.now());
         let backfilled = self.backfill();
         let crowded = self.state.read().spill();
         if crowded || checkpoints.is_due(self) {
@@ -129,11 +130,17 @@ impl State {
                 + view.recent.heap_bytes()
                 + pages.map(|page| page.heap_bytes()).sum::<usize>()
         });
-        raw.chain(views).sum::<usize>() + self.derived.lock().heap_bytes() + self.table_head_bytes()
+        raw.chain(views).sum::<usize>()
+            + self.derived.lock().heap_bytes()
+            + self.table_head_bytes()
+            + self.tables.values().map(|table| table.rows.index_bytes()).sum::<usize>()
     }
 
     fn table_head_bytes(&self) -> usize {
-        self.tables.values().map(|table| table.rows.heap_bytes()).sum()
+        self.tables
+            .values()
+            .map(|table| table.rows.heap_bytes() + table.changelog.heap_bytes())
+            .sum()
     }
 
     /// Drops saved tiles from memory, oldest first, until the budget is met. Says whether it is

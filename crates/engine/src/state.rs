@@ -8,6 +8,7 @@ use panewise_model::{Filter, Layout, METRIC_NAME, Source, View};
 use parking_lot::Mutex;
 
 use crate::derived::DerivedViews;
+use crate::materialized::Materialization;
 use crate::raw::partition::Partition;
 use crate::raw::shard::Shard;
 use crate::source::SourceState;
@@ -24,6 +25,8 @@ pub struct State {
     pub metrics: IndexMap<String, SourceState, foldhash::fast::RandomState>,
     pub shards: Vec<Shard>,
     pub tables: BTreeMap<String, Table>,
+    /// By the name of the table that holds its rows.
+    pub materialized: BTreeMap<String, Materialization>,
     /// The views to keep, also those of tables that do not exist yet.
     pub planned: Vec<View>,
     /// Has its own lock, since reads and fills change it.
@@ -61,6 +64,7 @@ impl State {
             metrics: IndexMap::default(),
             shards: (0..settings.shards.max(1)).map(|_| Shard::default()).collect(),
             tables: BTreeMap::new(),
+            materialized: BTreeMap::new(),
             planned: Vec::new(),
             derived: Mutex::default(),
             expressions,
@@ -111,7 +115,7 @@ impl State {
     pub fn set_views(&mut self, views: &[View]) {
         self.planned = views.to_vec();
         self.catalog_version += 1;
-        self.sources_mut().for_each(|source| source.retire_all_but(views));
+        self.metrics.values_mut().for_each(|source| source.retire_all_but(views));
         for definition in views {
             let Source::Metric(name) = &definition.source else { continue };
             let id = self.metric_id(name);
@@ -121,20 +125,40 @@ impl State {
                 self.metrics[id].views.push(view);
             }
         }
-        self.add_table_views();
+        self.keep_table_views();
         // Without raw data they could not be filled again after a restart.
         self.derived.get_mut().set_views(if self.settings.raw_data_retained { views } else { &[] });
     }
 
-    pub fn add_table_views(&mut self) {
-        for definition in &self.planned {
-            if let (Source::Table(name), Layout::Panes { .. }) =
-                (&definition.source, definition.layout)
-                && let Some(Table { source, .. }) = self.tables.get_mut(name)
-                && !source.has_view(definition)
-            {
-                source.views.push(KeptView::new(definition.clone(), &source.timeline));
+    /// Gives each table the views that are planned or named. Those that only scheduled and manual
+    /// materialized views want get an offset, so that inserts pass them by.
+    pub fn keep_table_views(&mut self) {
+        let mut wanted = self.named_views();
+        wanted.extend(self.planned.iter().map(|view| (view.clone(), true)));
+        let read: Vec<_> =
+            self.tables.keys().map(|it| self.readers_of(it).next().is_some()).collect();
+        for ((name, table), is_read) in self.tables.iter_mut().zip(read) {
+            let Table { source, changelog, compiler, .. } = table;
+            let own = wanted.iter().filter(|(view, _)| {
+                matches!((&view.source, view.layout), (Source::Table(of), Layout::Panes { .. }) if of == name)
+            });
+            let own: Vec<_> = own.map(|(view, _)| view.clone()).collect();
+            source.retire_all_but(&own);
+            for definition in own {
+                if !source.has_view(&definition) {
+                    source.views.push(KeptView::new(definition, &source.timeline));
+                }
             }
+            for view in source.views.iter_mut().filter(|view| view.retired_with.is_none()) {
+                if wanted.iter().any(|(it, is_prompt)| *is_prompt && *it == view.definition) {
+                    view.catch_up(compiler, changelog);
+                    view.offset = None;
+                } else {
+                    (view.offset, view.link) = (view.offset.or(Some(changelog.head())), None);
+                }
+            }
+            changelog.is_read = is_read;
+            table.number_linked_groups();
         }
     }
 

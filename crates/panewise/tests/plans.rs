@@ -148,6 +148,7 @@ fn random_plans_over_a_table_answer_within_their_targets() {
             schema: record_batch(&[]).schema(),
             time_column: Some(0),
             retention: None,
+            changes: Default::default(),
         };
         engine.create_table("t", definition).unwrap();
         engine.install(&plan, &[]).unwrap();

@@ -37,6 +37,13 @@ pub trait Cell: Clone + Default {
 
     fn merge(&mut self, later: &Self);
 
+    /// Undoes the merging of `gone`. If it says that it could not, it is spoiled.
+    ///
+    /// Some of what it stands for may be merged in only afterwards, so a count may wrap meanwhile.
+    fn retract(&mut self, _gone: &Self) -> bool {
+        false
+    }
+
     /// [`ABSENT`] if it has seen nothing. It may reorder what it holds.
     fn finish(&mut self, statistic: Statistic) -> f64 {
         match self.finish_scalar(statistic) {
@@ -149,7 +156,12 @@ impl Cell for Count {
 
     #[inline]
     fn merge(&mut self, later: &Self) {
-        self.0 += later.0;
+        self.0 = self.0.wrapping_add(later.0);
+    }
+
+    fn retract(&mut self, gone: &Self) -> bool {
+        self.0 = self.0.wrapping_sub(gone.0);
+        true
     }
 
     #[inline]

@@ -208,6 +208,14 @@ impl Cells {
         });
     }
 
+    /// The inverse of [`Self::scatter`]. Returns the places whose states could not undo it.
+    pub fn retract(&mut self, places: &[usize], source: &Self, range: Range<usize>) -> Vec<usize> {
+        each!(&mut self.column, &source.column => |cells, source| {
+            let pairs = places.iter().zip(&source[range]);
+            pairs.filter(|(place, gone)| !cells[**place].retract(gone)).map(|(place, _)| *place).collect()
+        })
+    }
+
     /// Merges all cells of `range`, in order, into the one at `at`.
     #[inline]
     pub fn reduce(&mut self, at: usize, source: &Self, range: Range<usize>) {

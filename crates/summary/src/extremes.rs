@@ -29,6 +29,21 @@ impl<const HIGHEST: bool, const BY_TIME: bool> Cell for Extreme<HIGHEST, BY_TIME
         }
     }
 
+    /// Only values that lost to the kept one can leave.
+    fn retract(&mut self, gone: &Self) -> bool {
+        match (&self.0, &gone.0) {
+            (_, None) => true,
+            (Some(kept), Some(gone)) => {
+                if HIGHEST {
+                    gone < kept
+                } else {
+                    gone > kept
+                }
+            }
+            (None, Some(_)) => false,
+        }
+    }
+
     fn finish_scalar(&mut self, _: Statistic) -> Scalar {
         self.0.clone().map(|(_, value)| value).unwrap_or_default()
     }

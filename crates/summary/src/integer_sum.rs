@@ -39,7 +39,15 @@ impl Cell for IntegerSum {
     fn merge(&mut self, later: &Self) {
         self.add_term(later.wrapped);
         self.wraps += later.wraps;
-        self.count += later.count;
+        self.count = self.count.wrapping_add(later.count);
+    }
+
+    fn retract(&mut self, gone: &Self) -> bool {
+        let (difference, overflowed) = self.wrapped.overflowing_sub(gone.wrapped);
+        self.wrapped = difference;
+        self.wraps -= gone.wraps + if overflowed { gone.wrapped.signum() as i64 } else { 0 };
+        self.count = self.count.wrapping_sub(gone.count);
+        true
     }
 
     /// An infinity if the sum does not fit.

@@ -57,6 +57,24 @@ impl Cell for Sum {
         self.count += later.count;
     }
 
+    /// What large terms have rounded away stays lost when they leave. So a sum that shrinks into
+    /// a lower band of 16 binary digits is spoiled, unless nothing at all is left.
+    fn retract(&mut self, gone: &Self) -> bool {
+        let band = |value: f64| (value.abs().to_bits() >> 52) / 16;
+        let before = band(self.total()).max(band(gone.total()));
+        self.merge(&Self {
+            rounded: -gone.rounded,
+            lost: -gone.lost,
+            huge: 0.0,
+            count: -gone.count,
+        });
+        let keeps_precision = match self.count {
+            0.0 => self.total() == 0.0,
+            _ => band(self.total()) >= before,
+        };
+        keeps_precision && gone.huge == 0.0 && self.huge == 0.0
+    }
+
     #[inline]
     fn finish(&mut self, statistic: Statistic) -> f64 {
         let value = match statistic {

@@ -157,8 +157,12 @@ fn tables(read_group: f64) -> Result<()> {
         let views: Vec<_> =
             (0..views).map(|n| view(table(), keys(), layout(n), StateKind::Count)).collect();
         let filled = engine(&views)?;
-        let definition =
-            TableDefinition { schema: batches[0].schema(), time_column: Some(0), retention: None };
+        let definition = TableDefinition {
+            schema: batches[0].schema(),
+            time_column: Some(0),
+            retention: None,
+            changes: Default::default(),
+        };
         filled.0.create_table("t", definition)?;
         let insert =
             |rows: &RecordBatch| Ok(filled.0.insert("t", vec![rows.clone()], None).map(drop)?);

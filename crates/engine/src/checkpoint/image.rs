@@ -13,6 +13,7 @@ use super::writers::Writers;
 use crate::disk::log::Position;
 use crate::disk::pack::Blob;
 use crate::index::LabelIndex;
+use crate::materialized::Materialization;
 use crate::raw::block::Block;
 use crate::raw::partition::{Partition, Series};
 use crate::state::State;
@@ -26,6 +27,7 @@ pub struct Image {
     planned: Vec<View>,
     metrics: Vec<MetricImage>,
     tables: BTreeMap<String, TableImage>,
+    materialized: BTreeMap<String, Materialization>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,6 +67,7 @@ impl Image {
             settings: state.settings,
             planned: state.planned.clone(),
             metrics: metrics.collect(),
+            materialized: state.materialized.clone(),
             tables,
         }
     }
@@ -126,8 +129,12 @@ impl Image {
             .into_iter()
             .map(|(name, table)| (name, table.restore(&expressions)))
             .collect();
-        let mut state =
-            State { tables, planned: self.planned, ..State::new(self.settings, expressions) };
+        let mut state = State {
+            tables,
+            materialized: self.materialized,
+            planned: self.planned,
+            ..State::new(self.settings, expressions)
+        };
         for metric in self.metrics {
             let id = state.metric_id(&metric.name);
             for (shard, partition) in state.shards.iter_mut().zip(metric.partitions) {

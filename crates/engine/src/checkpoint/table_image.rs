@@ -9,9 +9,11 @@ use super::view_image::ViewImage;
 use super::writers::Writers;
 use crate::disk::pack::Blob;
 use crate::source::SourceState;
+use crate::tables::changelog::Changelog;
 use crate::tables::expressions::Compiler;
-use crate::tables::file::{self, File};
-use crate::tables::rows::{Rows, Run};
+use crate::tables::flush::{Moves, flush};
+use crate::tables::piece::{Body, Piece};
+use crate::tables::rows::Rows;
 use crate::tables::table::Table;
 use crate::timeline::Timeline;
 use crate::{Expressions, StorageError, TableDefinition};
@@ -21,47 +23,51 @@ pub struct TableImage {
     definition: TableDefinition,
     timeline: Timeline,
     views: Vec<ViewImage>,
-    files: Vec<Arc<File>>,
+    /// Once it is saved, all are files.
+    pieces: Vec<Piece>,
+    changelog: Changelog,
     tokens: IndexSet<String>,
-    /// The rows that are still to become files.
     #[serde(skip)]
-    head: Vec<Run>,
+    moves: Moves,
 }
 
 impl TableImage {
     pub fn of(table: &mut Table) -> Self {
-        table.rows.saving = table.rows.head.len();
+        table.rows.saving = table.rows.pieces.len();
         Self {
             definition: table.compiler.definition.clone(),
             timeline: table.source.timeline.clone(),
             views: table.source.views.iter().map(ViewImage::of).collect(),
-            files: table.rows.files.clone(),
+            pieces: table.rows.pieces.clone(),
+            changelog: table.changelog.clone(),
             tokens: table.tokens.clone(),
-            head: table.rows.head.clone(),
+            moves: Moves::default(),
         }
     }
 
     pub fn blobs(&mut self) -> impl Iterator<Item = &mut Blob> {
-        let files = self.files.iter_mut().map(|file| &mut Arc::make_mut(file).blob);
-        files.chain(self.views.iter_mut().flat_map(ViewImage::blobs))
+        let of_views = self.views.iter_mut().flat_map(ViewImage::blobs);
+        files(&mut self.pieces).chain(self.changelog.blobs()).chain(of_views)
     }
 
     pub fn save(&mut self, writers: &mut Writers<'_>) -> Result<(), StorageError> {
-        file::flush(
-            &self.definition,
-            &std::mem::take(&mut self.head),
-            &mut self.files,
-            self.timeline.retained(),
-        )?;
-        for file in self.files.iter_mut().filter(|file| !file.blob.is_saved()) {
-            Arc::make_mut(file).blob = writers.parquet().put(file.blob.bytes()?)?;
+        (self.pieces, self.moves) =
+            flush(&self.definition, &self.pieces, self.timeline.retained())?;
+        for blob in files(&mut self.pieces).filter(|blob| !blob.is_saved()) {
+            *blob = writers.parquet().put(blob.bytes()?)?;
+        }
+        for blob in self.changelog.blobs().filter(|blob| !blob.is_saved()) {
+            *blob = writers.sealed.put(blob.bytes()?)?;
         }
         self.views.iter_mut().try_for_each(|view| view.save(writers))
     }
 
     pub fn hand_back(&self, table: &mut Table) {
-        table.rows.head.drain(..std::mem::take(&mut table.rows.saving));
-        table.rows.files.clone_from(&self.files);
+        let (rows, mut files) = (&mut table.rows, self.pieces.clone());
+        self.moves.carry_deletions(&rows.pieces, &mut files);
+        rows.pieces.splice(..std::mem::take(&mut rows.saving), files);
+        rows.known_keys.shrink_to(rows.len());
+        table.changelog.adopt(&self.changelog);
         self.views
             .iter()
             .zip(&mut table.source.views)
@@ -73,8 +79,16 @@ impl TableImage {
         Table {
             compiler: Compiler::new(self.definition, expressions),
             source: SourceState { timeline: self.timeline, views },
-            rows: Rows { files: self.files, ..Rows::default() },
+            rows: Rows { pieces: self.pieces, ..Rows::default() },
+            changelog: self.changelog,
             tokens: self.tokens,
         }
     }
+}
+
+fn files(pieces: &mut [Piece]) -> impl Iterator<Item = &mut Blob> {
+    pieces.iter_mut().filter_map(|piece| match &mut piece.body {
+        Body::File(file) => Some(&mut Arc::make_mut(file).blob),
+        Body::Memory(_) => None,
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use panewise_model::{Coverage, Labels, Span, View};
+use panewise_model::{Coverage, Labels, Span, Spans, View};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,7 @@ use super::writers::Writers;
 use crate::StorageError;
 use crate::disk::pack::Blob;
 use crate::index::LabelIndex;
+use crate::tables::changelog::Offset;
 use crate::views::groups::Groups;
 use crate::views::kept::KeptView;
 use crate::views::level::{Level, Page};
@@ -20,6 +21,8 @@ use crate::views::store::Store;
 pub struct ViewImage {
     definition: View,
     retired_with: Option<Span>,
+    offset: Option<Offset>,
+    behind: Spans,
     groups: Vec<Option<Labels>>,
     levels: Vec<(Coverage, Vec<PageImage>)>,
 }
@@ -42,9 +45,12 @@ impl ViewImage {
             });
             (level.coverage.clone(), pages.collect())
         };
+        let behind = view.store.read().behind.clone();
         Self {
             definition: view.definition.clone(),
             retired_with: view.retired_with,
+            offset: view.offset,
+            behind,
             groups: view.groups.index.slots().to_vec(),
             levels: view.store.read().levels.iter().map(level).collect(),
         }
@@ -97,11 +103,13 @@ impl ViewImage {
                 .map(|page| (page.number, Arc::new(Page::on_disk(page.blob))))
                 .collect();
         }
+        store.behind = self.behind;
         let groups = Groups::new(LabelIndex::from_slots(self.groups));
         KeptView {
             definition: self.definition,
             retired_with: self.retired_with,
             link: None,
+            offset: self.offset,
             groups,
             recent: Recent::default(),
             store: RwLock::new(store),

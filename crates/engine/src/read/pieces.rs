@@ -123,7 +123,7 @@ impl Pieces {
         let level = &store.levels[depth];
         let whole = level.grid.span(level.grid.slots_within(span));
         let mut start = span.start;
-        for complete in level.coverage.holes(whole).gaps(whole) {
+        for complete in store.holes(depth, whole).gaps(whole) {
             self.cover(store, depth, Span::new(start, complete.start), step, timeline);
             for (number, page, slots) in level.pages_of(level.grid.slots_within(complete)) {
                 let page = Some(self.page((depth, number), page));

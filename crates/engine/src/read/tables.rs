@@ -111,7 +111,7 @@ impl State {
 }
 
 impl Table {
-    fn scan(&self, name: &str, span: Span) -> Result<TableScan, ReadError> {
+    pub(crate) fn scan(&self, name: &str, span: Span) -> Result<TableScan, ReadError> {
         let timeline = &self.source.timeline;
         if span.overlaps(timeline.dropped()) {
             let what = format!("what this query reads of {name}");

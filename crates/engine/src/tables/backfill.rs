@@ -21,6 +21,8 @@ impl Table {
         let (timeline, store) = (&self.source.timeline, view.store.read());
         let grid = store.base().grid;
         let mut out_of_reach = store.unfillable.clone();
+        // Their rows are newer than the view's offset, so catching up would count changes twice.
+        store.behind.within(Span::ALL).for_each(|span| out_of_reach.insert(span));
         if !timeline.dropped().is_empty() {
             out_of_reach.insert(grid.span(grid.slots_touching(timeline.dropped())));
         }

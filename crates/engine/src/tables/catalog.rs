@@ -3,9 +3,9 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
 
-use super::change::{Action, Change};
-use super::definition::{self, TableDefinition};
-use crate::{Engine, TableError};
+use super::change::{Action, Change, Displaced, Stream};
+use super::definition::TableDefinition;
+use crate::{Edit, Engine, Partition, TableError};
 
 const MOST_TOKEN_BYTES: usize = 1_024;
 
@@ -28,7 +28,21 @@ impl Engine {
         })
     }
 
-    fn alter(
+    /// Nothing happens if it exists.
+    pub fn add_partition(&self, table: &str, partition: Partition) -> Result<(), TableError> {
+        self.alter(table, || Ok(Action::AddPartition(partition)))
+    }
+
+    /// Its rows go with it. Nothing happens if it does not exist.
+    pub fn drop_partition(&self, table: &str, partition: Partition) -> Result<(), TableError> {
+        self.alter(table, || Ok(Action::DropPartition(partition)))
+    }
+
+    pub fn partitions(&self, table: &str) -> Result<Vec<Partition>, TableError> {
+        Ok(self.state.read().table(table)?.changelog.partitions().cloned().collect())
+    }
+
+    pub(crate) fn alter(
         &self,
         table: &str,
         action: impl FnOnce() -> Result<Action, TableError>,
@@ -57,7 +71,8 @@ impl Engine {
         self.state.read().catalog_version
     }
 
-    /// Stores all rows or none, and returns once they are durable and visible.
+    /// Stores all rows or none, and returns once they are durable and visible. Each replaces the
+    /// row with the same unique key.
     ///
     /// The batches have the table's columns, in order and of the same types. With a token that one
     /// of the table's last 10,000 inserts had, nothing is stored and the result is false.
@@ -72,14 +87,50 @@ impl Engine {
                 "a deduplication token has at most {MOST_TOKEN_BYTES} bytes"
             )));
         }
+        let edit = Edit { insert: batches, ..Edit::default() };
+        Ok(self.commit_edit(table, &edit, token)?.is_some())
+    }
+
+    /// As [`Self::insert`]. Returns the rows that were removed, deleted or replaced, in any order.
+    pub fn edit(&self, table: &str, edit: &Edit) -> Result<Vec<RecordBatch>, TableError> {
+        Ok(self.commit_edit(table, edit, None)?.unwrap_or_default())
+    }
+
+    /// The rows that have the `keys`, in any order. Those have the unique key's columns, in its order.
+    pub fn look_up(
+        &self,
+        table: &str,
+        keys: &[RecordBatch],
+    ) -> Result<Vec<RecordBatch>, TableError> {
+        let state = self.state.read();
+        let table = state.table(table)?;
+        let (definition, retained) = (&table.compiler.definition, table.source.timeline.retained());
+        Ok(table.rows.find(definition, &definition.as_keys(keys)?, retained)?.rows)
+    }
+
+    fn commit_edit(
+        &self,
+        table: &str,
+        edit: &Edit,
+        token: Option<&str>,
+    ) -> Result<Displaced, TableError> {
+        let Edit { remove, delete_keys, insert, only_new_keys } = edit;
         let target = self.state.read().table(table)?.target();
-        let prepared = target.prepare(&batches).map_err(TableError::Invalid)?;
-        let Some(first) = batches.first() else { return Ok(true) };
-        let arrow_stream = definition::encode(first.schema_ref(), &batches)
-            .map_err(|error| TableError::Invalid(error.to_string()))?;
+        let prepared = target.prepare(insert).map_err(TableError::Invalid)?;
+        if *only_new_keys && prepared.rows() < insert.iter().map(RecordBatch::num_rows).sum() {
+            return Err(TableError::DuplicateKey);
+        }
+        if insert.is_empty() && remove.is_empty() && delete_keys.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        let action = Action::Edit {
+            token: token.map(str::to_owned),
+            remove: Stream::of(remove)?,
+            keys: Stream::of(delete_keys)?,
+            insert: Stream::of(insert)?,
+            only_new_keys: *only_new_keys,
+        };
         self.make_room()?;
-        let action =
-            Action::Insert { token: token.map(str::to_owned), arrow_stream: arrow_stream.into() };
         self.commit_change(Change { table: table.to_owned(), action, prepared: Some(prepared) })
     }
 }

@@ -11,6 +11,8 @@ use arrow::ipc::writer::StreamWriter;
 use panewise_model::Duration;
 use serde::{Deserialize, Serialize};
 
+use super::partition::Partitioning;
+
 const MOST_COLUMNS: usize = 4_096;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +23,24 @@ pub struct TableDefinition {
     pub time_column: Option<usize>,
     /// How long rows are kept, behind the table's clock. For ever if `None`.
     pub retention: Option<Duration>,
+    pub changes: Changes,
+}
+
+/// How a table's rows are replaced, dropped and followed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Changes {
+    /// An insert replaces the row that has the same values in these columns, if there are any.
+    pub unique_key: Vec<usize>,
+    pub partitioning: Partitioning,
+    /// How long a change waits for materialized views, by the wall clock.
+    pub changelog_ttl: Duration,
+}
+
+impl Default for Changes {
+    fn default() -> Self {
+        let changelog_ttl = Duration::from_mins(1440);
+        Self { unique_key: Vec::new(), partitioning: Partitioning::None, changelog_ttl }
+    }
 }
 
 impl TableDefinition {
@@ -56,8 +76,63 @@ impl TableDefinition {
                 Err("the time column must be a timestamp or a date, and NOT NULL".into())
             }
             None if self.retention.is_some() => Err("a retention needs a time column".into()),
+            _ => self.check_changes(),
+        }
+    }
+
+    fn check_changes(&self) -> Result<(), String> {
+        let (fields, key) = (self.schema.fields(), &self.changes.unique_key);
+        for (position, column) in key.iter().enumerate() {
+            let field = fields.get(*column).ok_or("the unique key is not among the columns")?;
+            let (name, kind) = (field.name(), field.data_type());
+            if field.is_nullable() || kind.is_floating() || kind.is_nested() {
+                return Err(format!(
+                    "{name:?} is in the unique key, so it must be NOT NULL, and no float or list"
+                ));
+            }
+            if key[..position].contains(column) {
+                return Err(format!("{name:?} is in the unique key twice"));
+            }
+        }
+        let is_listable = |field: &Arc<Field>| {
+            field.data_type().is_integer() || *field.data_type() == DataType::Utf8
+        };
+        match self.changes.partitioning {
+            Partitioning::Time(_) if self.time_column.is_none() => {
+                Err("partitions by time need a time column".into())
+            }
+            Partitioning::Time(width)
+                if width < Duration::from_secs(1) || !width.is_multiple_of(self.resolution()) =>
+            {
+                Err("a partition lasts at least a second, and whole days if the time is a date"
+                    .into())
+            }
+            Partitioning::List(column) if !fields.get(column).is_some_and(is_listable) => {
+                Err("partitions by value need a column of text or integers".into())
+            }
             _ => Ok(()),
         }
+    }
+
+    /// Even without raw data, a table keeps the rows that may have to be taken back. So does one
+    /// without time, such as others are joined with, since no view can stand for it.
+    pub(crate) fn keeps_rows(&self, raw_data_retained: bool) -> bool {
+        raw_data_retained
+            || self.time_column.is_none()
+            || !self.changes.unique_key.is_empty()
+            || self.changes.partitioning != Partitioning::None
+    }
+
+    /// The columns by which a row is found again.
+    pub(crate) fn identity(&self) -> Vec<usize> {
+        let key = &self.changes.unique_key;
+        if key.is_empty() { self.all_columns() } else { key.clone() }
+    }
+
+    /// The first column of the unique key that says more than a piece's span does.
+    pub(crate) fn leading_key(&self) -> Option<usize> {
+        let key = &self.changes.unique_key;
+        key.iter().find(|column| Some(**column) != self.time_column).or(key.first()).copied()
     }
 
     pub(crate) fn with_column(&self, column: Field) -> Result<Self, String> {
@@ -131,6 +206,14 @@ impl TableDefinition {
         columns: &[usize],
     ) -> Result<RecordBatch, ArrowError> {
         self.assemble(columns, batch.num_rows(), |column| batch.columns().get(column).cloned())
+    }
+
+    pub(crate) fn project_each(
+        &self,
+        batches: &[RecordBatch],
+        columns: &[usize],
+    ) -> Result<Vec<RecordBatch>, ArrowError> {
+        batches.iter().map(|batch| self.project(batch, columns)).collect()
     }
 }
 

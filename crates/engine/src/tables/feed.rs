@@ -72,10 +72,13 @@ impl Table {
     /// it, and lets go of a retired view once that leaves it the only copy of nothing.
     fn hand_over_history(&mut self) {
         let count = self.source.views.len();
-        let is_heir = |view: &KeptView| view.link.is_none() && view.retired_with.is_none();
+        let is_heir = |view: &KeptView| {
+            view.link.is_none() && view.offset.is_none() && view.retired_with.is_none()
+        };
         for (heir, finer) in (0..count).flat_map(|a| (0..count).map(move |b| (a, b))) {
             let [view, from] = [heir, finer].map(|position| &self.source.views[position]);
             if heir != finer
+                && from.offset.is_none()
                 && is_heir(view)
                 && !self.has_history(view)
                 && let Ok(how) = feeds(&from.definition, &view.definition)
@@ -119,8 +122,11 @@ impl Table {
         all.take(self.source.views.len() + 1)
     }
 
-    /// The time from which an insert leaves its rows to the finer view.
+    /// The time from which an insert leaves its rows to the finer view, or to the changelog.
     pub fn diverted_from(&self, view: &KeptView) -> Option<Timestamp> {
+        if view.offset.is_some() {
+            return Some(Timestamp::MIN);
+        }
         Some(view.link.as_ref()?.since.max(self.source.timeline.clock - UNSETTLED))
     }
 

@@ -1,12 +1,13 @@
-//! Parquet files of rows in time order, and how a checkpoint makes them.
+//! Parquet files of rows in time order.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{BooleanArray, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use bytes::Bytes;
-use panewise_model::{Duration, Grid, Span, Timestamp};
+use panewise_model::{Span, Timestamp};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
     RowSelectionPolicy,
@@ -22,21 +23,15 @@ use super::definition::TableDefinition;
 use super::rows::{PART_ROWS, Run, positions};
 use crate::StorageError;
 use crate::disk::pack::Blob;
-use crate::parallel::{self, Lane};
 
 /// Pages are this short so that the edge of a window decodes little else.
 const PAGE_ROWS: usize = 4_096;
-const MOST_FILE_ROWS: usize = 8 * PART_ROWS;
-/// A file ends with a day, unless it would have fewer rows than this.
-const LEAST_FILE_ROWS: usize = PART_ROWS / 2;
-/// Only files up to this size are joined with newer rows.
-const MOST_JOINED_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct File {
     pub blob: Blob,
     pub span: Span,
-    rows: usize,
+    pub rows: usize,
     /// The time of the first of every `PAGE_ROWS` rows.
     marks: Vec<i64>,
     #[serde(skip)]
@@ -65,11 +60,12 @@ impl File {
         Span::inclusive(mark(rows.start / PAGE_ROWS).unwrap_or(self.span.start), last)
     }
 
-    /// The table's `columns` of those `rows` that lie in `span`.
+    /// The table's `columns` of those `rows` that are `alive` and lie in `span`.
     pub fn read(
         &self,
         definition: &TableDefinition,
         rows: Range<usize>,
+        alive: Option<&BooleanArray>,
         span: Span,
         columns: &[usize],
         strings: Strings,
@@ -84,7 +80,8 @@ impl File {
         stored.sort_unstable();
         stored.dedup();
         if stored.is_empty() {
-            return Ok(definition.assemble(columns, rows.len(), |_| None)?);
+            let count = alive.map_or(rows.len(), BooleanArray::true_count);
+            return Ok(definition.assemble(columns, count, |_| None)?);
         }
 
         let groups = rows.start / PART_ROWS..rows.end.div_ceil(PART_ROWS);
@@ -109,6 +106,9 @@ impl File {
             .transpose()?
             .filter(|batch| batch.num_rows() == rows.len())
             .ok_or_else(|| self.blob.damaged())?;
+        if let Some(alive) = alive {
+            batch = filter_record_batch(&batch, alive)?;
+        }
         if needs_trim {
             let inside = positions(&definition.times(&batch, &stored)?, span);
             batch = batch.slice(inside.start, inside.len());
@@ -130,6 +130,20 @@ impl File {
             arrays,
             &options,
         )?)
+    }
+
+    /// The stored columns of `rows`, which ascend. Only their pages are decoded.
+    pub fn take(&self, rows: &[usize]) -> Result<RecordBatch, StorageError> {
+        let bytes = self.blob.shared()?;
+        let metadata = self.metadata(&bytes, Strings::Plain)?.clone();
+        let ranges = rows.iter().map(|row| *row..row + 1);
+        let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, metadata)
+            .with_row_selection_policy(RowSelectionPolicy::Selectors)
+            .with_row_selection(RowSelection::from_consecutive_ranges(ranges, self.rows))
+            .with_batch_size(rows.len())
+            .build()?;
+        let batch = reader.next().transpose()?.filter(|batch| batch.num_rows() == rows.len());
+        batch.ok_or_else(|| self.blob.damaged())
     }
 
     fn metadata(
@@ -160,7 +174,7 @@ impl File {
         Ok(cached.get_or_init(|| loaded))
     }
 
-    fn write(
+    pub fn write(
         definition: &TableDefinition,
         run: &Run,
         rows: Range<usize>,
@@ -207,51 +221,4 @@ fn retyped(schema: &Schema, type_of: impl Fn(usize) -> DataType) -> SchemaRef {
         .enumerate()
         .map(|(position, field)| (**field).clone().with_data_type(type_of(position)));
     Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), schema.metadata().clone()))
-}
-
-/// Turns `head` into files, joined with the small ones that are no larger than it, so that a row
-/// is rewritten only a few times. Drops the files that lie outside `kept`.
-pub fn flush(
-    definition: &TableDefinition,
-    head: &[Run],
-    files: &mut Vec<Arc<File>>,
-    kept: Span,
-) -> Result<(), StorageError> {
-    files.retain(|file| file.span.overlaps(kept));
-    let mut batches: Vec<_> = head.iter().map(|run| run.batch.clone()).collect();
-    let mut rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-    while let Some(file) = files.last().filter(|file| {
-        file.rows <= 2 * rows
-            && file.rows + rows <= MOST_FILE_ROWS
-            && file.blob.len() <= MOST_JOINED_BYTES
-    }) {
-        // A damaged file is left alone, or it would fail every checkpoint.
-        let Ok(earlier) =
-            file.read(definition, 0..file.rows, kept, &definition.all_columns(), Strings::Plain)
-        else {
-            break;
-        };
-        rows += file.rows;
-        batches.insert(0, earlier);
-        files.pop();
-    }
-    let Some(run) = Run::of(definition, &batches)? else { return Ok(()) };
-
-    let days = Grid::new(Duration::from_mins(1440), Duration::ZERO);
-    let (mut rest, mut ranges) = (positions(&run.times, kept), Vec::new());
-    while !rest.is_empty() {
-        let day = days.slot(Timestamp::from_micros(
-            run.times[(rest.start + LEAST_FILE_ROWS).min(rest.end) - 1],
-        ));
-        let end = positions(&run.times, Span::before(days.point(day + 1)))
-            .end
-            .min(rest.start + MOST_FILE_ROWS)
-            .min(rest.end);
-        ranges.push(std::mem::replace(&mut rest.start, end)..end);
-    }
-    for file in parallel::map(Lane::Bulk, rows, ranges, |rows| File::write(definition, &run, rows))
-    {
-        files.push(Arc::new(file?));
-    }
-    Ok(())
 }

@@ -9,10 +9,14 @@ use arrow::compute::{concat_batches, take_record_batch};
 use arrow::error::ArrowError;
 use panewise_model::{Span, Timestamp};
 
+use super::dead::Dead;
 use super::definition::TableDefinition;
 use super::expressions::Compiler;
-use super::file::{File, Strings};
+use super::file::Strings;
 use super::fold::Chunk;
+use super::locate::{Index, KnownKeys};
+use super::partition::{Partition, Partitions};
+use super::piece::{Body, Piece};
 use crate::StorageError;
 
 /// The most rows that are folded or decoded as one task.
@@ -35,23 +39,31 @@ impl Run {
         definition: &TableDefinition,
         batches: &[RecordBatch],
     ) -> Result<Option<Self>, ArrowError> {
+        Ok(Self::of_survivors(definition, batches, &Dead::default())?.0)
+    }
+
+    /// As [`Self::of`], without the `dead`. Also gives each row's former position, if any moved.
+    pub(super) fn of_survivors(
+        definition: &TableDefinition,
+        batches: &[RecordBatch],
+        dead: &Dead,
+    ) -> Result<(Option<Self>, Option<UInt32Array>), ArrowError> {
         let columns = definition.all_columns();
-        let batches = batches
-            .iter()
-            .map(|batch| definition.project(batch, &columns))
-            .collect::<Result<Vec<_>, _>>()?;
+        let batches = definition.project_each(batches, &columns)?;
         let mut batch = match batches.as_slice() {
             [only] => only.clone(),
             _ => concat_batches(&definition.schema, &batches)?,
         };
         let mut times = definition.times(&batch, &columns)?;
-        if !times.is_sorted() {
+        let mut origins = None;
+        if dead.count() > 0 || !times.is_sorted() {
             let mut order: Vec<_> = times.iter().copied().zip(0u32..).collect();
+            if dead.count() > 0 {
+                order.retain(|(_, row)| !dead.contains(*row as usize));
+            }
             order.sort();
-            batch = take_record_batch(
-                &batch,
-                &UInt32Array::from_iter_values(order.iter().map(|(_, row)| *row)),
-            )?;
+            let order = UInt32Array::from_iter_values(order.iter().map(|(_, row)| *row));
+            batch = take_record_batch(&batch, origins.insert(order))?;
             times = definition.times(&batch, &columns)?;
         }
         let bytes = batch
@@ -59,7 +71,7 @@ impl Run {
             .iter()
             .map(|array| array.to_data().get_slice_memory_size())
             .sum::<Result<_, _>>()?;
-        Ok((batch.num_rows() > 0).then_some(Self { batch, times, bytes }))
+        Ok(((batch.num_rows() > 0).then_some(Self { batch, times, bytes }), origins))
     }
 
     pub fn span(&self) -> Span {
@@ -74,49 +86,98 @@ pub fn positions(times: &[i64], span: Span) -> Range<usize> {
     position(span.start)..position(span.end.max(span.start))
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Rows {
-    pub head: Vec<Run>,
-    /// How many of the first runs a checkpoint is saving; they must stay as they are.
+    /// The files, and then the runs in memory.
+    pub pieces: Vec<Piece>,
+    /// How many of the first pieces a checkpoint is saving; they must stay where they are.
     pub saving: usize,
-    pub files: Vec<Arc<File>>,
+    pub known_keys: KnownKeys,
 }
 
 impl Rows {
     pub fn push(&mut self, definition: &TableDefinition, run: Run) {
-        self.head.push(run);
-        let small = self.head[self.saving..]
-            .iter()
-            .rev()
-            .take_while(|run| run.times.len() < SMALL_RUN_ROWS)
-            .count();
-        if small >= MOST_SMALL_RUNS {
-            let first = self.head.len() - small;
-            let batches: Vec<_> = self.head[first..].iter().map(|run| run.batch.clone()).collect();
+        let piece = Piece::in_memory(definition, run);
+        self.known_keys.admit(&piece, definition);
+        self.pieces.push(piece);
+        let small = self.pieces[self.saving..].iter().rev().map_while(|piece| match &piece.body {
+            Body::Memory(run) if run.times.len() < SMALL_RUN_ROWS => Some(&run.batch),
+            _ => None,
+        });
+        if small.clone().count() >= MOST_SMALL_RUNS {
+            let mut batches: Vec<_> = small.cloned().collect();
+            batches.reverse();
+            let first = self.pieces.len() - batches.len();
+            let dead = Dead::joined(self.pieces[first..].iter().map(|it| (&it.dead, it.len())));
             // Text too long for one array stays in several.
-            if let Ok(joined) = Run::of(definition, &batches) {
-                self.head.splice(first.., joined);
+            if let Ok((joined, _)) = Run::of_survivors(definition, &batches, &dead) {
+                self.pieces.splice(first.., joined.map(|run| Piece::in_memory(definition, run)));
             }
         }
     }
 
+    /// With the dead ones.
+    pub fn len(&self) -> usize {
+        self.pieces.iter().map(Piece::len).sum()
+    }
+
+    /// What a checkpoint would free.
     pub fn heap_bytes(&self) -> usize {
-        self.head.iter().map(|run| run.bytes).sum()
+        let bytes = |piece: &Piece| if let Body::Memory(run) = &piece.body { run.bytes } else { 0 };
+        self.pieces.iter().map(bytes).sum()
+    }
+
+    pub fn index_bytes(&self) -> usize {
+        let indexes = self.pieces.iter().filter_map(|piece| piece.index.get());
+        indexes.map(Index::heap_bytes).sum::<usize>() + self.known_keys.heap_bytes()
+    }
+
+    /// Deletes all their rows, which lie in `span`, or none.
+    pub fn remove_partitions(
+        &mut self,
+        definition: &TableDefinition,
+        partitions: &Partitions,
+        span: Span,
+    ) -> Result<(), StorageError> {
+        let (columns, mut deletions) = (Vec::from_iter(definition.partition_column()), Vec::new());
+        for piece in &self.pieces {
+            let (rows, mut dead) = (piece.positions(span), piece.dead.clone());
+            if partitions.contains(&Partition::Whole) {
+                dead.extend(0..piece.len());
+            } else if piece.span().overlaps(span) && !rows.is_empty() && dead.count() < piece.len()
+            {
+                let values = piece.stored(definition, rows.clone(), &columns)?;
+                let inside = definition.lie_in(&values, &columns, partitions)?;
+                dead.extend(inside.set_indices().map(|row| rows.start + row));
+            }
+            deletions.push(dead);
+        }
+        self.restore(deletions);
+        Ok(())
+    }
+
+    pub fn deletions(&self) -> Vec<Dead> {
+        self.pieces.iter().map(|piece| piece.dead.clone()).collect()
+    }
+
+    /// Takes one for each piece.
+    pub fn restore(&mut self, deletions: Vec<Dead>) {
+        self.pieces.iter_mut().zip(deletions).for_each(|(piece, dead)| piece.dead = dead);
+    }
+
+    /// Frees the runs of which nothing is left.
+    pub fn drop_dead_runs(&mut self) {
+        let mut recent = self.pieces.split_off(self.saving);
+        recent.retain(|it| matches!(it.body, Body::File(_)) || it.dead.count() < it.len());
+        self.pieces.extend(recent);
     }
 
     /// The pieces that may have rows in `span`.
     pub fn parts(&self, compiler: &Arc<Compiler>, span: Span) -> Vec<Part> {
-        let stored = self
-            .files
-            .iter()
-            .filter(|file| file.span.overlaps(span))
-            .map(|file| (Body::File(Arc::clone(file)), file.positions(span)));
-        let recent = self
-            .head
-            .iter()
-            .filter(|run| run.span().overlaps(span))
-            .map(|run| (Body::Memory(run.clone()), positions(&run.times, span)));
-        let parts = stored.chain(recent).flat_map(|(body, rows)| {
+        let pieces = self.pieces.iter();
+        let pieces = pieces.filter(|it| it.span().overlaps(span) && it.dead.count() < it.len());
+        let parts = pieces.flat_map(|piece| {
+            let rows = piece.positions(span);
             // Along a file's row groups, each of which has dictionaries of its own.
             let groups = (rows.start / PART_ROWS..rows.end.div_ceil(PART_ROWS))
                 .map(|group| group * PART_ROWS);
@@ -124,7 +185,8 @@ impl Rows {
                 groups.map(move |start| start.max(rows.start)..rows.end.min(start + PART_ROWS));
             ranges.filter(|rows| !rows.is_empty()).map(move |rows| Part {
                 compiler: Arc::clone(compiler),
-                body: body.clone(),
+                body: piece.body.clone(),
+                dead: piece.dead.clone(),
                 rows,
                 span,
             })
@@ -133,23 +195,33 @@ impl Rows {
     }
 }
 
-#[derive(Clone)]
-enum Body {
-    Memory(Run),
-    File(Arc<File>),
-}
-
 /// Some rows of a table, which later writes do not change.
 #[derive(Clone)]
 pub struct Part {
     compiler: Arc<Compiler>,
     body: Body,
+    dead: Dead,
     /// In a file, those at the ends may lie outside `span`.
     rows: Range<usize>,
     span: Span,
 }
 
 impl Part {
+    pub(crate) fn of(compiler: &Arc<Compiler>, run: Run) -> Self {
+        let (compiler, rows) = (Arc::clone(compiler), 0..run.times.len());
+        Self { compiler, body: Body::Memory(run), dead: Dead::default(), rows, span: Span::ALL }
+    }
+
+    /// Without the rows of other partitions.
+    pub(crate) fn only(mut self, partitions: &Partitions) -> Result<Self, StorageError> {
+        let (definition, rows) = (&self.compiler.definition, self.rows.clone());
+        let columns = Vec::from_iter(definition.partition_column());
+        let values = self.body.read(definition, rows, None, Span::ALL, &columns, Strings::Plain)?;
+        let outside = !&definition.lie_in(&values, &columns, partitions)?;
+        self.dead.extend(outside.set_indices().map(|row| self.rows.start + row));
+        Ok(self)
+    }
+
     /// An upper bound.
     pub fn rows(&self) -> usize {
         self.rows.len()
@@ -187,15 +259,7 @@ impl Part {
     }
 
     fn batch(&self, columns: &[usize], strings: Strings) -> Result<RecordBatch, StorageError> {
-        let definition = &self.compiler.definition;
-        match &self.body {
-            Body::Memory(run) => {
-                Ok(definition
-                    .project(&run.batch.slice(self.rows.start, self.rows.len()), columns)?)
-            }
-            Body::File(file) => {
-                file.read(definition, self.rows.clone(), self.span, columns, strings)
-            }
-        }
+        let (rows, alive) = (self.rows.clone(), self.dead.survivors(self.rows.clone()));
+        self.body.read(&self.compiler.definition, rows, alive.as_ref(), self.span, columns, strings)
     }
 }

@@ -7,8 +7,10 @@ use arrow::error::ArrowError;
 use indexmap::IndexSet;
 use panewise_model::{Duration, Span, Timestamp, View};
 
+use super::changelog::Changelog;
 use super::expressions::Compiler;
 use super::fold::{Chunk, Fold, Partial};
+use super::identity::last_of_each_key;
 use super::rows::{PART_ROWS, Rows, Run};
 use crate::parallel::{self, Lane};
 use crate::source::SourceState;
@@ -22,13 +24,14 @@ pub struct Table {
     pub compiler: Arc<Compiler>,
     pub source: SourceState,
     pub rows: Rows,
+    pub changelog: Changelog,
     pub tokens: IndexSet<String>,
 }
 
 /// What an insert needs to know of its table, so that it can be folded without the lock.
 pub struct Target {
     compiler: Arc<Compiler>,
-    /// Each with the time from which it leaves rows to a finer view, if it does.
+    /// Each with the time from which it leaves rows to a finer view or to the changelog, if it does.
     views: Vec<(View, Option<Timestamp>)>,
 }
 
@@ -42,12 +45,23 @@ pub struct Prepared {
 /// `None` if the view leaves all the rows to a finer one.
 type Addition = Option<Result<Partial, ArrowError>>;
 
+impl Prepared {
+    pub fn runs(&self) -> Vec<Run> {
+        self.pieces.iter().map(|(run, _)| run.clone()).collect()
+    }
+
+    pub fn rows(&self) -> usize {
+        self.pieces.iter().map(|(run, _)| run.times.len()).sum()
+    }
+}
+
 impl Target {
     pub fn prepare(self, batches: &[RecordBatch]) -> Result<Prepared, String> {
         let definition = &self.compiler.definition;
         if batches.iter().any(|batch| batch.num_columns() > definition.schema.fields().len()) {
             return Err("the rows have more columns than the table".into());
         }
+        let batches = last_of_each_key(definition, batches).map_err(|error| error.to_string())?;
         let folds: Vec<_> = self
             .views
             .iter()
@@ -69,7 +83,7 @@ impl Target {
             Ok(Some((run, partials.collect())))
         };
         let rows = batches.iter().map(RecordBatch::num_rows).sum::<usize>();
-        let pieces = parallel::map(Lane::Bulk, rows, regroup(batches), prepare_piece);
+        let pieces = parallel::map(Lane::Bulk, rows, regroup(&batches), prepare_piece);
         let pieces: Vec<_> = pieces
             .into_iter()
             .filter_map(Result::transpose)
@@ -107,6 +121,7 @@ impl Table {
             compiler,
             source: SourceState { timeline, views: Vec::new() },
             rows: Rows::default(),
+            changelog: Changelog::default(),
             tokens: IndexSet::new(),
         }
     }
@@ -122,7 +137,12 @@ impl Table {
         let Target { compiler, views } = &prepared.target;
         let is_same = |(kept, (view, diverted_from)): (&KeptView, &(View, Option<Timestamp>))| {
             let relied_on = |time| kept.link.as_ref().is_some_and(|link| link.since <= time);
-            kept.definition == *view && diverted_from.is_none_or(relied_on)
+            let is_passed_by = *diverted_from == Some(Timestamp::MIN);
+            kept.definition == *view
+                && match kept.offset {
+                    Some(_) => is_passed_by,
+                    None => diverted_from.is_none_or(relied_on),
+                }
         };
         Arc::ptr_eq(&self.compiler, compiler)
             && self.source.views.len() == views.len()
@@ -136,8 +156,13 @@ impl Table {
         self.tokens.insert(token);
     }
 
-    /// Takes an insert that [`Self::fits`].
-    pub fn insert(&mut self, prepared: Prepared, wall_clock: Timestamp, raw_data_retained: bool) {
+    /// The part of [`Self::edit`] that stores new rows, and adds them to the views without an offset.
+    pub(super) fn insert(
+        &mut self,
+        prepared: Prepared,
+        wall_clock: Timestamp,
+        raw_data_retained: bool,
+    ) {
         let definition = &self.compiler.definition;
         let SourceState { timeline, views } = &mut self.source;
         let count_groups =
@@ -146,6 +171,9 @@ impl Table {
         for (run, partials) in prepared.pieces {
             let targets = views.iter_mut().zip(&prepared.target.views);
             for ((view, (_, diverted_from)), partial) in targets.zip(partials) {
+                if view.offset.is_some() {
+                    continue;
+                }
                 let diverted = diverted_from.map(|time| run.span().intersect(Span::since(time)));
                 if let Some(span) = diverted.filter(|span| !span.is_empty()) {
                     view.store.get_mut().mark_missing(view.definition.layout.slots_reading(span));
@@ -166,8 +194,7 @@ impl Table {
                 wall_clock,
                 definition.retention.unwrap_or(Duration::from_micros(i64::MAX)),
             );
-            // No view can stand for a table without time, such as one that others are joined with.
-            if raw_data_retained || definition.time_column.is_none() {
+            if definition.keeps_rows(raw_data_retained) {
                 self.rows.push(definition, run);
             } else {
                 timeline.not_retained = timeline.not_retained.hull(run.span());

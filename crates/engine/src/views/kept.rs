@@ -7,9 +7,10 @@ use super::groups::Groups;
 use super::recent::Recent;
 use super::store::Store;
 use crate::StorageError;
-use crate::index::LabelIndex;
+use crate::index::{Id, LabelIndex};
 use crate::raw::shard::Changes;
 use crate::state::RawData;
+use crate::tables::changelog::Offset;
 use crate::tables::feed::Link;
 use crate::tables::fold::Partial;
 use crate::timeline::Timeline;
@@ -20,6 +21,8 @@ pub struct KeptView {
     pub retired_with: Option<Span>,
     /// Set if it is filled from a finer view of its table.
     pub link: Option<Link>,
+    /// Set if commits pass it by: the change of its table that its cells stand for.
+    pub offset: Option<Offset>,
     pub groups: Groups,
     pub recent: Recent,
     /// Has its own lock, so that upkeep needs only read access to the raw data.
@@ -34,6 +37,7 @@ impl KeptView {
             definition,
             retired_with: None,
             link: None,
+            offset: None,
             groups: Groups::new(LabelIndex::default()),
             recent: Recent::default(),
             store,
@@ -69,12 +73,19 @@ impl KeptView {
 
     /// Merges in some rows of a table.
     pub fn add(&mut self, partial: &Partial) -> Result<(), StorageError> {
-        let groups: Vec<_> = partial
-            .groups
-            .iter()
-            .map(|labels| self.groups.number(labels.borrowed(), || labels.clone()))
-            .collect();
+        let groups = self.number(partial);
         self.store.get_mut().add(&self.definition.kinds(), partial, &groups)
+    }
+
+    /// Takes back rows of a table that it has been given, or will be by a running backfill.
+    pub fn retract(&mut self, partial: &Partial) -> Result<(), StorageError> {
+        let groups = self.number(partial);
+        self.store.get_mut().retract(&self.definition.kinds(), partial, &groups)
+    }
+
+    fn number(&mut self, partial: &Partial) -> Vec<Id> {
+        let groups = partial.groups.iter();
+        groups.map(|labels| self.groups.number(labels.borrowed(), || labels.clone())).collect()
     }
 
     /// Takes each shard's changes, once the metric's clock has moved on from `earlier_clock`.

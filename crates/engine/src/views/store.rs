@@ -1,6 +1,6 @@
 //! A view's cells at every level, and what is known to be out of date.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use foldhash::HashSet;
@@ -22,6 +22,8 @@ pub struct Store {
     pub filling: Option<Span>,
     /// Slots whose rows could not be folded. They are not tried again before a restart.
     pub unfillable: Spans,
+    /// Slots with changes past the view's offset. They are read from raw rows.
+    pub behind: Spans,
 }
 
 impl Store {
@@ -36,6 +38,7 @@ impl Store {
             dirty_groups: HashSet::default(),
             filling: None,
             unfillable: Spans::default(),
+            behind: Spans::default(),
         };
         if !unread.is_empty() {
             store.mark_missing(layout.slots_reading(unread));
@@ -78,6 +81,41 @@ impl Store {
         partial: &Partial,
         groups: &[Id],
     ) -> Result<(), StorageError> {
+        self.edit_tiles(kinds, partial, |tile, cells, first| {
+            tile.add(partial, cells, groups, first)
+        })
+    }
+
+    /// The inverse of [`Self::add`]. A pane with a state that cannot undo that becomes missing.
+    pub fn retract(
+        &mut self,
+        kinds: &[StateKind],
+        partial: &Partial,
+        groups: &[Id],
+    ) -> Result<(), StorageError> {
+        let mut spoiled = BTreeSet::new();
+        self.edit_tiles(kinds, partial, |tile, cells, first| {
+            spoiled.extend(tile.retract(partial, cells, groups, first));
+        })?;
+        spoiled.into_iter().for_each(|slot| self.mark_missing(slot..slot + 1));
+        Ok(())
+    }
+
+    /// The parts of `span` that a level cannot answer.
+    pub fn holes(&self, depth: usize, span: Span) -> Spans {
+        let Level { grid, coverage, .. } = &self.levels[depth];
+        let mut holes = coverage.holes(span);
+        self.behind.within(span).for_each(|it| holes.insert(grid.span(grid.slots_touching(it))));
+        holes
+    }
+
+    /// Gives each tile that the partial falls in, its cells there, and the tile's first slot.
+    fn edit_tiles(
+        &mut self,
+        kinds: &[StateKind],
+        partial: &Partial,
+        mut change: impl FnMut(&mut Tile, Range<usize>, i64),
+    ) -> Result<(), StorageError> {
         let mut start = 0;
         for cells in partial.cells.chunk_by(|a, b| locate(a.0).0 == locate(b.0).0) {
             let (slots, range) =
@@ -85,9 +123,7 @@ impl Store {
             let number = locate(slots.start).0;
             start = range.end;
             self.outdate_wider(self.base().grid.span(slots));
-            self.levels[0].edit(kinds, number, |tile| {
-                tile.add(partial, range, groups, number * TILE_SLOTS)
-            })?;
+            self.levels[0].edit(kinds, number, |tile| change(tile, range, number * TILE_SLOTS))?;
         }
         Ok(())
     }

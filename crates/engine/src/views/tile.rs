@@ -71,15 +71,35 @@ impl Tile {
 
     /// Merges some of a partial's cells in, given its groups' ids and the tile's first slot.
     pub fn add(&mut self, partial: &Partial, cells: Range<usize>, groups: &[Id], first_slot: i64) {
+        let places = self.places(&partial.cells[cells.clone()], groups, first_slot);
+        for (column, from) in self.columns.iter_mut().zip(&partial.columns) {
+            column.scatter(&places, from, cells.clone());
+        }
+    }
+
+    /// The inverse of [`Self::add`]. Returns the slots in which some state could not undo that.
+    pub fn retract(
+        &mut self,
+        partial: &Partial,
+        cells: Range<usize>,
+        groups: &[Id],
+        first_slot: i64,
+    ) -> Vec<i64> {
+        let places = self.places(&partial.cells[cells.clone()], groups, first_slot);
+        let columns = self.columns.iter_mut().zip(&partial.columns);
+        let spoiled =
+            columns.flat_map(|(column, from)| column.retract(&places, from, cells.clone()));
+        spoiled.map(|place| first_slot + (place % self.width) as i64).collect()
+    }
+
+    fn places(&mut self, cells: &[(i64, u32)], groups: &[Id], first_slot: i64) -> Vec<usize> {
         let place = |(slot, group): &(i64, u32)| {
             self.rows.insert_full(groups[*group as usize]).0 * self.width
                 + (slot - first_slot) as usize
         };
-        let places: Vec<_> = partial.cells[cells.clone()].iter().map(place).collect();
+        let places = cells.iter().map(place).collect();
         self.fit_rows();
-        for (column, from) in self.columns.iter_mut().zip(&partial.columns) {
-            column.scatter(&places, from, cells.clone());
-        }
+        places
     }
 
     /// Empties some slots of the groups that pass `chosen`.

@@ -2,6 +2,7 @@
 
 mod concurrency;
 mod durability;
+mod edits;
 mod histograms;
 mod plain;
 mod rig;

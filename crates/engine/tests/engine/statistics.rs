@@ -41,8 +41,12 @@ fn a_table_has_its_rate_and_its_columns_values_in_memory_and_in_files() {
         ("many", column(20_000)),
     ]);
     let (rig, rows) = (Rig::new(Settings::default(), &[]), rows.unwrap());
-    let definition =
-        TableDefinition { schema: rows.schema(), time_column: Some(0), retention: None };
+    let definition = TableDefinition {
+        schema: rows.schema(),
+        time_column: Some(0),
+        retention: None,
+        changes: Default::default(),
+    };
     rig.create_table("t", definition).unwrap();
     assert_eq!(rig.table_statistics("t").unwrap(), None);
     rig.insert("t", vec![rows], None).unwrap();

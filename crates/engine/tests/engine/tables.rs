@@ -48,7 +48,12 @@ fn definition() -> TableDefinition {
     let time = Field::new("ts", DataType::Timestamp(TimeUnit::Millisecond, None), false);
     let fields =
         vec![time, Field::new("k", DataType::Utf8, true), Field::new("v", DataType::Int64, true)];
-    TableDefinition { schema: Arc::new(Schema::new(fields)), time_column: Some(0), retention: None }
+    TableDefinition {
+        schema: Arc::new(Schema::new(fields)),
+        time_column: Some(0),
+        retention: None,
+        changes: Default::default(),
+    }
 }
 
 fn insert(rig: &Rig, rows: &[Row], token: Option<&str>) -> Result<bool, TableError> {

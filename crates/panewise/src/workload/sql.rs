@@ -104,8 +104,12 @@ fn define(
     }
     time_column.into_iter().for_each(|position| fields[position].set_nullable(false));
     let retention = stored.and_then(|stored| stored.retention);
-    let definition =
-        TableDefinition { schema: Arc::new(Schema::new(fields)), time_column, retention };
+    let definition = TableDefinition {
+        schema: Arc::new(Schema::new(fields)),
+        time_column,
+        retention,
+        changes: Default::default(),
+    };
     definition.check().map(|()| definition).map_err(|problem| ("name", problem))
 }
 

@@ -21,8 +21,12 @@ pub fn create_table(
 ) -> Result<(), Error> {
     let fields = columns.iter().map(field).collect::<Result<Vec<_>, _>>()?;
     let schema = Arc::new(Schema::new(fields));
-    let definition =
-        TableDefinition { schema, time_column: time_column(columns, keys)?, retention: None };
+    let definition = TableDefinition {
+        schema,
+        time_column: time_column(columns, keys)?,
+        retention: None,
+        changes: Default::default(),
+    };
     match engine.create_table(name, definition) {
         Err(TableError::Exists(_)) if if_not_exists => Ok(()),
         outcome => Ok(outcome?),

@@ -23,6 +23,8 @@ pub mod code {
     pub const NOT_NULL_VIOLATION: &str = "23502";
     pub const ACTIVE_SQL_TRANSACTION: &str = "25001";
     pub const READ_ONLY_SQL_TRANSACTION: &str = "25006";
+    pub const UNIQUE_VIOLATION: &str = "23505";
+    pub const SERIALIZATION_FAILURE: &str = "40001";
     pub const NO_ACTIVE_SQL_TRANSACTION: &str = "25P01";
     pub const IN_FAILED_SQL_TRANSACTION: &str = "25P02";
     pub const INVALID_SQL_STATEMENT_NAME: &str = "26000";
@@ -131,6 +133,8 @@ impl From<Error> for Failure {
             Error::Syntax(_) => code::SYNTAX_ERROR,
             Error::UnknownTable(_) | Error::Table(TableError::Unknown(_)) => code::UNDEFINED_TABLE,
             Error::Table(TableError::Exists(_)) => code::DUPLICATE_TABLE,
+            Error::Table(TableError::Conflict) => code::SERIALIZATION_FAILURE,
+            Error::Table(TableError::DuplicateKey) => code::UNIQUE_VIOLATION,
             Error::Unsupported(_) => code::FEATURE_NOT_SUPPORTED,
             Error::Invalid(_) if names_too_large_a_number(&message) => {
                 code::NUMERIC_VALUE_OUT_OF_RANGE

@@ -72,8 +72,12 @@ pub fn create_table(
     if let Some(position) = time_column {
         fields[position].set_nullable(false);
     }
-    let definition =
-        TableDefinition { schema: Arc::new(Schema::new(fields)), time_column, retention };
+    let definition = TableDefinition {
+        schema: Arc::new(Schema::new(fields)),
+        time_column,
+        retention,
+        changes: Default::default(),
+    };
     match engine.create_table(&resolver.table_name(create.name)?, definition) {
         Err(TableError::Exists(_)) if create.if_not_exists => Ok(()),
         outcome => Ok(outcome?),
