@@ -16,7 +16,7 @@ use crate::index::Id;
 use crate::parallel::{self, Lane};
 use crate::tables::columns::{key_array, to_array};
 use crate::tables::expressions::Compiled;
-use crate::tables::fold::{Chunk, Fold};
+use crate::tables::fold::{Chunk, Fold, Partial};
 use crate::views::groups::Rollup;
 use crate::views::tile::Tile;
 use crate::{Part, ReadError};
@@ -30,11 +30,34 @@ pub(super) struct Folded {
     pub groups: IndexSet<Labels, foldhash::fast::RandomState>,
 }
 
+/// What one fold may hold, if its reader has another way to a larger answer.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    pub cells: usize,
+    pub groups: usize,
+    pub bytes: usize,
+}
+
+impl Folded {
+    fn add(&mut self, partial: &Partial, most_groups: usize) -> Result<(), ReadError> {
+        let number = |labels: &Labels| self.groups.insert_full(labels.clone()).0 as Id;
+        let ids: Vec<_> =
+            partial.groups.iter().map(number).map(|id| FIRST_FOLDED_GROUP + id).collect();
+        if self.groups.len() > most_groups {
+            return Err(TOO_LARGE);
+        }
+        self.tile.add(partial, 0..partial.cells.len(), &ids, 0);
+        Ok(())
+    }
+}
+
 /// Runs each fold into its own pieces, which are in order, and decodes each part once for all.
+/// A fold that fails or outgrows the `room` stops, and the others go on.
 pub(super) fn fold_parts(
     parts: &[Part],
     folds: &[(&Fold, &[Span])],
-) -> Result<Vec<Folded>, ReadError> {
+    room: Option<Room>,
+) -> Result<Vec<Result<Folded, ReadError>>, ReadError> {
     let columns: BTreeSet<_> = folds.iter().flat_map(|(fold, _)| &fold.columns).copied().collect();
     let columns = Vec::from_iter(columns);
     let run = |chunk: &mut Chunk<'_>, (fold, pieces): &(&Fold, &[Span])| {
@@ -50,29 +73,39 @@ pub(super) fn fold_parts(
     };
     let empty = folds.iter().map(|(fold, pieces)| {
         let kinds: Vec<_> = fold.states.iter().map(|(kind, _)| *kind).collect();
-        Folded { tile: Tile::new(&kinds, pieces.len()), groups: IndexSet::default() }
+        Ok(Folded { tile: Tile::new(&kinds, pieces.len()), groups: IndexSet::default() })
     });
     let mut all: Vec<_> = empty.collect();
+    // The first parts mostly show which folds will not fit.
+    let (first, rest) = parts.split_at(parts.len().min(room.map_or(0, |_| 2)));
+    let (cells, groups) = room.map_or((MOST_VALUES, usize::MAX), |room| (room.cells, room.groups));
     // A few parts at a time, so that a long hole does not hold all its partial states at once.
-    for parts in parts.chunks((32 / folds.len().max(1)).max(4)) {
+    for parts in first.chunks(2).chain(rest.chunks((32 / folds.len().max(1)).max(4))) {
         let rows = parts.iter().map(Part::rows).sum();
+        let running: Vec<_> = (0..folds.len()).filter(|fold| all[*fold].is_ok()).collect();
+        if running.is_empty() {
+            break;
+        }
         let partials = parallel::map(Lane::Bulk, rows, parts.iter().collect(), |part| {
             let mut chunk = part.chunk(&columns)?;
-            folds
-                .iter()
-                .map(|fold| Ok(run(&mut chunk, fold)?))
-                .collect::<Result<Vec<_>, ReadError>>()
+            Ok::<_, ReadError>(Vec::from_iter(
+                running.iter().map(|fold| run(&mut chunk, &folds[*fold])),
+            ))
         });
         for partials in partials {
-            for ((partial, folded), (_, pieces)) in partials?.iter().zip(&mut all).zip(folds) {
-                let number = |labels: &Labels| folded.groups.insert_full(labels.clone()).0 as Id;
-                let ids = partial.groups.iter().map(number).map(|id| FIRST_FOLDED_GROUP + id);
-                let ids: Vec<_> = ids.collect();
-                if folded.groups.len().saturating_mul(pieces.len()) > MOST_VALUES {
-                    return Err(TOO_LARGE);
+            for (partial, fold) in partials?.into_iter().zip(&running) {
+                let Ok(folded) = &mut all[*fold] else { continue };
+                let most_groups = groups.min(cells / folds[*fold].1.len().max(1));
+                let added = partial.map_err(Into::into).and_then(|it| folded.add(&it, most_groups));
+                if let Err(error) = added {
+                    all[*fold] = Err(error);
                 }
-                folded.tile.add(partial, 0..partial.cells.len(), &ids, 0);
             }
+        }
+        let is_over =
+            |folded: &Folded| room.is_some_and(|room| folded.tile.heap_bytes() > room.bytes);
+        for outcome in all.iter_mut().filter(|outcome| outcome.as_ref().is_ok_and(is_over)) {
+            *outcome = Err(TOO_LARGE);
         }
     }
     Ok(all)
@@ -92,7 +125,7 @@ struct Finished {
 impl Plan {
     pub(super) fn answer(self, leaf: &Leaf<'_>) -> Result<TableAnswer, ReadError> {
         let fold = (&self.fold, self.assembly.pieces.raw.as_slice());
-        let Folded { tile, groups } = fold_parts(&self.parts, &[fold])?.swap_remove(0);
+        let Folded { tile, groups } = fold_parts(&self.parts, &[fold], None)?.swap_remove(0)?;
         self.finish(leaf, &tile, groups.into_iter())
     }
 

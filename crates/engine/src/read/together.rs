@@ -10,12 +10,20 @@ use indexmap::{IndexMap, IndexSet};
 use panewise_model::{Keys, Span, Spans, State as ViewState};
 
 use super::pieces::{Pieces, Run};
-use super::table_answer::{Folded, fold_parts};
+use super::table_answer::{Folded, Room, fold_parts};
 use super::tables::Plan;
 use super::{Leaf, Route, TableAnswer};
 use crate::tables::fold::Fold;
 use crate::tables::table::Table;
 use crate::{Engine, Part, ReadError};
+
+/// What the groupings of one pass may hold together. Read alone, a larger one can spill to disk.
+const MOST_BYTES: usize = 1 << 30;
+/// A tile has a cell for every group and piece, which does not pay once they outnumber the rows.
+const CELLS_BEYOND_ROWS: usize = 1 << 16;
+const MOST_CELLS: usize = 1 << 22;
+/// Each part spells out its groups' labels. With 100,000 of them, a query alone was nine times quicker.
+const MOST_GROUPS: usize = 1 << 14;
 
 pub struct Together<Answer> {
     /// For each leaf. One that failed has none; read alone, it gives the cause.
@@ -78,10 +86,14 @@ impl Engine {
         for (parts, families) in passes {
             let folds: Vec<_> =
                 families.iter().map(|it| (&it.fold, it.pieces.as_slice())).collect();
-            let Ok(folded) = fold_parts(&parts, &folds) else { continue };
+            let rows: usize = parts.iter().map(Part::rows).sum();
+            let cells = (rows + CELLS_BEYOND_ROWS).min(MOST_CELLS);
+            let room = Room { cells, groups: MOST_GROUPS, bytes: MOST_BYTES / families.len() };
+            let Ok(folded) = fold_parts(&parts, &folds, Some(room)) else { continue };
             together.scans += 1;
-            together.groupings += families.len();
             for (family, folded) in families.into_iter().zip(folded) {
+                let Ok(folded) = folded else { continue };
+                together.groupings += 1;
                 family.finish(folded, &mut together);
             }
         }

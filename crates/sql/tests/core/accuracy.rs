@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use panewise_engine::Route;
 use panewise_model::{Accuracy, Duration, Measure, StateKind};
-use panewise_sql::{Database, Declared, Dialect, Limits};
+use panewise_sql::{Database, Declared, Dialect, Limits, readers};
 
 use crate::rig::{Rig, rows, text, view};
 
@@ -79,6 +79,25 @@ fn an_estimate_goes_only_where_a_rule_keeps_the_target() {
         assert_eq!(found, expected, "{query}");
         let undeclared = [sketched("approx_median(y)", None), sketched("median(y)", None)];
         assert_eq!(undeclared, [expected[0], false], "{query}");
+    }
+}
+
+#[test]
+fn clickhouse_functions_keep_their_sketches_through_the_translation() {
+    let tables = table().database.engine().tables();
+    for (value, rest, expected) in [
+        ("quantile(0.99)(y) * 1000", "ORDER BY g", true),
+        ("quantiles(0.5, 0.9)(y)", "", true),
+        ("uniq(x) / count()", "ORDER BY v", true),
+        ("uniqIf(x, y > 0) + uniqOrNull(y)", "", true),
+        ("topK(5)(x)", "", true),
+        ("uniq(x)", "ORDER BY v DESC LIMIT 3", false),
+        ("round(quantile(0.99)(y), 2)", "", false),
+    ] {
+        let sql = format!("SELECT g, {value} AS v FROM t GROUP BY g {rest}");
+        let reader = readers(&sql, Dialect::ClickHouse, &tables, None).unwrap().remove(0);
+        let mut states = reader.measures.iter().skip(1).map(Measure::state);
+        assert!(states.len() > 0 && states.all(|state| state.is_sketch() == expected), "{sql}");
     }
 }
 

@@ -51,6 +51,19 @@ fn coarser_queries_are_rolled_up_from_a_finer_one_in_one_scan() {
 }
 
 #[test]
+fn a_grouping_that_fails_or_is_too_sparse_is_left_out_of_the_pass() {
+    let (mut rig, failing) = (events(), declared("SELECT sum(1 / b) FROM t WHERE c > 0"));
+    let queries = [
+        declared("SELECT a, sum(x) FROM t GROUP BY a"),
+        declared("SELECT x::text, date_trunc('second', ts), count(*) FROM t GROUP BY 1, 2"),
+    ];
+    assert_eq!(check(&mut rig, &queries), (1, 1));
+    let batch = rig.database.batch(&[queries[0].clone(), failing.clone()], NOW);
+    let outcome = rig.runtime.block_on(rig.database.execute_in(&batch, &failing));
+    assert!(batch.groupings == 1 && outcome.unwrap_err().to_string().contains("zero"));
+}
+
+#[test]
 fn a_batch_does_not_write() {
     let (rig, write) = (events(), [declared("DROP TABLE t")]);
     let batch = rig.database.batch(&write, NOW);
