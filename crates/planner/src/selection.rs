@@ -18,7 +18,6 @@ use problem::Encoding;
 
 /// The views that are running stay for as long as they cost at most this many times the best ones.
 const WORTH_A_CHANGE: f64 = 1.25;
-const WORTH_A_SECOND_TRY: f64 = 0.008;
 
 pub(crate) struct Selection {
     /// For each reader, the view that it reads.
@@ -49,20 +48,8 @@ pub(crate) fn select(
 ) -> Result<Selection, PlanError> {
     require_views_of_tables(readers, eligibility)?;
     let encoding = Encoding::new(readers, candidates, eligibility, costs)?;
-    let mut solution = encoding.problem.solve(1.0).ok_or(PlanError::Unpriceable)?;
-    // The gap is a share of the cost alone, so large penalties call for a closer solution.
-    let cost = solution.cost - encoding.penalties(&solution).sum::<f64>();
-    if solution.cost - solution.lower_bound > cost * WORTH_A_SECOND_TRY
-        && cost < solution.cost / 1.5
-    {
-        let closer = encoding.problem.solve(cost / solution.cost).ok_or(PlanError::Unpriceable)?;
-        let lower_bound = closer.lower_bound.max(solution.lower_bound);
-        let rank = |found: &Solution| (found.bytes.max(encoding.problem.budget), found.cost);
-        solution = Solution {
-            lower_bound,
-            ..if rank(&closer) < rank(&solution) { closer } else { solution }
-        };
-    }
+    let without_penalties = |found: &Solution| found.cost - encoding.penalties(found).sum::<f64>();
+    let mut solution = encoding.problem.solve(&without_penalties).ok_or(PlanError::Unpriceable)?;
     let lower_bound = solution.lower_bound;
     let budget = encoding.problem.budget;
     if solution.bytes <= budget && !running.is_empty() {
@@ -74,7 +61,9 @@ pub(crate) fn select(
                 && kept.cost <= solution.cost * WORTH_A_CHANGE
                 && penalty(kept) <= penalty(&solution)
         };
-        if let Some(kept) = encoding.among(is_running).solve(1.0).filter(is_good_enough) {
+        if let Some(kept) =
+            encoding.among(is_running).solve(&without_penalties).filter(is_good_enough)
+        {
             solution = kept;
         }
     }

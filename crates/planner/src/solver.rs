@@ -9,6 +9,7 @@
 mod ascent;
 mod branch;
 mod budget;
+mod case;
 mod graph;
 mod knapsack;
 mod search;
@@ -44,9 +45,9 @@ pub struct Solution {
 impl Problem {
     /// `None` if some terminal cannot be reached at all.
     ///
-    /// The gap is judged against `share` of the cost.
-    pub fn solve(&self, share: f64) -> Option<Solution> {
-        let tolerance = if self.graph.size() <= SMALL_GRAPH_SIZE { 0.0 } else { TOLERANCE * share };
-        budget::solve(self, tolerance.max(ROUNDING))
+    /// Under a binding budget the gap is judged against `stake`, some part of a solution's cost.
+    pub fn solve(&self, stake: &dyn Fn(&Solution) -> f64) -> Option<Solution> {
+        let tolerance = if self.graph.size() <= SMALL_GRAPH_SIZE { ROUNDING } else { TOLERANCE };
+        budget::solve(self, tolerance, stake)
     }
 }

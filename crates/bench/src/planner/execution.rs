@@ -23,6 +23,7 @@ use super::cpu_ns_of;
 use crate::report::print_target;
 
 const START: Timestamp = Timestamp::from_secs(1_700_002_800);
+const HISTORY_SECS_A_WRITE: i64 = 10;
 /// How far the sums of two answers may differ, since their sketches may have merged differently.
 const MOST_DIFFERENCE: f64 = 0.1;
 
@@ -31,10 +32,10 @@ pub struct Args {
     /// A workload of SQL queries
     file: PathBuf,
     /// Each table's rows a second are divided by this
-    #[arg(long, default_value_t = 500.0)]
+    #[arg(long, default_value_t = 2_500.0)]
     fewer_rows: f64,
     /// The number of values of each grouping column is raised to this power
-    #[arg(long, default_value_t = 0.5)]
+    #[arg(long, default_value_t = 0.37)]
     key_power: f64,
     /// The data that is inserted before the measurement, enough for the longest window
     #[arg(long, default_value = "1h")]
@@ -92,9 +93,10 @@ pub fn run(args: &Args) -> Result<()> {
     let mut second =
         |number: i64| rows(&planned, &statistics, START + Duration::from_secs(number), random);
     let [history, period] = [args.history, args.period].map(|length| length.millis() / 1_000);
-    for number in 0..history {
-        let second = second(number)?;
-        [&ours, &theirs].into_iter().try_for_each(|side| side.write(&second))?;
+    for first in (0..history).step_by(HISTORY_SECS_A_WRITE as usize) {
+        let seconds = (first..history.min(first + HISTORY_SECS_A_WRITE)).map(&mut second);
+        let seconds = seconds.collect::<Result<Vec<_>>>()?;
+        [&ours, &theirs].into_iter().try_for_each(|side| side.write(&seconds))?;
     }
     let seconds = (history..history + period).map(second).collect::<Result<Vec<_>>>()?;
     let first = START + Duration::from_secs(history);
@@ -221,9 +223,11 @@ impl Side {
         Ok(Self { engine, _directory: directory })
     }
 
-    fn write(&self, second: &Second) -> Result<()> {
-        for (table, rows) in second {
-            self.engine.insert(table, vec![rows.clone()], None)?;
+    /// One insert for each table.
+    fn write(&self, seconds: &[Second]) -> Result<()> {
+        for (position, (table, _)) in seconds[0].iter().enumerate() {
+            let rows = seconds.iter().map(|second| second[position].1.clone());
+            self.engine.insert(table, rows.collect(), None)?;
         }
         Ok(self.engine.maintain()?)
     }
@@ -233,7 +237,7 @@ impl Side {
         let mut taken = Taken::default();
         let all_ns = cpu_ns_of(|| {
             for (number, second) in (1..).zip(seconds) {
-                self.write(second)?;
+                self.write(std::slice::from_ref(second))?;
                 let time = first + Duration::from_secs(number);
                 for query in queries {
                     let is_due =

@@ -3,29 +3,29 @@
 use panewise_model::StateKind;
 
 /// Keeping a step view: one series at one step.
-pub const STEP_SERIES: f64 = 40.0;
+pub const STEP_SERIES: f64 = 110.0;
 /// Keeping panes: one series in one pane.
-pub const PANE_SERIES: f64 = 30.0;
+pub const PANE_SERIES: f64 = 40.0;
 /// One sample under a per-series function.
-pub const FUNCTION_SAMPLE: f64 = 1.0;
+pub const FUNCTION_SAMPLE: f64 = 1.2;
 /// The same for quantiles and moments over time.
-pub const HEAVY_FUNCTION_SAMPLE: f64 = 8.0;
-pub const DECODE_SAMPLE: f64 = 3.0;
+pub const HEAVY_FUNCTION_SAMPLE: f64 = 3.9;
+pub const DECODE_SAMPLE: f64 = 5.1;
 /// Reading raw data: finding and grouping one series, and then each of its points.
-pub const SCAN_SERIES: f64 = 150.0;
-pub const SCAN_POINT: f64 = 10.0;
+pub const SCAN_SERIES: f64 = 81.0;
+pub const SCAN_POINT: f64 = 2.8;
 /// Reading a view: one selected group.
-pub const READ_GROUP: f64 = 60.0;
+pub const READ_GROUP: f64 = 26.0;
 
 /// Finding a table row's cell, and more for each key.
-pub const ROW: f64 = 2.0;
-pub const ROW_KEY: f64 = 2.0;
+pub const ROW: f64 = 0.3;
+pub const ROW_KEY: f64 = 1.8;
 /// Naming one group of an insert and finding it in the view.
-pub const INSERT_GROUP: f64 = 200.0;
+pub const INSERT_GROUP: f64 = 175.0;
 /// Decoding and numbering one value of a stored column.
-pub const DECODE_VALUE: f64 = 5.0;
+pub const DECODE_VALUE: f64 = 1.4;
 /// Making one row of a table's answer.
-pub const ANSWER_ROW: f64 = 100.0;
+pub const ANSWER_ROW: f64 = 88.0;
 
 /// The work on one cell.
 #[derive(Clone, Copy, Debug)]
@@ -48,16 +48,16 @@ pub struct Effort {
 pub fn state_times(kind: StateKind) -> StateTimes {
     use StateKind::*;
     let (fold, merge, finish) = match kind {
-        Value | Count | Min | Max | Quantile(_) => (1.0, [1.0, 0.0, 0.0], [1.0, 0.0, 0.0]),
-        Sum | Moments | IntegerSum | Counter => (2.0, [2.0, 0.0, 0.0], [2.0, 0.0, 0.0]),
-        Least | Greatest | Earliest(_) | Newest(_) => (5.0, [5.0, 0.0, 0.0], [5.0, 0.0, 0.0]),
-        Values => (3.0, [10.0, 1.0, 0.0], [20.0, 8.0, 0.0]),
-        Distinct => (30.0, [30.0, 30.0, 0.0], [2.0, 0.0, 0.0]),
-        Frequencies => (30.0, [30.0, 30.0, 0.0], [50.0, 10.0, 0.0]),
-        DdSketch { .. } => (15.0, [20.0, 10.0, 0.1], [50.0, 8.0, 0.1]),
-        Kll { .. } => (20.0, [20.0, 15.0, 2.0], [50.0, 8.0, 2.0]),
-        HyperLogLog { .. } => (10.0, [50.0, 10.0, 0.5], [30.0, 0.0, 0.0]),
-        FrequentItems { .. } => (30.0, [30.0, 30.0, 0.5], [50.0, 10.0, 0.2]),
+        Value | Count | Min | Max | Quantile(_) => (0.2, [0.2, 0.0, 0.0], [0.9, 0.0, 0.0]),
+        Sum | Moments | IntegerSum | Counter => (1.2, [1.2, 0.0, 0.0], [1.2, 0.0, 0.0]),
+        Least | Greatest | Earliest(_) | Newest(_) => (2.6, [4.8, 0.0, 0.0], [1.1, 0.0, 0.0]),
+        Values => (2.7, [8.0, 0.6, 0.0], [6.8, 4.6, 0.0]),
+        Distinct => (137.0, [39.0, 22.0, 0.0], [1.7, 0.1, 0.0]),
+        Frequencies => (136.0, [49.0, 32.0, 0.0], [2.5, 0.1, 0.0]),
+        DdSketch { .. } => (9.5, [8.7, 20.0, 0.07], [8.8, 4.5, 0.19]),
+        Kll { .. } => (30.0, [8.9, 15.0, 0.72], [7.6, 4.7, 0.82]),
+        HyperLogLog { .. } => (9.2, [20.0, 8.0, 0.11], [19.0, 0.0, 0.01]),
+        FrequentItems { .. } => (37.0, [47.0, 36.0, 0.37], [1.8, 0.1, 0.0]),
     };
     let effort = |[cell, value, byte]: [f64; 3]| Effort { cell, value, byte };
     StateTimes { fold, merge: effort(merge), finish: effort(finish) }
@@ -79,12 +79,12 @@ pub fn state_bytes(kind: StateKind) -> StateBytes {
         Value | Count | Min | Max | Quantile(_) => (8.0, 0.0, 0.0),
         Sum | Moments | IntegerSum => (32.0, 0.0, 0.0),
         Counter | Least | Greatest | Earliest(_) | Newest(_) => (48.0, 0.0, 0.0),
-        Values => (24.0, 10.0, f64::INFINITY),
-        Distinct | Frequencies => (16.0, 70.0, f64::INFINITY),
-        DdSketch { error } => (48.0, 10.0, 40.0 / error.get()),
-        Kll { k } => (48.0, 10.0, 30.0 * f64::from(k)),
-        HyperLogLog { precision } => (16.0, 8.0, f64::from(precision).exp2()),
-        FrequentItems { counters } => (16.0, 70.0, 140.0 * f64::from(counters)),
+        Values => (24.0, 10.7, f64::INFINITY),
+        Distinct | Frequencies => (16.0, 67.0, f64::INFINITY),
+        DdSketch { error } => (48.0, 10.7, 46.0 / error.get()),
+        Kll { k } => (48.0, 10.7, 40.0 * f64::from(k)),
+        HyperLogLog { precision } => (16.0, 5.3, f64::from(precision).exp2()),
+        FrequentItems { counters } => (16.0, 67.0, 126.0 * f64::from(counters)),
     };
     StateBytes { empty, value, full }
 }

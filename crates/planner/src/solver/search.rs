@@ -150,9 +150,7 @@ impl Search<'_> {
     fn close_needless(&mut self, open: &[usize]) {
         for vertex in open.iter().rev() {
             let mut next = Some(*vertex);
-            while let Some(vertex) =
-                next.filter(|it| self.is_open[*it] && self.saving_if_closed(*it) > 0.0)
-            {
+            while let Some(vertex) = next.filter(|it| self.is_open[*it] && self.is_needless(*it)) {
                 next = self.supplies[vertex].1;
                 self.toggle(vertex);
             }
@@ -175,12 +173,17 @@ impl Search<'_> {
         saved.sum::<f64>() - self.own_cost(vertex)
     }
 
-    fn saving_if_closed(&self, vertex: usize) -> f64 {
-        let users = self.outputs[vertex].iter().filter(|(output, _)| {
-            self.is_open[*output] && self.supplies[*output].1 == Some(vertex)
-        });
-        let lost = users.map(|(user, cost)| self.supply_without(*user, vertex).0 - cost);
-        self.own_cost(vertex) - lost.sum::<f64>()
+    /// Whether closing it would save something. Most vertices fail at their first users.
+    fn is_needless(&self, vertex: usize) -> bool {
+        let outputs = self.outputs[vertex].iter();
+        let mut users =
+            outputs.filter(|(it, _)| self.supplies[*it].1 == Some(vertex) && self.is_open[*it]);
+        let mut saving = self.own_cost(vertex);
+        saving > 0.0
+            && users.all(|(user, cost)| {
+                saving -= self.supply_without(*user, vertex).0 - cost;
+                saving > 0.0
+            })
     }
 
     fn toggle(&mut self, vertex: usize) {

@@ -115,7 +115,7 @@ proptest! {
     #[test]
     fn small_graphs_are_solved_exactly(problem in graphs()) {
         let least = enumerate_subsets(&problem, OPTIONAL);
-        match problem.solve(1.0).filter(|solution| solution.bytes <= problem.budget) {
+        match problem.solve(&|found| found.cost).filter(|solution| solution.bytes <= problem.budget) {
             Some(solution) => {
                 prop_assert_eq!(solution.cost, least);
                 prop_assert!(is_close(solution.lower_bound, least), "{:?}", solution);
