@@ -92,6 +92,15 @@ impl Client {
         self.exchange(|| request.send(body))
     }
 
+    /// With a body of JSON.
+    pub fn request(&mut self, method: &str, path: &str, body: &[u8]) -> Result<Reply<'_>> {
+        let request =
+            ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let (request, agent) =
+            (request.header("Content-Type", "application/json").body(body)?, self.agent.clone());
+        self.exchange(|| agent.run(request))
+    }
+
     pub fn sql(&mut self, statement: &str) -> Result<Reply<'_>> {
         let request = self.agent.post(format!("{}/clickhouse/", self.url));
         self.exchange(|| request.send(statement))

@@ -10,6 +10,7 @@ mod planner;
 mod process;
 mod programs;
 mod report;
+mod searches;
 mod self_scrape;
 mod senders;
 mod system;
@@ -33,6 +34,8 @@ enum Command {
     Kubernetes(kubernetes::Args),
     /// Time loading, folding and a dashboard's SQL panels against ClickHouse
     Events(events::Args),
+    /// Time _bulk and a dashboard's searches against a running OpenSearch
+    Searches(searches::Args),
     /// Time the planner and report its optimality gap
     Planning(planner::planning::Args),
     /// Execute a plan over scaled-down tables, against its predictions and a view for each query
@@ -55,6 +58,7 @@ fn main() -> anyhow::Result<()> {
         Command::Metrics(args) => metrics::run(&args, &programs),
         Command::Kubernetes(args) => kubernetes::run(&args, &programs),
         Command::Events(args) => events::run(&args, &programs),
+        Command::Searches(args) => searches::run(&args, &programs),
         Command::Planning(args) => planner::planning::run(&args),
         Command::Execution(args) => planner::execution::run(&args),
         Command::Costs => planner::costs::run(),

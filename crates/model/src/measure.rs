@@ -58,6 +58,8 @@ pub enum Statistic {
     Distinct,
     /// So many of the most frequent values, as a list. Of equally frequent ones, the least first.
     Frequent(u32),
+    /// A quantile as a t-digest has it: each value lies in the middle of its share of the ranks.
+    MidQuantile(Real),
 }
 
 /// Whether a row whose value is NULL can be the earliest or newest. Other statistics skip it.
@@ -77,7 +79,7 @@ impl Statistic {
             Self::Min => StateKind::Min,
             Self::Max => StateKind::Max,
             Self::Variance | Self::StdDev => StateKind::Moments,
-            Self::Quantile(_) => StateKind::Values,
+            Self::Quantile(_) | Self::MidQuantile(_) => StateKind::Values,
             Self::IntegerSum => StateKind::IntegerSum,
             Self::Least => StateKind::Least,
             Self::Greatest => StateKind::Greatest,
@@ -167,7 +169,7 @@ impl Accuracy {
     /// What a function that is approximate by definition gets, unless its query says otherwise.
     pub fn default_for(statistic: Statistic) -> Self {
         match statistic {
-            Statistic::Quantile(_) => {
+            Statistic::Quantile(_) | Statistic::MidQuantile(_) => {
                 Self::Relative { error: 0.01.into(), failure_probability: None }
             }
             Statistic::Distinct => Self::Relative {

@@ -22,10 +22,13 @@ const MOST_COUNTERS: f64 = 1e6;
 pub fn smallest(statistic: Statistic, target: Accuracy) -> Option<StateKind> {
     let chance = |given: Option<Real>| given.map_or(FAILURE_PROBABILITY, Real::get);
     match (statistic, target) {
-        (Statistic::Quantile(_), Accuracy::Relative { error, .. }) => values_within(error.get()),
-        (Statistic::Quantile(_), Accuracy::Rank { error, failure_probability }) => {
-            ranks_within(error.get(), chance(failure_probability))
+        (Statistic::Quantile(_) | Statistic::MidQuantile(_), Accuracy::Relative { error, .. }) => {
+            values_within(error.get())
         }
+        (
+            Statistic::Quantile(_) | Statistic::MidQuantile(_),
+            Accuracy::Rank { error, failure_probability },
+        ) => ranks_within(error.get(), chance(failure_probability)),
         (Statistic::Distinct, Accuracy::Relative { error, failure_probability }) => {
             distinct_within(error.get(), chance(failure_probability))
         }

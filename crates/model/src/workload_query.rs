@@ -1,7 +1,7 @@
 //! One query of a workload file, and when it is asked.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Accuracy, Duration, Grid, Real, Schedule};
 
@@ -53,7 +53,7 @@ pub enum Dialect {
     ClickHouse,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ElasticSearch {
     pub index: String,

@@ -9,6 +9,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, WrapErr, ensure};
+use panewise_elastic::{Elastic, Observation};
 use panewise_engine::{Clock, Engine, SystemClock, TableError};
 use panewise_promql::QueryCache;
 use parking_lot::Mutex;
@@ -76,6 +77,7 @@ pub struct Service {
     pub engine: Arc<Engine>,
     #[cfg(feature = "sql")]
     pub database: Arc<panewise_sql::Database>,
+    pub elastic: Elastic,
     pub replanner: Replanner,
     pub promql: QueryCache,
     learner: Option<Arc<Learner>>,
@@ -109,9 +111,10 @@ impl Service {
         created.into_diagnostic().wrap_err_with(|| cannot("create"))?;
         let settings = declared.settings();
         #[cfg(feature = "sql")]
-        let engine = Engine::open_with(dir, settings, clock, panewise_sql::expressions());
+        let sql = Some(panewise_sql::expressions());
         #[cfg(not(feature = "sql"))]
-        let engine = Engine::open(dir, settings, clock);
+        let sql = None;
+        let engine = Engine::open_with(dir, settings, clock, panewise_elastic::expressions(sql));
         let engine = Arc::new(engine.into_diagnostic().wrap_err_with(|| cannot("open"))?);
         let has_origin = site.is_some();
         let declared = if has_origin { declared.exact() } else { declared };
@@ -137,6 +140,7 @@ impl Service {
         let service = Self {
             #[cfg(feature = "sql")]
             database: Arc::new(database(&engine, learner.clone())?),
+            elastic: elastic(&engine, learner.clone()),
             engine,
             replanner,
             promql: QueryCache::default(),
@@ -264,6 +268,15 @@ fn database(
         let query = crate::learn::Asked::Sql { text: sql, leaves };
         learner.observe(Sighting { query, steps: panewise_model::Steps::at(now), took, route });
     }))
+}
+
+fn elastic(engine: &Arc<Engine>, learner: Option<Arc<Learner>>) -> Elastic {
+    let elastic = Elastic::new(Arc::clone(engine));
+    let Some(learner) = learner else { return elastic };
+    elastic.observed_by(move |Observation { search, leaves, now, took, route }| {
+        let query = crate::learn::Asked::Sql { text: search, leaves };
+        learner.observe(Sighting { query, steps: panewise_model::Steps::at(now), took, route });
+    })
 }
 
 /// Creates the tables that are absent, and adds the columns that the others lack.

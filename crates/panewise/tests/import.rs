@@ -143,6 +143,36 @@ fn a_variable_becomes_a_key_of_the_view() {
 }
 
 #[test]
+fn an_elasticsearch_panel_becomes_grafanas_search() {
+    let variables = json!([{"name": "host", "type": "custom", "multi": true, "current": {"value": ["a-1", "b"]}}]);
+    let mut target = json!({
+        "query": "host.keyword: $host", "timeField": "ts",
+        "metrics": [{"id": "1", "type": "avg", "field": "load"}, {"id": "4", "type": "derivative", "field": "1"}],
+        "bucketAggs": [
+            {"id": "3", "type": "terms", "field": "zone", "settings": {"size": "0", "orderBy": "1", "order": "asc"}},
+            {"id": "2", "type": "date_histogram", "settings": {"interval": "auto", "trimEdges": 0}},
+        ],
+    });
+    let entry = only(import(&dashboard(variables.clone(), target.clone())));
+    let average = json!({"avg": {"field": "load"}});
+    let times = json!({
+        "date_histogram": {"field": "ts", "fixed_interval": "10s", "format": "epoch_millis", "extended_bounds": {"min": "now-3600s", "max": "now"}},
+        "aggs": {"1": average, "4": {"derivative": {"buckets_path": "1"}}},
+    });
+    let zones = json!({"terms": {"field": "zone", "size": 500, "order": {"1": "asc"}}, "aggs": {"1": average, "2": times}});
+    let body = entry.elastic.unwrap().body;
+    assert_eq!(body["aggs"], json!({"3": zones}));
+    assert_eq!(
+        body["query"]["bool"]["filter"][1]["query_string"]["query"],
+        r#"host.keyword: ("a\-1" OR "b")"#
+    );
+    assert_eq!(Vec::from_iter(entry.varying), ["host"]);
+
+    target["metrics"][0]["type"] = json!("logs");
+    assert_skipped(&dashboard(variables, target), "lists documents");
+}
+
+#[test]
 fn what_is_skipped_has_its_reason() {
     for (target, reason) in [
         (json!({"expr": "m", "hide": true}), "hidden"),

@@ -119,7 +119,7 @@ fn a_mistake_in_a_query_is_shown_at_its_line() {
         ("promql: m\nevery: 1s\nmax_latency: 1us # here", "cannot meet its `max_latency`"),
         ("every: 1s\npromql: sum(rate(m[1m]) # here", "query `second`"),
         ("sql: SELECT count(*) FROM absent # here", "declare it under `tables`"),
-        ("elastic: {index: i, body: {size: 0}} # here", "not supported yet"),
+        ("elastic: {index: i, body: {sise: 0}} # here", "[sise]"),
     ] {
         let lines = lines.replace('\n', "\n  ");
         let text =

@@ -4,7 +4,7 @@ use panewise_model::Statistic;
 use serde::{Deserialize, Serialize};
 
 use crate::cell::{Cell, float_scalar, serde_encoding};
-use crate::quantiles::continuous_quantile;
+use crate::quantiles::{continuous_quantile, continuous_share};
 use crate::{ABSENT, Samples, Scalar};
 
 /// The `q`-quantile, interpolated between ranks, with NaN below every number. Reorders `values`.
@@ -93,11 +93,9 @@ impl Cell for Values {
     }
 
     fn finish_scalar(&mut self, statistic: Statistic) -> Scalar {
-        match statistic {
-            Statistic::Quantile(q) => {
-                continuous_quantile(&mut self.0, q.get()).map_or(Scalar::Null, Scalar::Float)
-            }
-            _ => float_scalar(self.finish(statistic)),
+        match continuous_share(statistic, self.0.len() as u64) {
+            Some(q) => continuous_quantile(&mut self.0, q).map_or(Scalar::Null, Scalar::Float),
+            None => float_scalar(self.finish(statistic)),
         }
     }
 

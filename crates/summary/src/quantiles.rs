@@ -129,6 +129,17 @@ pub fn continuous_quantile(values: &mut [f64], q: f64) -> Option<f64> {
     })
 }
 
+/// Where among `count` values [`continuous_quantile`] finds the statistic, if it is a quantile.
+pub fn continuous_share(statistic: Statistic, count: u64) -> Option<f64> {
+    match statistic {
+        Statistic::Quantile(q) => Some(q.get()),
+        Statistic::MidQuantile(q) => {
+            Some((q.get() * count as f64 - 0.5) / (count.max(2) - 1) as f64)
+        }
+        _ => None,
+    }
+}
+
 fn interpolate(count: u64, q: f64, around: impl FnOnce(u64) -> [f64; 2]) -> Option<f64> {
     let rank = q.clamp(0.0, 1.0) * count.checked_sub(1)? as f64;
     let [below, above] = around(rank as u64);
@@ -212,9 +223,10 @@ impl Cell for Quantiles {
     }
 
     fn finish_scalar(&mut self, statistic: Statistic) -> Scalar {
-        match statistic {
-            Statistic::Quantile(q) => self.quantile(q.get()).map_or(Scalar::Null, Scalar::Float),
-            _ => float_scalar(self.finish(statistic)),
+        let count = self.sketch.as_ref().map_or(self.values.len() as u64, |sketch| sketch.count());
+        match continuous_share(statistic, count) {
+            Some(q) => self.quantile(q).map_or(Scalar::Null, Scalar::Float),
+            None => float_scalar(self.finish(statistic)),
         }
     }
 

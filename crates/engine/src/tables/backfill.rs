@@ -34,15 +34,15 @@ impl Table {
         let hole = missing.rev().find_map(|span| out_of_reach.gaps(span).pop())?;
 
         let mut parts = self.rows.parts(&self.compiler, hole);
-        parts.sort_by_key(Part::start);
+        parts.sort_by_key(|part| part.span().start);
         let mut rows = 0;
         let enough = parts.iter().rev().find(|part| {
             rows += part.rows();
             rows >= JOB_ROWS
         });
-        Some(
-            hole.intersect(Span::since(enough.map_or(hole.start, |part| grid.floor(part.start())))),
-        )
+        Some(hole.intersect(Span::since(
+            enough.map_or(hole.start, |part| grid.floor(part.span().start)),
+        )))
     }
 }
 

@@ -232,11 +232,14 @@ impl Part {
         Self { rows: self.rows.start..self.rows.end.min(self.rows.start + count), ..self.clone() }
     }
 
-    /// No row of it is earlier.
-    pub(crate) fn start(&self) -> Timestamp {
+    /// No row of it lies outside.
+    pub fn span(&self) -> Span {
         match &self.body {
-            Body::Memory(run) => Timestamp::from_micros(run.times[self.rows.start]),
-            Body::File(file) => file.span_of(&self.rows).start.max(self.span.start),
+            Body::Memory(run) => {
+                let time = |row: usize| Timestamp::from_micros(run.times[row]);
+                Span::inclusive(time(self.rows.start), time(self.rows.end - 1))
+            }
+            Body::File(file) => file.span_of(&self.rows).intersect(self.span),
         }
     }
 

@@ -1,4 +1,4 @@
-//! The demo's table of events and its SQL panels.
+//! The demo's table of events and its panels, in SQL and as searches.
 
 use std::net::SocketAddr;
 
@@ -7,12 +7,13 @@ use indicatif::HumanCount;
 use miette::{IntoDiagnostic, ensure};
 use panewise_model::Timestamp;
 use panewise_sql::clickhouse;
+use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use super::comparison::{Measured, measure, print_head, print_row};
 use super::{SEED, Scene};
 use crate::service::Service;
-use crate::synthetic::{DAY, EVENT_PANELS, Events, compare_rows};
+use crate::synthetic::{DAY, EVENT_PANELS, Events, SEARCH_PANELS, compare_rows, compare_searches};
 
 /// As many as two cores load and query in a few seconds.
 pub const ROWS_A_DAY: u64 = if cfg!(debug_assertions) { 20_000 } else { 5_000_000 };
@@ -42,6 +43,21 @@ impl Requests {
     }
 }
 
+fn search(service: &Service, body: &str) -> miette::Result<Measured<String>> {
+    let (path, now) = ("/events/_search", service.engine.now());
+    let request =
+        panewise_elastic::Request { method: "POST", path, query: "", body: body.as_bytes(), now };
+    measure(|| {
+        let reply = service.elastic.handle(&request);
+        ensure!(reply.status == 200, "{body}: {}", reply.body);
+        Ok((reply.route.map_or("", |route| route.as_str()).to_owned(), reply.body))
+    })
+}
+
+fn agreement(error: f64) -> String {
+    if error > 0.0 { format!("agree (±{}% each)", error * 100.0) } else { "agree".to_owned() }
+}
+
 impl Scene for Requests {
     fn describe(&self) -> String {
         format!("a day of {} events", HumanCount(ROWS_A_DAY))
@@ -67,21 +83,35 @@ impl Scene for Requests {
             let sql = panel.until(self.events.newest());
             let (slow, fast) = (self.ask(raw, &sql)?, self.ask(accelerated, &sql)?);
             // Both answers are estimates, so their errors may add up.
-            let verdict = compare_rows(&fast.answer, &slow.answer, 2.0 * panel.error).map(|()| {
-                let bound = format!(" (±{}% each)", panel.error * 100.0);
-                format!("agree{}", if panel.error > 0.0 { &bound } else { "" })
-            });
-            print_row(panel.name, &slow, &fast, verdict)?;
+            let verdict = compare_rows(&fast.answer, &slow.answer, 2.0 * panel.error);
+            print_row(panel.name, &slow, &fast, verdict.map(|()| agreement(panel.error)))?;
+        }
+        print_head("Elastic");
+        for panel in SEARCH_PANELS {
+            let body = panel.until(self.events.newest()).to_string();
+            let (slow, fast) = (search(raw, &body)?, search(accelerated, &body)?);
+            let aggregations = |reply: &str| {
+                serde_json::from_str::<Value>(reply)
+                    .map(|mut json| json["aggregations"].take())
+                    .into_diagnostic()
+            };
+            let verdict = compare_searches(
+                &aggregations(&fast.answer)?,
+                &aggregations(&slow.answer)?,
+                2.0 * panel.error,
+            );
+            print_row(panel.name, &slow, &fast, verdict.map(|()| agreement(panel.error)))?;
         }
         Ok(())
     }
 
-    fn examples(&self, address: SocketAddr) -> [String; 2] {
+    fn examples(&self, address: SocketAddr) -> Vec<String> {
         let counts = "SELECT region, count(*) FROM events \
                       WHERE ts >= now() - INTERVAL '1 day' GROUP BY region";
-        [
+        vec![
             format!("curl -i http://{address}/panewise/v1/sql -d \"{counts}\""),
             format!("curl -i http://{address}/clickhouse/ -d '{}'", EVENT_PANELS[1].until_now()),
+            format!("curl -i http://{address}/elastic/events/_count?q=status:500"),
         ]
     }
 }

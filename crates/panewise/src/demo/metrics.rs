@@ -58,9 +58,9 @@ impl Scene for Metrics {
         Ok(())
     }
 
-    fn examples(&self, address: SocketAddr) -> [String; 2] {
+    fn examples(&self, address: SocketAddr) -> Vec<String> {
         let Panel { name, promql } = PANELS[0];
-        [
+        vec![
             format!("curl -i http://{address}/api/v1/query --data-urlencode 'query={promql}'"),
             format!("curl -i http://{address}/panewise/v1/queries/{name}"),
         ]

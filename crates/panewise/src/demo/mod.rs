@@ -35,7 +35,7 @@ trait Scene: Send {
     fn write(&mut self, now: Timestamp, services: &[&Service]) -> miette::Result<()>;
     fn compare(&self, raw: &Service, accelerated: &Service) -> miette::Result<()>;
     /// Commands for the reader to try.
-    fn examples(&self, address: SocketAddr) -> [String; 2];
+    fn examples(&self, address: SocketAddr) -> Vec<String>;
 }
 
 pub fn run(args: Args) -> miette::Result<()> {
@@ -44,7 +44,8 @@ pub fn run(args: Args) -> miette::Result<()> {
     let dir = tempfile::Builder::new().prefix("panewise-demo-").tempdir().into_diagnostic()?;
     let text = dashboard_workload();
     #[cfg(feature = "sql")]
-    let text = crate::synthetic::add_events(&text, events::ROWS_A_DAY);
+    let text =
+        crate::synthetic::add_searches(&crate::synthetic::add_events(&text, events::ROWS_A_DAY));
     let workload = WorkloadText { file_name: "demo.yaml".to_owned(), text };
     let service = Service::open(&dir.path().join("accelerated"), Some(workload))?;
     let now = service.engine.now();

@@ -60,6 +60,9 @@ fn answer_all(service: &Service, workload: &Declared<'_>, now: Timestamp) -> Vec
         out.extend(br#""data":"#);
         let answered = match promql {
             Some(query) => answer_promql(service, declared, query, &series, now, &mut out),
+            None if declared.elastic.is_some() => {
+                Err(Failure::new(Kind::Invalid, "searches are batched by /elastic/_msearch"))
+            }
             None => answer_sql(service, declared, &batch, &mut out),
         };
         let fields = match answered {

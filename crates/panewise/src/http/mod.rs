@@ -6,6 +6,7 @@ mod admission;
 mod batch;
 #[cfg(feature = "sql")]
 mod clickhouse;
+mod elastic;
 mod failure;
 mod front;
 #[cfg(feature = "sql")]

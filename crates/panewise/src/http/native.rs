@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
+use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -32,6 +33,7 @@ Use this address as a Prometheus data source.
 /panewise/v1/sql           one SQL statement, by POST
 /panewise/v1/batch         a workload's queries, by POST
 /clickhouse/               ClickHouse's HTTP interface
+/elastic/                  Elasticsearch's API
 /panewise/v1/plan          the running plan
 /panewise/v1/workload      the workload, with the queries that were learned
 /panewise/v1/queries/NAME  a declared query's latest evaluation
@@ -45,6 +47,22 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/panewise/v1/plan", get(plan))
         .route("/panewise/v1/workload", get(workload))
         .route("/panewise/v1/queries/{*name}", get(declared_query))
+}
+
+/// The value of `now()`: the request's own, or the wall clock.
+pub fn now(app: &App, headers: &HeaderMap) -> Result<Timestamp, Failure> {
+    let Some(pinned) = headers.get("x-panewise-time") else { return Ok(app.service.engine.now()) };
+    let time = pinned
+        .to_str()
+        .ok()
+        .and_then(|text| chrono::DateTime::parse_from_rfc3339(text.trim()).ok());
+    let invalid = || {
+        Failure::new(
+            Kind::Invalid,
+            format!("X-Panewise-Time {pinned:?} is not in RFC 3339, as 2026-01-31T12:00:00Z is"),
+        )
+    };
+    time.map(|time| Timestamp::from_micros(time.timestamp_micros())).ok_or_else(invalid)
 }
 
 async fn plan(State(app): State<Arc<App>>) -> Response {
@@ -74,6 +92,9 @@ fn evaluate(service: &Service, name: &str) -> Result<Response, Failure> {
     let unknown = || Failure::new(Kind::NotFound, format!("no declared query is named {name:?}"));
     let (declared, lowered) = planned.query(name).ok_or_else(unknown)?;
     let time = latest_evaluation(engine, declared, &lowered.sources);
+    if let Some(search) = &declared.elastic {
+        return Ok(super::elastic::declared(service, declared, search, time));
+    }
     let Some(query) = &lowered.promql else {
         #[cfg(feature = "sql")]
         return super::sql::declared(service, declared, time);

@@ -34,6 +34,7 @@ pub fn routes(app: App) -> Router {
         .route("/clickhouse/ping", get("Ok.\n"));
     routes
         .merge(probes())
+        .merge(protocol(super::elastic::routes(), super::elastic::as_exception))
         .merge(protocol(prometheus::write_routes(), in_plain_text))
         .merge(protocol(prometheus::read_routes(), prometheus::in_envelope))
         .merge(protocol(native::routes().fallback(unknown_path), prometheus::in_envelope))

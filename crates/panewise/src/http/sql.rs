@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
+use axum::http::HeaderValue;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
@@ -17,6 +17,7 @@ use tokio::runtime::Handle;
 
 use super::App;
 use super::failure::{Failure, Kind};
+pub(super) use super::native::now;
 use crate::service::Service;
 use crate::workload;
 
@@ -24,22 +25,6 @@ const MAX_STATEMENT_BYTES: usize = 64 << 20;
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new().route("/panewise/v1/sql", post(statement))
-}
-
-/// The value of `now()`: the request's own, or the wall clock.
-pub fn now(app: &App, headers: &HeaderMap) -> Result<Timestamp, Failure> {
-    let Some(pinned) = headers.get("x-panewise-time") else { return Ok(app.service.engine.now()) };
-    let time = pinned
-        .to_str()
-        .ok()
-        .and_then(|text| chrono::DateTime::parse_from_rfc3339(text.trim()).ok());
-    let invalid = || {
-        Failure::new(
-            Kind::Invalid,
-            format!("X-Panewise-Time {pinned:?} is not in RFC 3339, as 2026-01-31T12:00:00Z is"),
-        )
-    };
-    time.map(|time| Timestamp::from_micros(time.timestamp_micros())).ok_or_else(invalid)
 }
 
 async fn statement(State(app): State<Arc<App>>, request: Request) -> Result<Response, Failure> {

@@ -52,6 +52,9 @@ pub struct Options {
     /// The viewers' time zone, for a dashboard that names none
     #[arg(long, default_value_t = Self::default().timezone)]
     pub timezone: chrono_tz::Tz,
+    /// The index name or pattern in Grafana's Elasticsearch data source
+    #[arg(long, default_value_t = Self::default().index)]
+    pub index: String,
 }
 
 impl Default for Options {
@@ -63,6 +66,7 @@ impl Default for Options {
             scrape_interval: None,
             screen_width: 1920,
             timezone: chrono_tz::UTC,
+            index: "*".to_owned(),
         }
     }
 }

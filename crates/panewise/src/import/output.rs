@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use indexmap::IndexMap;
 use miette::{IntoDiagnostic, Result};
 use panewise_model::Duration;
-use panewise_model::workload::Metrics;
+use panewise_model::workload::{ElasticSearch, Metrics};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -22,6 +22,8 @@ pub struct Entry {
     pub sql: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dialect: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub elastic: Option<ElasticSearch>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub varying: BTreeSet<String>,
     pub every: Duration,
@@ -153,7 +155,8 @@ impl Import {
         let alone =
             json!({"queries": [Entry { name: "q".to_owned(), ..entry.clone() }]}).to_string();
         let checked = Declared::read("", &alone).and_then(|declared| {
-            let can_lower = entry.sql.is_some() && !self.tables.is_empty();
+            let can_lower =
+                entry.elastic.is_some() || entry.sql.is_some() && !self.tables.is_empty();
             if can_lower { declared.plan(self.tables.clone()).map(drop) } else { Ok(()) }
         });
         checked.map_err(|error| error.to_string().trim_start_matches("query `q`: ").to_owned())

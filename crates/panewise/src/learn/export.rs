@@ -27,11 +27,15 @@ pub fn workload(declared: &WorkloadText, tables: Tables, groups: &[Group<'_>]) -
 fn entry(Group { pattern, example, .. }: &Group<'_>) -> Entry {
     let (rhythm, text) = (&pattern.rhythm, Some(example.text.clone()));
     let seconds = (rhythm.interval().secs_f64().round() as i64).max(1);
-    let (promql, sql) =
-        if pattern.language == Language::Promql { (text, None) } else { (None, text) };
+    let (promql, sql, elastic) = match (pattern.language, serde_json::from_str(&example.text)) {
+        (Language::Promql, _) => (text, None, None),
+        (Language::Sql, Ok(search)) => (None, None, Some(search)),
+        (Language::Sql, Err(_)) => (None, text, None),
+    };
     let mut entry = Entry {
         promql,
         sql,
+        elastic,
         varying: pattern.lifting.keys.iter().map(ToString::to_string).collect(),
         every: Duration::from_secs(seconds),
         phase: rhythm.grid.map(|grid| grid.phase()).filter(|phase| *phase != Duration::ZERO),

@@ -29,6 +29,7 @@ pub struct Sighting<'a> {
 pub enum Asked<'a> {
     Promql(&'a str),
     /// Its bounds make each text new, so it comes with its leaves instead of being lowered again.
+    /// A search comes so too, with the JSON of its `index` and `body` as its text.
     Sql {
         text: &'a str,
         leaves: &'a [Aggregation],

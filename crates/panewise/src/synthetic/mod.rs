@@ -5,6 +5,7 @@ mod event_panels;
 mod events;
 mod fleet;
 mod instance;
+mod searches;
 
 pub use dashboard::{PANEL_RANGE, PANELS, Panel, WARM_UP, dashboard_steps, dashboard_workload};
 pub use event_panels::{
@@ -12,3 +13,4 @@ pub use event_panels::{
 };
 pub use events::{CREATE_EVENTS, DAY, Events};
 pub use fleet::{Fleet, SCRAPE_INTERVAL, Scrapes, Senders};
+pub use searches::{SEARCH_PANELS, SearchPanel, add_searches, compare_searches};

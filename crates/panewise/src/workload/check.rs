@@ -65,10 +65,10 @@ fn check_query(position: usize, query: &DeclaredQuery) -> Result<(), Mistake> {
         }
     }
     match (query.range, query.step) {
-        (Some(_), _) if query.sql.is_some() => refuse(
+        (Some(_), _) if query.promql.is_none() => refuse(
             "range",
             "applies only to `promql`",
-            "SQL has its bounds and buckets in its text",
+            "SQL and searches have their bounds and buckets in their text",
         ),
         (Some(_), None) => refuse("range", "needs a `step`", "add the distance between its points"),
         (None, Some(_)) => refuse("step", "needs a `range`", "add how far back its points go"),

@@ -41,7 +41,7 @@ pub struct Planned {
 
 pub struct Lowered {
     position: usize,
-    /// `None` for SQL, which is lowered against the tables of the moment.
+    /// `None` for SQL and searches, which are lowered against the tables of the moment.
     pub promql: Option<Query>,
     pub sources: Vec<Source>,
 }
@@ -108,6 +108,14 @@ impl Planned {
             let leaves = match &promql {
                 Some(query) if workload.deployment.raw_data_retained => query.readers(schedule),
                 Some(query) => query.stored_readers(schedule),
+                None if let Some(search) = &declared.elastic => {
+                    let accuracy = declared.accuracy.map(|target| target.0);
+                    let leaves =
+                        panewise_elastic::readers(search, &known, accuracy).map_err(|error| {
+                            mistake_in(position, declared, "elastic", &error.reason)
+                        })?;
+                    leaves.into_iter().map(|leaf| (leaf, schedule)).collect()
+                }
                 None => {
                     // Lowering SQL takes far longer than planning it, and dashboards repeat it.
                     let text = (&declared.sql, declared.dialect, declared.accuracy);
@@ -190,10 +198,7 @@ fn lower(position: usize, declared: &DeclaredQuery) -> Result<Option<Query>, Mis
                 .map(Some)
                 .map_err(|error| mistake("promql", &error.to_string()))
         }
-        (None, Some(_), None) => Ok(None),
-        (None, None, Some(_)) => {
-            Err(mistake("elastic", "Elasticsearch queries are not supported yet"))
-        }
+        (None, Some(_), None) | (None, None, Some(_)) => Ok(None),
         _ => Err(mistake("name", "it needs exactly one of `promql`, `sql` and `elastic`")),
     }
 }

@@ -4,5 +4,6 @@ mod lifetime;
 mod patterns;
 mod reload;
 mod rig;
+mod searches;
 #[cfg(feature = "sql")]
 mod sql;

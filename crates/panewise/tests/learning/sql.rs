@@ -9,7 +9,7 @@ use panewise_sql::{Dialect, Outcome, Session};
 use crate::rig::{Rig, SLOW, START, length};
 
 /// The route and the rows.
-fn execute(rig: &Rig, sql: &str) -> Option<(Route, String)> {
+pub fn execute(rig: &Rig, sql: &str) -> Option<(Route, String)> {
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let session = Session::new(Dialect::Postgres, rig.clock.now());
     let outcome = runtime.block_on(rig.service.database.execute(sql, &[], &session));

@@ -2,11 +2,13 @@
 
 mod elements;
 mod macros;
+mod searches;
 mod template;
 pub(super) mod timing;
 mod variables;
 
 use panewise_model::Duration;
+use panewise_model::workload::ElasticSearch;
 use serde_json::Value;
 
 use self::timing::{Resolution, parse_interval};
@@ -17,6 +19,7 @@ use super::{Entry, Found, Import};
 const DEFAULT_RANGE: Duration = Duration::from_mins(360);
 /// The PostgreSQL data source's own lower limit on `$__interval`.
 const POSTGRES_INTERVAL: Duration = Duration::from_mins(1);
+const ELASTIC_INTERVAL: Duration = Duration::from_secs(10);
 const GRID_COLUMNS: f64 = 24.0;
 
 struct Dashboard<'a> {
@@ -28,6 +31,7 @@ struct Dashboard<'a> {
     zone: chrono_tz::Tz,
     scrape_interval: Duration,
     screen_width: f64,
+    index: String,
 }
 
 pub fn queries(json: &Value, import: &mut Import) -> Vec<Found> {
@@ -57,6 +61,7 @@ pub fn queries(json: &Value, import: &mut Import) -> Vec<Found> {
         zone: zone.and_then(|zone| zone.parse().ok()).unwrap_or(options.timezone),
         scrape_interval: import.scrape_interval,
         screen_width: options.screen_width.into(),
+        index: options.index.clone(),
     };
     import.unused_variables.retain(|name| !dashboard.variables.has(name));
     let mut found = Vec::new();
@@ -118,6 +123,7 @@ impl Dashboard<'_> {
             (Some(interval), _) if !interval.starts_with('$') => parse_interval(&interval)?,
             (_, Language::PromQl) => self.scrape_interval,
             (_, Language::Postgres) => POSTGRES_INTERVAL,
+            (_, Language::Lucene) => ELASTIC_INTERVAL,
             _ => Duration::from_millis(1),
         };
         let points = number(&panel["maxDataPoints"]).unwrap_or(pixels);
@@ -127,6 +133,15 @@ impl Dashboard<'_> {
         if language != Language::PromQl {
             let interval = resolution.interval();
             let scope = self.variables.scope(language, timing::built_in(range, interval, interval));
+            if language == Language::Lucene {
+                let plain = self
+                    .variables
+                    .scope(Language::Plain, timing::built_in(range, interval, interval));
+                let (body, varying) =
+                    searches::Panel { target, lucene: scope, plain, range, interval }.search()?;
+                let elastic = Some(ElasticSearch { index: self.index.clone(), body });
+                return Ok(vec![Entry { elastic, varying, ..entry }]);
+            }
             return Ok(vec![sql_entry(&template, &scope, range, interval, entry)?]);
         }
         let factor = number(&target["intervalFactor"]).map_or(1, |factor| factor.ceil() as i64);
@@ -158,6 +173,11 @@ impl Dashboard<'_> {
             Some("victoriametrics-datasource") => (Language::PromQl, promql),
             Some("postgres" | "grafana-postgresql-datasource") => (Language::Postgres, sql),
             Some("grafana-clickhouse-datasource") => (Language::ClickHouse, sql),
+            Some("elasticsearch" | "grafana-opensearch-datasource") | None
+                if target["metrics"].is_array() && target["bucketAggs"].is_array() =>
+            {
+                (Language::Lucene, Some(String::new()))
+            }
             Some(id) => return Err(format!("data sources of type `{id}` are not imported")),
             None if sql.is_some() => (Language::Postgres, sql),
             None => (Language::PromQl, promql),

@@ -28,6 +28,7 @@ pub enum Language {
     PromQl,
     Postgres,
     ClickHouse,
+    Lucene,
 }
 
 #[derive(Default)]
@@ -206,6 +207,10 @@ impl Scope<'_> {
                 Variable { is_all, .. } if self.language == Language::PromQl => {
                     Ok(if *is_all { ".+".to_owned() } else { format!("${name}") })
                 }
+                Variable { is_all: true, .. } if self.language == Language::Lucene => {
+                    Ok("*".to_owned())
+                }
+                _ if self.language == Language::Lucene => Ok(format!("${name}")),
                 _ => self.format(&[format!("${name}")], variable.is_list, format),
             }
         })
@@ -233,6 +238,19 @@ impl Scope<'_> {
                 enclosed("(", join("|", &|v| in_promql(&pattern(v))), ")")
             }
             (None, Language::PromQl) => join("|", &in_promql),
+            (None, Language::Lucene) | (Some("lucene"), _) => {
+                let escaped = |c: char| {
+                    (c.is_whitespace() || r#"!*+-=<>&|()[]{}^~?:\/""#.contains(c))
+                        .then_some('\\')
+                        .into_iter()
+                        .chain([c])
+                };
+                let quote = if values.len() > 1 { "\"" } else { "" };
+                let term = |v: &str| {
+                    format!("{quote}{}{quote}", String::from_iter(v.chars().flat_map(escaped)))
+                };
+                enclosed("(", join(" OR ", &term), ")")
+            }
             (None, Language::Postgres) if !is_list => join(",", &|v| v.replace('\'', "''")),
             (Some("sqlstring"), _) | (None, Language::Postgres | Language::ClickHouse)
                 if is_list || format.is_some() =>

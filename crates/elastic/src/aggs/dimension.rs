@@ -1,0 +1,297 @@
+//! What a grouping tells documents apart by, and how a leaf's row gives its values.
+
+use panewise_engine::TableAnswer;
+use panewise_model::{Aggregation, Key, Keys};
+use serde_json::Value as Json;
+
+use super::format::Format;
+use super::histogram::floor;
+use super::{Lowering, Scope};
+use crate::date::{Rounding, Zone};
+use crate::error::{Error, Result};
+use crate::expr::{Expr, Function};
+use crate::mapping::{ANY_LENGTH, Field, Kind};
+use crate::object::{Object, text_of};
+use crate::query::Tests;
+use crate::script::Script;
+use crate::value::{self, Value, address_rank, float_of};
+
+/// The field of an aggregation, over all the indices.
+pub struct Subject<'a> {
+    pub name: &'a str,
+    /// That of an index which maps it, or one that the request implies.
+    pub field: Field,
+    pub format: Format,
+    pub missing: Option<Value>,
+}
+
+/// A function of each value.
+#[derive(Clone)]
+pub enum Reshape {
+    Same,
+    Floor { interval: f64, offset: f64 },
+    Round(Rounding),
+    Script(String, Script),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Groups,
+    /// Documents without a value have a bucket too.
+    GroupsAll,
+    Measured,
+}
+
+#[derive(Clone)]
+enum Origin {
+    Unmapped,
+    Bucket,
+    Key(Key),
+    /// A column and its list.
+    Listed([Key; 2]),
+}
+
+#[derive(Clone)]
+pub struct Dimension {
+    origin: Origin,
+    kind: Kind,
+    longest: usize,
+    /// What the leaf leaves to be done.
+    reshape: Reshape,
+    missing: Option<Value>,
+    /// A metric takes a number as often as a document has it.
+    keeps_repeats: bool,
+}
+
+/// Each row's values.
+pub struct Column {
+    values: Vec<Value>,
+    ends: Vec<u32>,
+}
+
+impl Lowering<'_> {
+    /// `fallback` is the type of a field that nothing maps or describes.
+    pub(super) fn subject<'a>(&self, options: Object<'a>, fallback: &str) -> Result<Subject<'a>> {
+        let lacking =
+            || Error::argument("Required one of fields [field, script], but none were specified.");
+        let name = options.text("field")?.ok_or_else(lacking)?;
+        let mut found: Option<&Field> = None;
+        for index in self.indices {
+            found = match (found, index.values_of(name)?) {
+                (Some(first), Some(other)) => Some(wider(first, other)?),
+                (first, other) => first.or(other),
+            };
+        }
+        let hint =
+            options.word("value_type", &["string", "long", "double", "boolean", "date", "ip"])?;
+        let implied = hint.map_or(fallback, |hint| if hint == "string" { "keyword" } else { hint });
+        let field = found
+            .cloned()
+            .unwrap_or_else(|| Field::new(name, &serde_json::json!({"type": implied})));
+        let format = Format::of(&field, options)?;
+        let mut subject = Subject { name, field, format, missing: None };
+        subject.missing =
+            options.get("missing").map(|json| subject.value(json, self.now)).transpose()?;
+        if matches!(subject.missing, Some(Value::Float(_)))
+            && matches!(subject.field.kind, Kind::Integer(_))
+        {
+            subject.field.kind = Kind::Double;
+        }
+        Ok(subject)
+    }
+}
+
+fn wider<'a>(first: &'a Field, other: &'a Field) -> Result<&'a Field> {
+    match (first.kind, other.kind) {
+        (Kind::Integer(_) | Kind::Float, Kind::Float | Kind::Double) => Ok(other),
+        (Kind::Integer(_) | Kind::Float | Kind::Double, Kind::Integer(_) | Kind::Float) => {
+            Ok(first)
+        }
+        (one, another) if one == another => Ok(first),
+        _ => Err(Error::argument(format!(
+            "[{}] is of type [{}] in one index and [{}] in another",
+            first.name, first.type_name, other.type_name
+        ))),
+    }
+}
+
+impl Subject<'_> {
+    /// A value that the request gives for it.
+    pub fn value(&self, json: &Json, now: i64) -> Result<Value> {
+        let text = text_of(json)
+            .ok_or_else(|| Error::content(format!("{json} is no value of [{}]", self.name)))?;
+        let (format, zone) = match &self.format {
+            Format::Date(format, zone) => (format, *zone),
+            _ => (&self.field.format, Zone::UTC),
+        };
+        // Aggregations see a float as a double, and do not round what they are given.
+        let field = Field {
+            kind: if self.field.kind == Kind::Float { Kind::Double } else { self.field.kind },
+            ..self.field.clone()
+        };
+        Tests { field: &field, format, zone, now }.operand(&text)
+    }
+
+    pub fn require_numbers(&self, aggregation: &str) -> Result<()> {
+        let Field { name, type_name, kind, .. } = &self.field;
+        let refusal = || {
+            Error::argument(format!(
+                "Field [{name}] of type [{type_name}] is not supported for aggregation [{aggregation}]"
+            ))
+        };
+        kind.is_numeric().then_some(()).ok_or_else(refusal)
+    }
+}
+
+impl Reshape {
+    pub fn of_expr(&self, value: Expr) -> Expr {
+        let float = |number: &f64| Expr::Literal(Value::Float(*number));
+        match self {
+            Self::Same => value,
+            Self::Floor { interval, offset } => {
+                Expr::Call(Function::Floor, vec![value, float(interval), float(offset)])
+            }
+            Self::Script(text, _) => Expr::Call(Function::Script, vec![value, Expr::text(text)]),
+            Self::Round(Rounding { interval, zone, offset }) => {
+                let [interval, zone] =
+                    [interval.to_string(), zone.to_string()].map(|text| Expr::text(&text));
+                Expr::Call(Function::Round, vec![value, interval, zone, Expr::integer(*offset)])
+            }
+        }
+    }
+
+    fn of_value(&self, value: Value) -> Value {
+        match self {
+            Self::Same => value,
+            Self::Floor { interval, offset } => {
+                Value::Float(floor(float_of(&value), *interval, *offset))
+            }
+            Self::Round(rounding) => Value::Integer(rounding.round(float_of(&value) as i64).into()),
+            Self::Script(_, script) => Value::Float(script.evaluate(&[float_of(&value)])),
+        }
+    }
+}
+
+impl Scope<'_> {
+    /// With one more dimension.
+    pub(super) fn grouped_by(&self, subject: &Subject<'_>, reshape: &Reshape, role: Role) -> Self {
+        let (mut scope, field) = (self.clone(), self.index.field(subject.name));
+        // Without a script, the stand-in for a missing value is treated as any other.
+        let stand_in =
+            |value| if let Reshape::Script(..) = reshape { value } else { reshape.of_value(value) };
+        let (missing, mut left) = (subject.missing.clone().map(stand_in), Reshape::Same);
+        let origin = match (field, reshape) {
+            (None, _) => Origin::Unmapped,
+            (Some(Field { column, list: Some(list), .. }), _) => {
+                left = reshape.clone();
+                Origin::Listed([column, list].map(|name| name.as_str().into()))
+            }
+            (Some(field), Reshape::Round(rounding))
+                if field.is_time
+                    && scope.takes_bucket
+                    && !(field.has_undated && (missing.is_some() || role == Role::GroupsAll)) =>
+            {
+                let (bucket, is_finer) = rounding.bucket(scope.span);
+                (scope.bucket, scope.takes_bucket) = (Some(bucket), false);
+                scope.require_time();
+                left = if is_finer { reshape.clone() } else { Reshape::Same };
+                Origin::Bucket
+            }
+            (Some(field), Reshape::Same) if !field.has_undated => {
+                Origin::Key(field.column.as_str().into())
+            }
+            (Some(field), _) => Origin::Key(reshape.of_expr(field.value()).key()),
+        };
+        let kind = if let Reshape::Round(_) = reshape { Kind::Date } else { subject.field.kind };
+        let longest = field.map_or(ANY_LENGTH, |field| field.longest);
+        let keeps_repeats = role == Role::Measured && kind.is_numeric();
+        scope.dimensions.push(Dimension {
+            origin,
+            kind,
+            longest,
+            reshape: left,
+            missing,
+            keeps_repeats,
+        });
+        scope
+    }
+}
+
+impl Dimension {
+    pub fn keys(&self) -> &[Key] {
+        match &self.origin {
+            Origin::Unmapped | Origin::Bucket => &[],
+            Origin::Key(key) => std::slice::from_ref(key),
+            Origin::Listed(keys) => keys,
+        }
+    }
+
+    /// Whether each bucket has at most one of a leaf's groups.
+    pub fn keeps_groups_apart(&self) -> bool {
+        !matches!(self.origin, Origin::Listed(_)) && matches!(self.reshape, Reshape::Same)
+    }
+
+    pub fn column(&self, leaf: &Aggregation, answer: &TableAnswer) -> Result<Column> {
+        let of_key = |key: &Key| {
+            let position = if let Keys::By(keys) = &leaf.keys {
+                keys.range::<Key, _>(..key).count()
+            } else {
+                0
+            };
+            value::of_array(&answer.keys[position])
+        };
+        let (only, lists) = match &self.origin {
+            Origin::Unmapped => (vec![Value::Null; answer.rows], Vec::new()),
+            Origin::Bucket => (
+                answer
+                    .buckets
+                    .iter()
+                    .flatten()
+                    .map(|start| Value::Integer(start.millis().into()))
+                    .collect(),
+                Vec::new(),
+            ),
+            Origin::Key(key) => (of_key(key)?, Vec::new()),
+            Origin::Listed([key, list]) => (of_key(key)?, of_key(list)?),
+        };
+        let mut column = Column {
+            values: Vec::with_capacity(answer.rows),
+            ends: Vec::with_capacity(answer.rows),
+        };
+        let mut own = Vec::new();
+        for (row, only) in only.iter().enumerate() {
+            let list = lists.get(row).unwrap_or(&Value::Null);
+            value::each_of(only, list, self.longest, |value| {
+                own.push(self.typed(self.reshape.of_value(value)))
+            });
+            own.extend(
+                self.missing.clone().filter(|_| own.is_empty()).map(|value| self.typed(value)),
+            );
+            if own.len() > 1 && !self.keeps_repeats {
+                own.sort();
+                own.dedup();
+            }
+            column.values.append(&mut own);
+            column.ends.push(column.values.len() as u32);
+        }
+        Ok(column)
+    }
+
+    fn typed(&self, value: Value) -> Value {
+        match (self.kind, value) {
+            (Kind::Float | Kind::Double, Value::Integer(integer)) => Value::Float(integer as f64),
+            (Kind::Ip, Value::Text(text)) => {
+                address_rank(&text).map_or(Value::Null, Value::Integer)
+            }
+            (_, value) => value,
+        }
+    }
+}
+
+impl Column {
+    #[inline]
+    pub fn get(&self, row: usize) -> &[Value] {
+        let start = row.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.values[start as usize..self.ends[row] as usize]
+    }
+}

@@ -1,0 +1,377 @@
+//! `avg`, `sum`, `min`, `max`, `value_count`, `stats`, `extended_stats`, `percentiles`, `cardinality`.
+
+use std::collections::BTreeMap;
+
+use panewise_model::{Accuracy, Measure, Statistic};
+use serde_json::Value as Json;
+
+use super::dimension::{Reshape, Role, Subject};
+use super::format::Format;
+use super::rows::{Builder, Fault, Output, Row, of_reads};
+use super::{Asked, Lowering, Scope};
+use crate::error::{Error, Result};
+use crate::mapping::Kind;
+use crate::object::{Object, number_of};
+use crate::script::{self, Script};
+use crate::value::{Value, float_of};
+
+pub const NAMES: [&str; 9] = [
+    "avg",
+    "sum",
+    "min",
+    "max",
+    "value_count",
+    "stats",
+    "extended_stats",
+    "percentiles",
+    "cardinality",
+];
+/// `stats` has the first five. The last six are the members of `std_deviation_bounds`.
+pub const STATS: [&str; 18] = [
+    "count",
+    "min",
+    "max",
+    "avg",
+    "sum",
+    "sum_of_squares",
+    "variance",
+    "variance_population",
+    "variance_sampling",
+    "std_deviation",
+    "std_deviation_population",
+    "std_deviation_sampling",
+    "upper",
+    "lower",
+    "upper_population",
+    "lower_population",
+    "upper_sampling",
+    "lower_sampling",
+];
+const DEFAULT_PERCENTS: [f64; 7] = [1.0, 5.0, 25.0, 50.0, 75.0, 95.0, 99.0];
+const MOST_PERCENTS: usize = 1_000;
+
+#[derive(PartialEq)]
+pub enum Function {
+    Avg,
+    Sum,
+    Min,
+    Max,
+    ValueCount,
+    Stats,
+    ExtendedStats { sigma: f64 },
+    Percentiles { percents: Vec<f64>, is_keyed: bool },
+    Cardinality,
+}
+
+pub struct Metric {
+    pub type_name: String,
+    pub function: Function,
+    pub format: Format,
+    missing: Option<f64>,
+    /// One for each index, with its read.
+    sources: Vec<(usize, Source)>,
+}
+
+enum Source {
+    /// The positions of the count, sum, least, greatest and variance, where they are needed.
+    Moments([Option<usize>; 5]),
+    /// The positions of results that cannot be merged.
+    Finished(Vec<usize>),
+    /// The read's last dimension has the values themselves.
+    Values,
+}
+
+impl<'a> Lowering<'a> {
+    /// The level's own reads start at `first_read`.
+    pub(super) fn metric(
+        &mut self,
+        scopes: &[Scope<'a>],
+        first_read: usize,
+        asked: Asked<'_>,
+    ) -> Result<Metric> {
+        let own_keys = match asked.kind {
+            "extended_stats" => "format script sigma",
+            "percentiles" => "format script percents keyed tdigest",
+            "cardinality" => "precision_threshold",
+            "value_count" => "",
+            _ => "format script",
+        };
+        let options =
+            Object::of(asked.kind, asked.body, &format!("field missing value_type {own_keys}"))?;
+        let function = Function::of(asked, options)?;
+        let takes_any = matches!(function, Function::ValueCount | Function::Cardinality);
+        let subject = self.subject(options, if takes_any { "keyword" } else { "double" })?;
+        if !takes_any {
+            subject.require_numbers(asked.kind)?;
+        }
+        let reshape = match options.get("script").map(script::source).transpose()? {
+            Some((text, parameters)) if parameters.is_empty() => {
+                Reshape::Script(text.to_owned(), Script::of_value(text)?)
+            }
+            Some(_) => return Err(Error::unsupported("a metric's script with [params]")),
+            None => Reshape::Same,
+        };
+        let is_finished = matches!(function, Function::Percentiles { .. } | Function::Cardinality);
+        let is_simple = |scope: &Scope<'_>| {
+            let stays_apart = || {
+                subject.missing.is_none()
+                    && scope.dimensions.iter().all(|outer| outer.keeps_groups_apart())
+            };
+            let field = scope.index.field(subject.name);
+            field.map_or(subject.missing.is_none(), |field| {
+                field.list.is_none() && (!is_finished || stays_apart())
+            })
+        };
+        // Estimates and values do not merge with each other either.
+        let all_by_value = is_finished && (self.by_value || !scopes.iter().all(is_simple));
+        let mut sources = Vec::new();
+        for (read, scope) in (first_read..).zip(scopes) {
+            if all_by_value || !is_simple(scope) {
+                sources.push((self.reads.len(), Source::Values));
+                self.reads.push(scope.grouped_by(&subject, &reshape, Role::Measured).read());
+            } else if let Some(source) = self.measures(read, scope, &subject, &reshape, &function) {
+                sources.push((read, source));
+            }
+        }
+        let format = if takes_any { Format::Raw } else { subject.format };
+        Ok(Metric {
+            type_name: asked.kind.to_owned(),
+            function,
+            format,
+            missing: subject.missing.as_ref().map(float_of),
+            sources,
+        })
+    }
+
+    /// The same measures as SQL's functions have.
+    fn measures(
+        &mut self,
+        read: usize,
+        scope: &Scope<'_>,
+        subject: &Subject<'_>,
+        reshape: &Reshape,
+        function: &Function,
+    ) -> Option<Source> {
+        use Function as F;
+        let field = scope.index.field(subject.name)?;
+        let input = reshape.of_expr(field.value());
+        let mut measure = |statistic| {
+            let default = Accuracy::default_for(statistic);
+            let accuracy = self.accuracy.filter(|_| default != Accuracy::Exact).unwrap_or(default);
+            self.reads[read].measure(Measure { statistic, input: Some(input.key()), accuracy })
+        };
+        let needs = match function {
+            F::Percentiles { percents, .. } => {
+                let quantiles =
+                    percents.iter().map(|percent| Statistic::MidQuantile((percent / 100.0).into()));
+                return Some(Source::Finished(quantiles.map(measure).collect()));
+            }
+            F::Cardinality => return Some(Source::Finished(vec![measure(Statistic::Distinct)])),
+            F::Avg => [true, true, false, false, false],
+            F::Sum => [subject.missing.is_some(), true, false, false, false],
+            F::Min => [subject.missing.is_some(), false, true, false, false],
+            F::Max => [subject.missing.is_some(), false, false, true, false],
+            F::ValueCount => [true, false, false, false, false],
+            F::Stats => [true, true, true, true, false],
+            F::ExtendedStats { .. } => [true; 5],
+        };
+        let is_whole = matches!((field.kind, reshape), (Kind::Integer(_), Reshape::Same));
+        let sum = if is_whole { Statistic::IntegerSum } else { Statistic::Sum };
+        let statistics =
+            [Statistic::Count, sum, Statistic::Least, Statistic::Greatest, Statistic::Variance];
+        Some(Source::Moments(std::array::from_fn(|at| needs[at].then(|| measure(statistics[at])))))
+    }
+}
+
+impl Function {
+    fn of(Asked { name, kind, .. }: Asked<'_>, options: Object<'_>) -> Result<Self> {
+        let not_negative = |key: &str, number: Option<f64>, shown: fn(f64) -> String| match number {
+            Some(number) if number < 0.0 => Err(Error::argument(format!(
+                "[{key}] must be greater than or equal to 0. Found [{}] in [{name}]",
+                shown(number)
+            ))),
+            _ => Ok(number),
+        };
+        Ok(match kind {
+            "avg" => Self::Avg,
+            "sum" => Self::Sum,
+            "min" => Self::Min,
+            "max" => Self::Max,
+            "value_count" => Self::ValueCount,
+            "stats" => Self::Stats,
+            "extended_stats" => Self::ExtendedStats {
+                sigma: not_negative("sigma", options.number("sigma")?, crate::writer::java_text)?
+                    .unwrap_or(2.0),
+            },
+            "cardinality" => {
+                not_negative(
+                    "precisionThreshold",
+                    options.number("precision_threshold")?,
+                    |number| number.to_string(),
+                )?;
+                Self::Cardinality
+            }
+            _ => {
+                if let Some(tdigest) = options.get("tdigest") {
+                    let compression =
+                        Object::of("tdigest", tdigest, "compression")?.number("compression")?;
+                    not_negative("compression", compression, crate::writer::java_text)?;
+                }
+                let percent =
+                    |json| number_of(json).filter(|percent| (0.0..=100.0).contains(percent));
+                let listed = |json: &Json| {
+                    json.as_array().is_some_and(|list| (1..=MOST_PERCENTS).contains(&list.len()))
+                };
+                let given = options.read("percents", |json| {
+                    listed(json)
+                        .then(|| crate::object::items(json).iter().map(percent).collect())?
+                })?;
+                let mut percents: Vec<f64> = match given {
+                    None if options.has("percents") => return Err(options.invalid("percents")),
+                    given => given.unwrap_or(DEFAULT_PERCENTS.to_vec()),
+                };
+                percents.sort_by(f64::total_cmp);
+                percents.dedup();
+                Self::Percentiles { percents, is_keyed: options.flag("keyed")?.unwrap_or(true) }
+            }
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Moments {
+    count: f64,
+    sum: f64,
+    min: f64,
+    max: f64,
+    /// The sum of the squared deviations from the mean.
+    spread: f64,
+}
+
+impl Moments {
+    const NONE: Self = Self { count: 0.0, sum: 0.0, min: f64::NAN, max: f64::NAN, spread: 0.0 };
+
+    fn repeated(value: f64, count: f64) -> Self {
+        if count > 0.0 {
+            Self { count, sum: value * count, min: value, max: value, spread: 0.0 }
+        } else {
+            Self::NONE
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, other: Self) {
+        if self.count > 0.0 && other.count > 0.0 {
+            let distance = self.sum / self.count - other.sum / other.count;
+            self.spread +=
+                distance * distance * self.count * other.count / (self.count + other.count);
+        }
+        (self.count, self.sum, self.spread) =
+            (self.count + other.count, self.sum + other.sum, self.spread + other.spread);
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+    }
+
+    /// In the order of [`STATS`].
+    fn stats(self, sigma: f64) -> Vec<f64> {
+        let Self { count, sum, min, max, spread } = self;
+        let (mean, variance) = (sum / count, spread / count);
+        let sampling = if count > 1.0 { spread / (count - 1.0) } else { f64::NAN };
+        let (deviation, sampled) = (variance.sqrt(), sampling.sqrt());
+        let mut stats = vec![
+            count,
+            min,
+            max,
+            mean,
+            sum,
+            spread + sum * mean,
+            variance,
+            variance,
+            sampling,
+            deviation,
+            deviation,
+            sampled,
+        ];
+        stats.extend(
+            [deviation, deviation, sampled]
+                .iter()
+                .flat_map(|width| [mean + sigma * width, mean - sigma * width]),
+        );
+        stats
+    }
+}
+
+impl Metric {
+    pub(super) fn build(&self, builder: &Builder<'_>, rows: &[Row]) -> Result<Output, Fault> {
+        let (mut moments, mut finished, mut values) =
+            (Moments::NONE, None, BTreeMap::<&Value, u64>::new());
+        for (read, source) in &self.sources {
+            let answer = &builder.answers[*read];
+            for row in of_reads(rows, &(*read..read + 1)) {
+                let (measure, documents) = (
+                    |at: usize| answer.measures[at][row.row as usize],
+                    answer.count(row.row as usize),
+                );
+                match source {
+                    Source::Moments(positions) => {
+                        let [count, sum, min, max, variance] =
+                            positions.map(|at| at.map_or(f64::NAN, measure));
+                        let [count, sum, variance] =
+                            [count, sum, variance].map(|it| if it.is_nan() { 0.0 } else { it });
+                        moments.add(Moments { count, sum, min, max, spread: variance * count });
+                        self.missing.iter().for_each(|missing| {
+                            moments.add(Moments::repeated(*missing, documents as f64 - count))
+                        });
+                    }
+                    Source::Finished(positions) if measure(positions[0]).is_nan() => {}
+                    Source::Finished(_) if finished.is_some() => return Err(Fault::NeedsValues),
+                    Source::Finished(positions) => {
+                        finished = Some(Vec::from_iter(positions.iter().copied().map(measure)))
+                    }
+                    Source::Values => {
+                        for value in builder.values(*row, answer.dimensions.len() - 1) {
+                            *values.entry(value).or_default() += documents;
+                        }
+                    }
+                }
+            }
+        }
+        values.iter().for_each(|(value, count)| {
+            moments.add(Moments::repeated(float_of(value), *count as f64))
+        });
+        Ok(match &self.function {
+            Function::Avg => Output::Number(moments.sum / moments.count),
+            Function::Sum => Output::Number(moments.sum),
+            Function::Min => Output::Number(moments.min),
+            Function::Max => Output::Number(moments.max),
+            Function::ValueCount => Output::Number(moments.count),
+            Function::Stats => Output::Numbers(moments.stats(0.0)[..5].to_vec()),
+            Function::ExtendedStats { sigma } => Output::Numbers(moments.stats(*sigma)),
+            Function::Cardinality => {
+                Output::Number(finished.map_or(values.len() as f64, |finished| finished[0]))
+            }
+            Function::Percentiles { percents, .. } => {
+                let of_values = || {
+                    percents
+                        .iter()
+                        .map(|percent| percentile(&values, moments.count, *percent))
+                        .collect()
+                };
+                Output::Numbers(finished.unwrap_or_else(of_values))
+            }
+        })
+    }
+}
+
+/// As [`Statistic::MidQuantile`] is, of values with their counts.
+fn percentile(values: &BTreeMap<&Value, u64>, count: f64, percent: f64) -> f64 {
+    let rank = (percent / 100.0 * count - 0.5).min(count - 1.0).max(0.0);
+    let [below, above] = [rank.floor(), rank.ceil()].map(|rank| {
+        let mut passed = 0;
+        let found = values.iter().find(|(_, count)| {
+            passed += **count;
+            passed > rank as u64
+        });
+        found.map_or(f64::NAN, |(value, _)| float_of(value))
+    });
+    below + (above - below) * rank.fract()
+}

@@ -1,0 +1,246 @@
+//! Lowers a tree of aggregations to leaves, and builds its buckets from their rows.
+//!
+//! Each level of the tree has a leaf for each index, keyed by all the groupings above it. A leaf
+//! never splits a document: one with several values is in the group of their list, and only the
+//! reply puts it into each value's bucket. So any view of it can be rolled up and filtered.
+
+mod composite;
+mod dimension;
+mod filters;
+mod format;
+mod histogram;
+mod metric;
+mod moving;
+mod path;
+mod pipeline;
+mod reply;
+mod rows;
+mod scope;
+mod terms;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use panewise_model::Accuracy;
+use serde_json::Value as Json;
+
+use self::composite::Composite;
+use self::filters::Filters;
+pub use self::format::Format;
+use self::histogram::Histogram;
+pub use self::histogram::floor;
+use self::metric::Metric;
+use self::pipeline::Pipeline;
+pub use self::reply::Style;
+use self::rows::{Bucket, Output, Row};
+pub use self::rows::{Builder, Fault};
+pub use self::scope::{Read, Scope};
+use self::terms::Terms;
+use crate::error::{Error, Result};
+use crate::mapping::Index;
+use crate::object::members;
+
+const MOST_READS: usize = 20_000;
+
+/// What each bucket of an aggregation holds.
+pub struct Level {
+    /// Its reads, and those of all that is inside it.
+    reads: Range<usize>,
+    /// The reads whose rows count its documents.
+    counted: Range<usize>,
+    /// Pipelines come last, each after those that it reads.
+    children: Vec<Node>,
+}
+
+struct Node {
+    name: String,
+    meta: Option<Json>,
+    kind: Kind,
+}
+
+enum Kind {
+    Metric(Metric),
+    Terms(Terms),
+    Histogram(Histogram),
+    Composite(Composite),
+    Filters(Filters),
+    Pipeline(Pipeline),
+}
+
+/// One aggregation as it was asked for.
+#[derive(Clone, Copy)]
+struct Asked<'a> {
+    name: &'a str,
+    kind: &'a str,
+    body: &'a Json,
+    inner: Option<&'a Json>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Parent {
+    /// The search, or filters directly under it.
+    Top,
+    Single,
+    Histogram,
+    Other,
+}
+
+pub struct Lowering<'a> {
+    /// There is at least one.
+    pub indices: &'a [Arc<Index>],
+    pub now: i64,
+    /// In place of the defaults of `percentiles` and `cardinality`.
+    pub accuracy: Option<Accuracy>,
+    /// Whether those two are computed from each value's count, which unlike their results merges.
+    pub by_value: bool,
+    pub most_buckets: usize,
+    pub reads: Vec<Read>,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn search(&mut self, scopes: &[Scope<'a>], aggs: Option<&Json>) -> Result<Level> {
+        self.level(scopes, aggs, Parent::Top)
+    }
+
+    fn level(
+        &mut self,
+        scopes: &[Scope<'a>],
+        aggs: Option<&Json>,
+        parent: Parent,
+    ) -> Result<Level> {
+        let own = self.reads.len()..self.reads.len() + scopes.len();
+        if own.end > MOST_READS {
+            return Err(Error::argument(format!(
+                "a search has at most {MOST_READS} filters and groupings, over all its indices"
+            )));
+        }
+        self.reads.extend(scopes.iter().map(Scope::read));
+        let mut level = Level { reads: own.clone(), counted: own.clone(), children: Vec::new() };
+        let mut pipelines = Vec::new();
+        for (name, json) in
+            aggs.map(|aggs| members("aggs", aggs)).transpose()?.into_iter().flatten()
+        {
+            let (asked, meta) = (Asked::of(name, json)?, json.get("meta").cloned());
+            let kind = match asked.kind {
+                "terms" | "multi_terms" => Kind::Terms(self.terms(scopes, asked)?),
+                "histogram" | "date_histogram" => Kind::Histogram(self.histogram(scopes, asked)?),
+                "composite" => Kind::Composite(self.composite(scopes, asked, parent)?),
+                "filter" | "filters" | "missing" | "range" | "date_range" => {
+                    Kind::Filters(self.filters(scopes, asked, parent)?)
+                }
+                kind if !metric::NAMES.contains(&kind) && !pipeline::NAMES.contains(&kind) => {
+                    return Err(Error::parsing(format!(
+                        "Unknown or unsupported aggregation type [{kind}] in [{name}]"
+                    )));
+                }
+                kind if asked.inner.is_some() => {
+                    return Err(Error::argument(format!(
+                        "Aggregator [{name}] of type [{kind}] cannot accept sub-aggregations"
+                    )));
+                }
+                kind if metric::NAMES.contains(&kind) => {
+                    Kind::Metric(self.metric(scopes, own.start, asked)?)
+                }
+                _ => {
+                    pipelines.push((asked, meta));
+                    continue;
+                }
+            };
+            level.children.push(Node { name: name.clone(), meta, kind });
+        }
+        level.reads.end = self.reads.len();
+        level.add_pipelines(pipelines, parent)?;
+        self.count_from_within(&mut level, own);
+        Ok(level)
+    }
+
+    /// A level that only counts needs no leaf, if a finer one inside it has the same documents.
+    fn count_from_within(&mut self, level: &mut Level, own: Range<usize>) {
+        let reads = &self.reads;
+        let mut finer =
+            level.children.iter().filter_map(|child| Some(child.kind.grouped()?.counted.clone()));
+        let same = finer.find(|finer| {
+            finer.len() == own.len()
+                && own
+                    .clone()
+                    .zip(finer.clone())
+                    .all(|(own, finer)| reads[own].is_counted_by(&reads[finer]))
+        });
+        if let Some(finer) = same {
+            self.reads[own].iter_mut().for_each(|read| read.is_needed = false);
+            level.counted = finer;
+        }
+    }
+}
+
+impl<'a> Asked<'a> {
+    fn of(name: &'a str, json: &'a Json) -> Result<Self> {
+        if name.contains(['[', ']', '>']) {
+            return Err(Error::parsing(format!(
+                "Invalid aggregation name [{name}]: it cannot have '[', ']' or '>'"
+            )));
+        }
+        let is_type =
+            |(key, _): &(&String, _)| !["aggs", "aggregations", "meta"].contains(&key.as_str());
+        let mut types = members(name, json)?.iter().filter(is_type);
+        match (types.next(), types.next()) {
+            (Some((kind, body)), None) => {
+                Ok(Self { name, kind, body, inner: inner_of(name, json)? })
+            }
+            (Some((first, _)), Some((second, _))) => Err(Error::parsing(format!(
+                "Found two aggregation type definitions in [{name}]: [{first}] and [{second}]"
+            ))),
+            _ => Err(Error::parsing(format!("Missing definition for aggregation [{name}]"))),
+        }
+    }
+}
+
+/// The `aggs` or `aggregations` of a search or of an aggregation, unless there are none.
+pub fn inner_of<'a>(name: &str, json: &'a Json) -> Result<Option<&'a Json>> {
+    match (json.get("aggs"), json.get("aggregations")) {
+        (Some(_), Some(_)) => {
+            Err(Error::parsing(format!("[{name}] has both [aggs] and [aggregations]")))
+        }
+        (short, long) => {
+            Ok(short.or(long).filter(|aggs| aggs.as_object().is_none_or(|aggs| !aggs.is_empty())))
+        }
+    }
+}
+
+impl Kind {
+    /// The level inside a grouping by values.
+    fn grouped(&self) -> Option<&Level> {
+        match self {
+            Self::Terms(Terms { level, .. })
+            | Self::Histogram(Histogram { level, .. })
+            | Self::Composite(Composite { level, .. }) => Some(level),
+            _ => None,
+        }
+    }
+
+    fn build(&self, builder: &mut Builder<'_>, rows: &[Row]) -> Result<Output, Fault> {
+        match self {
+            Self::Metric(metric) => metric.build(builder, rows),
+            Self::Terms(terms) => terms.build(builder, rows),
+            Self::Histogram(histogram) => histogram.build(builder, rows),
+            Self::Composite(composite) => composite.build(builder, rows),
+            Self::Filters(filters) => filters.build(builder, rows),
+            // Its parent fills it in, once it has all its buckets.
+            Self::Pipeline(_) => Ok(Output::Absent),
+        }
+    }
+}
+
+impl Level {
+    /// The whole search's bucket.
+    pub fn root(&self, mut builder: Builder<'_>) -> Result<Bucket, Fault> {
+        let rows = builder.all_rows();
+        self.bucket(&mut builder, &rows)
+    }
+
+    fn bucket(&self, builder: &mut Builder<'_>, rows: &[Row]) -> Result<Bucket, Fault> {
+        let outputs = self.children.iter().map(|child| child.kind.build(builder, rows));
+        let outputs = outputs.collect::<Result<_, _>>()?;
+        Ok(Bucket { count: builder.count(self, rows), outputs, ..Bucket::default() })
+    }
+}

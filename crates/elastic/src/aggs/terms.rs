@@ -1,0 +1,196 @@
+//! `terms` and `multi_terms`. Counts are exact, since no shard cuts its list short.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use regex::Regex;
+use serde_json::Value as Json;
+
+use super::dimension::{Reshape, Role, Subject};
+use super::format::Format;
+use super::path::Order;
+use super::rows::{Builder, Fault, Output, Partition, Row};
+use super::{Asked, Level, Lowering, Parent, Read, Scope};
+use crate::error::{Error, Result};
+use crate::mapping::Kind;
+use crate::object::{Object, items};
+use crate::value::Value;
+
+const SOURCE_KEYS: &str = "field missing value_type format time_zone";
+/// The last four tune how shards work, and change no exact answer.
+const KEYS: &str =
+    "size min_doc_count order shard_size shard_min_doc_count execution_hint collect_mode";
+
+pub struct Terms {
+    pub level: Level,
+    /// Several for `multi_terms`.
+    pub formats: Vec<Format>,
+    pub type_name: &'static str,
+    first_dimension: usize,
+    size: usize,
+    least_count: u64,
+    order: Order,
+    /// Each with whether a term must be in it.
+    selections: Vec<(Selection, bool)>,
+    /// The reads that list every term of the indices, for `min_doc_count: 0`.
+    all_terms: Range<usize>,
+}
+
+enum Selection {
+    Listed(BTreeSet<Value>),
+    Matching(Regex),
+}
+
+impl<'a> Lowering<'a> {
+    pub(super) fn terms(&mut self, scopes: &[Scope<'a>], asked: Asked<'_>) -> Result<Terms> {
+        let is_multi = asked.kind == "multi_terms";
+        let keys = if is_multi {
+            format!("{KEYS} terms")
+        } else {
+            format!("{KEYS} {SOURCE_KEYS} include exclude")
+        };
+        let options = Object::of(asked.kind, asked.body, &keys)?;
+        let sources = match options.get("terms").map(items) {
+            None if !is_multi => vec![options],
+            Some(list @ [_, _, ..]) => list
+                .iter()
+                .map(|json| Object::of(asked.kind, json, SOURCE_KEYS))
+                .collect::<Result<_>>()?,
+            _ => return Err(Error::argument("[multi_terms] needs at least 2 [terms]")),
+        };
+        let subjects = sources
+            .iter()
+            .map(|source| self.subject(*source, "keyword"))
+            .collect::<Result<Vec<_>>>()?;
+        let grouped = |scope: &Scope<'a>| {
+            subjects.iter().fold(scope.clone(), |scope, subject| {
+                scope.grouped_by(subject, &Reshape::Same, Role::Groups)
+            })
+        };
+        let level =
+            self.level(&Vec::from_iter(scopes.iter().map(grouped)), asked.inner, Parent::Other)?;
+
+        let least_count = options.count("min_doc_count", 0)?.unwrap_or(1) as u64;
+        let mut all_terms = self.reads.len()..self.reads.len();
+        if least_count == 0 {
+            let mapped = self
+                .indices
+                .iter()
+                .filter(|index| subjects.iter().any(|subject| index.field(subject.name).is_some()));
+            self.reads.extend(
+                mapped.map(|index| Read { is_aside: true, ..grouped(&Scope::whole(index)).read() }),
+            );
+            all_terms.end = self.reads.len();
+        }
+        let selections =
+            [("include", true), ("exclude", false)].into_iter().filter_map(|(key, is_in)| {
+                Some(
+                    Selection::of(options.get(key)?, &subjects[0], self.now)
+                        .map(|selection| (selection, is_in)),
+                )
+            });
+        Ok(Terms {
+            type_name: match subjects[0].field.kind {
+                _ if is_multi => "multi_terms",
+                Kind::Float | Kind::Double => "dterms",
+                kind if kind.is_numeric() => "lterms",
+                _ => "sterms",
+            },
+            first_dimension: scopes.first().map_or(0, |scope| scope.dimensions.len()),
+            size: options.count("size", 1)?.unwrap_or(10),
+            order: options
+                .get("order")
+                .map_or(Ok(Order::by_count()), |json| Order::parse(&level, json))?,
+            selections: selections.collect::<Result<_>>()?,
+            formats: subjects.into_iter().map(|subject| subject.format).collect(),
+            level,
+            least_count,
+            all_terms,
+        })
+    }
+}
+
+impl Selection {
+    fn of(json: &Json, subject: &Subject<'_>, now: i64) -> Result<Self> {
+        match json {
+            Json::Array(values) => values
+                .iter()
+                .map(|json| subject.value(json, now))
+                .collect::<Result<_>>()
+                .map(Self::Listed),
+            Json::String(pattern) if subject.field.kind == Kind::Keyword => {
+                // Lucene reads these otherwise than other engines do.
+                let is_own = pattern.contains(['~', '&', '<', '@', '#', '"', '^', '$'])
+                    && !pattern.contains("[^")
+                    || pattern.contains("(?");
+                let regex = Regex::new(&format!("(?s)^(?:{pattern})$")).ok().filter(|_| !is_own);
+                regex
+                    .map(Self::Matching)
+                    .ok_or_else(|| Error::unsupported(format!("the pattern [{pattern}]")))
+            }
+            Json::String(_) => Err(Error::argument(
+                "only keyword fields take a pattern for [include] or [exclude]",
+            )),
+            _ => Err(Error::unsupported("an [include] by [partition]")),
+        }
+    }
+
+    fn has(&self, value: &Value) -> bool {
+        match self {
+            Self::Listed(values) => values.contains(value),
+            Self::Matching(regex) => matches!(value, Value::Text(text) if regex.is_match(text)),
+        }
+    }
+}
+
+impl Terms {
+    pub(super) fn build(&self, builder: &mut Builder<'_>, rows: &[Row]) -> Result<Output, Fault> {
+        if self.formats.len() == 1 && self.all_terms.is_empty() {
+            let partition = builder.partition(&self.level, rows, self.first_dimension);
+            return self.select(
+                builder,
+                partition.groups().map(|(key, rows)| (std::slice::from_ref(key), rows)),
+            );
+        }
+        let may_lack = vec![false; self.formats.len()];
+        let partition = Partition::of(
+            builder.combinations(&self.level, rows, self.first_dimension, &may_lack)?,
+            Ord::cmp,
+        );
+        let listed = self.all_terms.clone().flat_map(|read| {
+            (0..builder.answers[read].rows as u32).map(move |row| Row { read: read as u32, row })
+        });
+        let whole = Level { reads: self.all_terms.clone(), counted: 0..0, children: Vec::new() };
+        let unmatched = builder.combinations(&whole, &Vec::from_iter(listed), 0, &may_lack)?;
+        let mut groups =
+            BTreeMap::from_iter(unmatched.iter().map(|(key, _)| (key.as_slice(), &[][..])));
+        groups.extend(partition.groups().map(|(key, rows)| (key.as_slice(), rows)));
+        self.select(builder, groups.into_iter())
+    }
+
+    fn select<'a>(
+        &self,
+        builder: &mut Builder<'_>,
+        groups: impl Iterator<Item = (&'a [&'a Value], &'a [Row])>,
+    ) -> Result<Output, Fault> {
+        let groups = Vec::from_iter(groups.filter(|(key, rows)| {
+            self.selections.iter().all(|(selection, is_in)| selection.has(key[0]) == *is_in)
+                && builder.count(&self.level, rows) >= self.least_count
+        }));
+        let order = self.order.sort(&self.level, builder, groups.iter().map(|(_, rows)| *rows))?;
+        let (kept, others) = order.split_at(self.size.min(order.len()));
+        let others =
+            others.iter().map(|position| builder.count(&self.level, groups[*position].1)).sum();
+        let mut buckets = Vec::with_capacity(kept.len());
+        for (key, rows) in kept.iter().map(|position| groups[*position]) {
+            let mut bucket = builder.bucket(&self.level, rows)?;
+            match key {
+                [only] => bucket.key = (*only).clone(),
+                _ => bucket.keys = key.iter().copied().cloned().collect(),
+            }
+            buckets.push(bucket);
+        }
+        self.level.run_pipelines(&mut buckets);
+        Ok(Output::Buckets(buckets, others))
+    }
+}

@@ -1,0 +1,78 @@
+//! Elasticsearch's API over the engine's tables.
+//!
+//! An index is a table. A search is lowered to the model's aggregations, which the engine answers
+//! from the same views as SQL's, and the reply is shaped from their rows.
+
+mod aggs;
+mod api;
+mod catalog;
+mod date;
+mod error;
+mod expr;
+mod hits;
+mod mapping;
+mod object;
+mod prune;
+mod query;
+mod readers;
+mod scanner;
+mod script;
+mod search;
+mod value;
+mod write;
+mod writer;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use panewise_engine::{Engine, Route};
+use panewise_model::{Aggregation, Timestamp};
+
+pub use self::api::{Reply, Request};
+use self::catalog::Catalog;
+pub use self::error::Error;
+pub use self::expr::expressions;
+pub use self::mapping::is_index;
+pub use self::readers::readers;
+
+/// The default of `search.max_buckets`, and the most that it can be set to.
+const MOST_BUCKETS: usize = 65_535;
+
+/// Every call blocks.
+pub struct Elastic {
+    engine: Arc<Engine>,
+    catalog: Catalog,
+    ids: write::Ids,
+    most_buckets: AtomicUsize,
+    observer: Option<Box<Observer>>,
+}
+
+type Observer = dyn Fn(Observation<'_>) + Send + Sync;
+
+/// One answered search.
+pub struct Observation<'a> {
+    /// `{"index": …, "body": …}`, as a workload declares it.
+    pub search: &'a str,
+    pub leaves: &'a [Aggregation],
+    pub now: Timestamp,
+    pub took: std::time::Duration,
+    pub route: Route,
+}
+
+impl Elastic {
+    /// The engine must have been opened with [`expressions`].
+    pub fn new(engine: Arc<Engine>) -> Self {
+        let catalog = Catalog::new(Arc::clone(&engine));
+        Self {
+            engine,
+            catalog,
+            ids: write::Ids::default(),
+            most_buckets: MOST_BUCKETS.into(),
+            observer: None,
+        }
+    }
+
+    pub fn observed_by(self, observer: impl Fn(Observation<'_>) + Send + Sync + 'static) -> Self {
+        Self { observer: Some(Box::new(observer)), ..self }
+    }
+}

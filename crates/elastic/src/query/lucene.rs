@@ -1,0 +1,275 @@
+//! `query_string`: Lucene's syntax, on structured fields.
+
+use serde_json::Value as Json;
+
+use super::{End, Lowering, Tests, combine};
+use crate::date::Zone;
+use crate::error::{Error, Result};
+use crate::expr::Expr;
+use crate::object::{Object, items};
+
+const MOST_DEPTH: usize = 50;
+const MOST_CLAUSES: usize = 4_096;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Occur {
+    Must,
+    Should,
+    MustNot,
+}
+
+pub fn lower(lowering: Lowering<'_>, body: &Json) -> Result<Expr> {
+    let keys =
+        "query default_field fields default_operator analyze_wildcard time_zone lenient boost";
+    let options = Object::of("query_string", body, keys)?;
+    let text = options.text("query")?.ok_or_else(|| options.lacks("query"))?;
+    let listed = options.read("fields", |json| items(json).iter().map(Json::as_str).collect())?;
+    let fields: Vec<&str> = listed.unwrap_or(options.text("default_field")?.into_iter().collect());
+    let mut parser = Parser {
+        lowering,
+        rest: text.trim_start(),
+        zone: Zone::of(options)?,
+        requires_all: options.word("default_operator", &["and", "or"])? == Some("and"),
+        is_lenient: options.flag("lenient")? == Some(true),
+        clauses: 0,
+    };
+    if parser.rest.is_empty() {
+        return Ok(Expr::Constant(false));
+    }
+    let test = parser.group(&fields, 0)?;
+    if parser.rest.is_empty() { Ok(test) } else { Err(parser.stuck()) }
+}
+
+#[derive(Clone)]
+struct Parser<'a> {
+    lowering: Lowering<'a>,
+    /// Never starts with a space.
+    rest: &'a str,
+    zone: Zone,
+    requires_all: bool,
+    is_lenient: bool,
+    clauses: usize,
+}
+
+impl<'a> Parser<'a> {
+    /// Lucene has no precedence: an operator only says whether its two neighbours are required.
+    fn group(&mut self, fields: &[&str], depth: usize) -> Result<Expr> {
+        let mut clauses: Vec<(Occur, Expr)> = Vec::new();
+        while clauses.is_empty() || !self.rest.is_empty() && !self.rest.starts_with(')') {
+            self.clauses += 1;
+            if depth > MOST_DEPTH || self.clauses > MOST_CLAUSES {
+                return Err(Error::query(format!(
+                    "a query string has at most {MOST_CLAUSES} clauses, {MOST_DEPTH} deep"
+                )));
+            }
+            let and = !clauses.is_empty() && (self.keyword("AND") || self.keyword("&&"));
+            let or = !clauses.is_empty() && !and && (self.keyword("OR") || self.keyword("||"));
+            match clauses.last_mut() {
+                Some((occur @ Occur::Should, _)) if and => *occur = Occur::Must,
+                Some((occur @ Occur::Must, _)) if or && self.requires_all => *occur = Occur::Should,
+                _ => {}
+            }
+            let unmarked = self.rest.len();
+            let occur = if self.keyword("NOT") || self.take("-") || self.take("!") {
+                Occur::MustNot
+            } else if self.take("+") && !self.requires_all || and || self.requires_all && !or {
+                Occur::Must
+            } else {
+                Occur::Should
+            };
+            let words =
+                (!and && !or && self.rest.len() == unmarked).then(|| self.words()).flatten();
+            clauses.push((
+                occur,
+                match words {
+                    Some(words) => {
+                        self.test(fields, |tests| tests.one_of(&[words.as_str().into()]))?
+                    }
+                    None => self.clause(fields, depth)?,
+                },
+            ));
+        }
+        let those = |wanted| {
+            clauses
+                .iter()
+                .filter(|(occur, _)| *occur == wanted)
+                .map(|(_, test)| test.clone())
+                .collect()
+        };
+        Ok(combine(those(Occur::Must), those(Occur::Should), those(Occur::MustNot), 0))
+    }
+
+    /// Plain words with only spaces between them are one value of a structured field.
+    fn words(&mut self) -> Option<String> {
+        let mut words = Vec::new();
+        let mut ahead = self.clone();
+        let mut rest = self.rest;
+        while let Some(word) = ahead.term().filter(|word| !is_wild(word)) {
+            let is_bound = ahead.rest.starts_with([':', '~', '^'])
+                || ["AND", "OR", "&&", "||"].contains(&ahead.next_word());
+            if is_bound {
+                break;
+            }
+            words.push(unescape(word));
+            rest = ahead.rest;
+        }
+        (words.len() > 1).then(|| self.rest = rest).map(|()| words.join(" "))
+    }
+
+    fn clause(&mut self, fields: &[&str], depth: usize) -> Result<Expr> {
+        let mut ahead = self.clone();
+        let named = ahead.term().filter(|_| ahead.take(":")).map(unescape);
+        let own = Vec::from_iter(named.as_deref());
+        let fields = if named.is_some() {
+            self.rest = ahead.rest;
+            &own
+        } else {
+            fields
+        };
+        let test = if self.take("(") {
+            let group = self.group(fields, depth + 1)?;
+            Some(group).filter(|_| self.take(")")).ok_or_else(|| self.stuck())?
+        } else if self.rest.starts_with(['[', '{']) {
+            self.range(fields)?
+        } else if self.rest.starts_with('"') {
+            let phrase = self.phrase().ok_or_else(|| self.stuck())?;
+            self.value(fields, &phrase)?
+        } else {
+            let term = self.term().ok_or_else(|| self.stuck())?;
+            self.single(fields, term)?
+        };
+        if self.take("^") && self.term().is_none_or(|boost| boost.parse::<f64>().is_err()) {
+            return Err(self.stuck());
+        }
+        Ok(test)
+    }
+
+    fn single(&self, fields: &[&str], term: &str) -> Result<Expr> {
+        let text = unescape(term);
+        let end = |open: &str, closed: &str| {
+            let (text, is_closed) = text
+                .strip_prefix(closed)
+                .map(|text| (text, true))
+                .or(text.strip_prefix(open).map(|text| (text, false)))?;
+            (!text.is_empty()).then(|| End { text: text.to_owned(), is_closed })
+        };
+        match fields {
+            [] | ["*"] if term == "*" => Ok(Expr::Constant(true)),
+            [name] if term == "*" => self.lowering.exists(name),
+            _ if is_wild(term) => self.test(fields, |tests| tests.wildcard(term, false)),
+            _ if end(">", ">=").or(end("<", "<=")).is_some() => {
+                self.test(fields, |tests| tests.range(end(">", ">="), end("<", "<=")))
+            }
+            _ => self.value(fields, &text),
+        }
+    }
+
+    fn value(&self, fields: &[&str], text: &str) -> Result<Expr> {
+        match fields {
+            ["_exists_"] => self.lowering.exists(text),
+            _ => self.test(fields, |tests| tests.one_of(&[text.into()])),
+        }
+    }
+
+    fn range(&mut self, fields: &[&str]) -> Result<Expr> {
+        let includes_lower = self.take("[") || !self.take("{");
+        let lower = self.range_end().filter(|_| self.take("TO")).ok_or_else(|| self.stuck())?;
+        let upper = self.range_end().ok_or_else(|| self.stuck())?;
+        let includes_upper = self.take("]");
+        if !includes_upper && !self.take("}") {
+            return Err(self.stuck());
+        }
+        let end =
+            |text: &String, is_closed| (text != "*").then(|| End { text: text.clone(), is_closed });
+        self.test(fields, |tests| {
+            tests.range(end(&lower, includes_lower), end(&upper, includes_upper))
+        })
+    }
+
+    fn range_end(&mut self) -> Option<String> {
+        if self.rest.starts_with('"') {
+            return self.phrase();
+        }
+        let text = self.until(|c| c.is_whitespace() || c == ']' || c == '}');
+        self.take(text);
+        (!text.is_empty()).then(|| unescape(text))
+    }
+
+    fn test(&self, fields: &[&str], test: impl Fn(Tests<'_>) -> Result<Expr>) -> Result<Expr> {
+        if fields.is_empty() || fields.iter().any(|name| name.contains(['*', '^'])) {
+            return Err(Error::unsupported(
+                "each term needs one field, as in [level:error], since full-text search of all fields",
+            ));
+        }
+        let on = |name: &&str| match self
+            .lowering
+            .on(name, |tests| test(Tests { zone: self.zone, ..tests }))
+        {
+            // Only a value of the wrong type is forgiven.
+            Err(error) if self.is_lenient && error.kind != "illegal_argument_exception" => {
+                Ok(Expr::Constant(false))
+            }
+            outcome => outcome,
+        };
+        Ok(Expr::any(fields.iter().map(on).collect::<Result<Vec<_>>>()?))
+    }
+
+    fn take(&mut self, text: &str) -> bool {
+        self.rest.strip_prefix(text).map(|rest| self.rest = rest.trim_start()).is_some()
+    }
+
+    fn keyword(&mut self, word: &str) -> bool {
+        self.next_word() == word && self.take(word)
+    }
+
+    /// Up to the first unescaped character that `ends` it.
+    fn until(&self, ends: impl Fn(char) -> bool) -> &'a str {
+        let mut is_escaped = false;
+        let end = self.rest.find(|c| {
+            let was_escaped = std::mem::replace(&mut is_escaped, false);
+            is_escaped = c == '\\' && !was_escaped;
+            !was_escaped && ends(c)
+        });
+        &self.rest[..end.unwrap_or(self.rest.len())]
+    }
+
+    fn next_word(&self) -> &'a str {
+        self.until(|c| c.is_whitespace() || "!():^[]\"{}~/".contains(c))
+    }
+
+    /// Still escaped.
+    fn term(&mut self) -> Option<&'a str> {
+        let word = self.next_word();
+        let is_operator =
+            word.starts_with(['+', '-']) || ["AND", "OR", "NOT", "&&", "||"].contains(&word);
+        (!word.is_empty() && !is_operator && self.take(word)).then_some(word)
+    }
+
+    fn phrase(&mut self) -> Option<String> {
+        self.rest = self.rest.strip_prefix('"')?;
+        let text = self.until(|c| c == '"');
+        self.rest = &self.rest[text.len()..];
+        self.take("\"").then(|| unescape(text))
+    }
+
+    fn stuck(&self) -> Error {
+        match self.rest.chars().next() {
+            Some('/') => Error::unsupported("a regular expression in a query string"),
+            Some('~') => Error::unsupported("a fuzzy or proximity search"),
+            Some(_) => {
+                Error::query(format!("Failed to parse the query string at [{:.40}]", self.rest))
+            }
+            None => Error::query("Failed to parse the query string: it ends too soon"),
+        }
+    }
+}
+
+fn is_wild(term: &str) -> bool {
+    term.replace("\\\\", "").replace("\\*", "").replace("\\?", "").contains(['*', '?'])
+}
+
+fn unescape(text: &str) -> String {
+    let mut rest = text.chars();
+    std::iter::from_fn(|| rest.next().and_then(|c| if c == '\\' { rest.next() } else { Some(c) }))
+        .collect()
+}

@@ -1,0 +1,198 @@
+//! Lowers the query DSL to a test of rows.
+
+mod field;
+mod lucene;
+
+use serde_json::Value as Json;
+
+pub use self::field::{End, Tests};
+use crate::date::{DateFormat, Zone};
+use crate::error::{Error, Result};
+use crate::expr::{Expr, Function};
+use crate::mapping::Index;
+use crate::object::{Object, items, members, only_member, text_of};
+
+const MOST_TERMS: usize = 65_536;
+
+/// Nothing is scored, so a `boost` is taken and has no effect.
+#[derive(Clone, Copy)]
+pub struct Lowering<'a> {
+    pub index: &'a Index,
+    pub now: i64,
+}
+
+impl Lowering<'_> {
+    pub fn query(self, json: &Json) -> Result<Expr> {
+        let (kind, body) = only_member("query", json)?;
+        match kind {
+            "match_all" | "match_none" => {
+                Object::of(kind, body, "boost").map(|_| Expr::Constant(kind == "match_all"))
+            }
+            "bool" => self.boolean(body),
+            "constant_score" => {
+                self.query(Object::of(kind, body, "filter boost")?.required("filter")?)
+            }
+            "term" | "prefix" | "wildcard" | "match" | "match_phrase" => self.one_value(kind, body),
+            "terms" => {
+                let mut fields = members(kind, body)?.iter().filter(|(key, _)| *key != "boost");
+                match (fields.next(), fields.next()) {
+                    (Some((name, values)), None) => self.terms(name, values),
+                    _ => Err(Error::parsing("[terms] query needs exactly one field")),
+                }
+            }
+            "ids" => self.terms("_id", Object::of(kind, body, "values boost")?.required("values")?),
+            "range" => self.range(body),
+            "exists" => {
+                let exists = Object::of(kind, body, "field boost")?;
+                self.exists(exists.text("field")?.ok_or_else(|| exists.lacks("field"))?)
+            }
+            "query_string" => lucene::lower(self, body),
+            _ => Err(Error::parsing(format!("unknown or unsupported query [{kind}]"))),
+        }
+    }
+
+    fn boolean(self, body: &Json) -> Result<Expr> {
+        let keys = "must filter should must_not minimum_should_match boost adjust_pure_negative";
+        let query = Object::of("bool", body, keys)?;
+        query.word("adjust_pure_negative", &["true"])?;
+        let clauses = |key| -> Result<Vec<_>> {
+            query.get(key).map_or(&[][..], items).iter().map(|clause| self.query(clause)).collect()
+        };
+        let (required, optional) =
+            ([clauses("must")?, clauses("filter")?].concat(), clauses("should")?);
+        let excluded = clauses("must_not")?;
+        let least =
+            query.read("minimum_should_match", |json| least_of(optional.len(), &text_of(json)?))?;
+        // A query that only excludes starts from all documents, whatever the minimum.
+        let least = least.filter(|_| !required.is_empty() || !optional.is_empty());
+        Ok(combine(required, optional, excluded, least.unwrap_or(0)))
+    }
+
+    fn one_value(self, kind: &str, body: &Json) -> Result<Expr> {
+        let (name, argument) = only_member(kind, body)?;
+        let (mut value, mut ignores_case) = (argument, false);
+        if argument.is_object() {
+            let (key, keys) = match kind {
+                "match" | "match_phrase" => ("query", "query operator boost"),
+                "wildcard" if argument.get(kind).is_some() => {
+                    (kind, "wildcard case_insensitive boost")
+                }
+                _ => ("value", "value case_insensitive boost"),
+            };
+            let options = Object::of(kind, argument, keys)?;
+            (value, ignores_case) =
+                (options.required(key)?, options.flag("case_insensitive")? == Some(true));
+        }
+        let text = text_of(value)
+            .ok_or_else(|| Error::parsing(format!("[{kind}] query does not take {value}")))?;
+        self.on(name, |tests| match kind {
+            "wildcard" => tests.wildcard(&text, ignores_case),
+            "prefix" => tests.wildcard(&(escape_wildcards(&text) + "*"), ignores_case),
+            _ if ignores_case => tests.wildcard(&escape_wildcards(&text), true),
+            _ => tests.one_of(&[text]),
+        })
+    }
+
+    fn terms(self, name: &str, values: &Json) -> Result<Expr> {
+        let values = values
+            .as_array()
+            .ok_or_else(|| Error::unsupported("a [terms] query without an array of values"))?;
+        if values.len() > MOST_TERMS {
+            return Err(Error::argument(format!(
+                "a [terms] query has at most {MOST_TERMS} values"
+            )));
+        }
+        let texts = values.iter().map(text_of).collect::<Option<Vec<_>>>();
+        let texts =
+            texts.ok_or_else(|| Error::parsing("the values of a [terms] query must be scalars"))?;
+        self.on(name, |tests| tests.one_of(&texts))
+    }
+
+    fn range(self, body: &Json) -> Result<Expr> {
+        let (name, bounds) = only_member("range", body)?;
+        let keys = "gt gte lt lte from to include_lower include_upper format time_zone boost";
+        let range = Object::of("range", bounds, keys)?;
+        let end = |[open, closed, plain, includes]: [&str; 4]| {
+            let is_included = range.flag(includes)?.unwrap_or(true);
+            let given = [(open, false), (closed, true), (plain, is_included)];
+            let mut given = given.into_iter().filter(|(key, _)| range.get(key).is_some());
+            let Some((key, is_closed)) = given.next() else { return Ok(None) };
+            if let Some((other, _)) = given.next() {
+                return Err(Error::parsing(format!(
+                    "[range] query has both [{key}] and [{other}]"
+                )));
+            }
+            range.read(key, |json| Some(End { text: text_of(json)?.into_owned(), is_closed }))
+        };
+        let (lower, upper) = (
+            end(["gt", "gte", "from", "include_lower"])?,
+            end(["lt", "lte", "to", "include_upper"])?,
+        );
+        let (format, zone) =
+            (range.text("format")?.map(DateFormat::new).transpose()?, Zone::of(range)?);
+        self.on(name, |tests| {
+            Tests { format: format.as_ref().unwrap_or(tests.format), zone, ..tests }
+                .range(lower, upper)
+        })
+    }
+
+    fn exists(self, name: &str) -> Result<Expr> {
+        if name.starts_with('_') || self.index.field(name).is_some() {
+            return self.on(name, |tests| tests.exists());
+        }
+        let fits =
+            self.index.fields.values().filter(|field| crate::mapping::fits(name, &field.name));
+        let tests = self
+            .index
+            .inside(name)
+            .chain(fits)
+            .map(|field| self.on(&field.name, |tests| tests.exists()));
+        Ok(Expr::any(tests.collect::<Result<Vec<_>>>()?))
+    }
+
+    /// No document has a value in a field that is not mapped.
+    pub fn on(self, name: &str, test: impl FnOnce(Tests<'_>) -> Result<Expr>) -> Result<Expr> {
+        let id = (name == "_id" && self.index.has_documents())
+            .then(|| crate::mapping::Field::new(name, &serde_json::json!({"type": "keyword"})));
+        if let Some(field) = self.index.field(name).or(id.as_ref()) {
+            return test(Tests { field, format: &field.format, zone: Zone::UTC, now: self.now });
+        }
+        let is_opaque = |end| {
+            self.index
+                .field(&name[..end])
+                .is_some_and(|outer| outer.kind == crate::mapping::Kind::Opaque)
+        };
+        if name == "_index" || name.match_indices('.').any(|(end, _)| is_opaque(end)) {
+            return Err(Error::unsupported(format!("a query on [{name}]")));
+        }
+        Ok(Expr::Constant(false))
+    }
+}
+
+/// Lucene's rule: without a required clause, one of the optional ones must hold.
+fn combine(required: Vec<Expr>, optional: Vec<Expr>, excluded: Vec<Expr>, least: usize) -> Expr {
+    let least = least.max(usize::from(required.is_empty() && !optional.is_empty()));
+    let enough = match least {
+        0 => Expr::Constant(true),
+        1 => Expr::any(optional).gathered(),
+        _ if least > optional.len() => Expr::Constant(false),
+        _ if optional.iter().all(|test| matches!(test, Expr::Constant(_))) => Expr::Constant(
+            optional.iter().filter(|test| **test == Expr::Constant(true)).count() >= least,
+        ),
+        _ => Expr::Call(Function::AtLeast, [vec![Expr::integer(least as i64)], optional].concat()),
+    };
+    Expr::all(required.into_iter().chain([enough]).chain(excluded.into_iter().map(Expr::negated)))
+}
+
+/// `minimum_should_match`: a count or a percentage, which if negative says how many may fail.
+fn least_of(clauses: usize, text: &str) -> Option<usize> {
+    let count = match text.strip_suffix('%') {
+        Some(percent) => clauses as i64 * i64::from(percent.parse::<i32>().ok()?) / 100,
+        None => text.parse::<i32>().ok()?.into(),
+    };
+    Some(if text.starts_with('-') { clauses as i64 + count } else { count }.max(0) as usize)
+}
+
+fn escape_wildcards(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('*', "\\*").replace('?', "\\?")
+}

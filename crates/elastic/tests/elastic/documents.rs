@@ -1,0 +1,141 @@
+//! Writes, mappings and hits.
+
+use panewise_model::Duration;
+use serde_json::{Value, json};
+
+use crate::rig::Rig;
+
+fn each(list: &Value, pick: impl Fn(&Value) -> Value) -> Value {
+    list.as_array().unwrap().iter().map(pick).collect()
+}
+
+#[test]
+fn a_bulk_applies_its_items_in_order_and_views_follow() {
+    let rig = Rig::new();
+    rig.ok(
+        "PUT",
+        "/shop/_doc/a",
+        json!({"at": "2026-01-01T10:00:00Z", "price": 9, "note": {"x": 1}}),
+    );
+    let stats = json!({"size": 0, "aggs": {"price": {"stats": {"field": "price"}}}});
+    rig.keep_views("shop", std::slice::from_ref(&stats), Duration::from_mins(1));
+    let body = r#"
+        {"create": {"_id": "a"}}
+        {"price": 100}
+        {"index": {"_id": "b"}}
+        {"at": "2026-01-01T10:30:00Z", "price": 50}
+        {"update": {"_id": "a"}}
+        {"doc": {"price": 2, "note": {"y": 2}}}
+        {"update": {"_id": "a"}}
+        {"doc": {"price": 2}}
+        {"delete": {"_id": "b"}}
+        {"update": {"_id": "b"}}
+        {"doc": {}}
+        {"index": {}}
+        {"colour": "red", "price": "cheap"}
+        {"index": {}}
+        {"price": 1,}
+        {"index": {}}
+        {"price": "3"}
+    "#;
+    let reply = rig.ok("POST", "/shop/_bulk", body);
+    let statuses = each(&reply["items"], |item| {
+        item.as_object().unwrap().values().next().unwrap()["status"].clone()
+    });
+    assert_eq!(statuses, json!([409, 201, 200, 200, 200, 404, 400, 400, 201]));
+    assert_eq!(reply["items"][3]["update"]["result"], "noop");
+
+    let rig = rig.restart();
+    let expected = json!({"count": 2, "min": 2.0, "max": 3.0, "avg": 2.5, "sum": 5.0});
+    assert_eq!(rig.search("shop", &stats).0["aggregations"]["price"], expected);
+    let document = rig.ok("GET", "/shop/_doc/a", "");
+    assert_eq!(
+        (&document["_version"], &document["_source"]["note"]),
+        (&json!(2), &json!({"x": 1, "y": 2}))
+    );
+    assert_eq!(rig.send("GET", "/shop/_doc/b", "").status, 404);
+    assert!(
+        rig.ok("GET", "/shop/_mapping", "")["shop"]["mappings"]["properties"]
+            .get("colour")
+            .is_none()
+    );
+    assert_eq!(rig.count("shop", json!({"exists": {"field": "at"}})), 1);
+    rig.ok(
+        "DELETE",
+        &format!("/shop/_doc/{}", reply["items"][8]["index"]["_id"].as_str().unwrap()),
+        "",
+    );
+    assert_eq!(rig.count("shop", json!({"match_all": {}})), 1);
+}
+
+#[test]
+fn fields_are_mapped_as_they_come() {
+    let rig = Rig::new();
+    rig.ok("PUT", "/logs", "");
+    let long = "x".repeat(300);
+    rig.index(
+        "logs",
+        [
+            json!({"born": "2020-01-01", "host": {"name": long, "up": true}}),
+            json!({"@timestamp": "2026-01-01T00:00:00+01:00", "host.name": "a", "load": 0.5}),
+        ],
+    );
+    let text =
+        json!({"type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 256}}});
+    let host = json!({"properties": {"name": text, "up": {"type": "boolean"}}});
+    let expected = json!({"@timestamp": {"type": "date"}, "born": {"type": "date"}, "host": host, "load": {"type": "float"}});
+    assert_eq!(rig.ok("GET", "/_mapping", "")["logs"]["mappings"]["properties"], expected);
+    let table = rig.engine.table("logs").unwrap();
+    assert_eq!(table.schema.field(table.time_column.unwrap()).name(), "@timestamp");
+    for (field, count) in
+        [("host", 2), ("host.name", 2), ("host.name.keyword", 1), ("@timestamp", 1)]
+    {
+        assert_eq!(rig.count("logs", json!({"exists": {"field": field}})), count, "{field}");
+    }
+    let capabilities =
+        rig.ok("GET", "/logs/_field_caps?fields=host.n*&filter_path=**.aggregatable", "");
+    assert_eq!(
+        capabilities["fields"],
+        json!({"host.name": {"text": {"aggregatable": false}}, "host.name.keyword": {"keyword": {"aggregatable": true}}})
+    );
+}
+
+#[test]
+fn hits_are_sorted_and_paged_across_files_and_memory() {
+    let rig = Rig::new();
+    let document = |n: i64| json!({"@timestamp": format!("2026-01-01T00:00:{:02}Z", n * 7 % 30), "n": n, "kind": format!("k{}", n % 2)});
+    rig.index("logs", (0..20).map(document));
+    rig.engine.checkpoint().unwrap();
+    rig.index("logs", (20..30).map(document));
+    let mut expected = Vec::from_iter((0..30).filter(|n| n % 2 == 1));
+    expected.sort_by_key(|n| -(n * 7 % 30));
+    let mut body = json!({"size": 4, "sort": {"@timestamp": "desc"}, "query": {"term": {"kind.keyword": "k1"}}, "_source": "n", "highlight": {"fields": {"*": {}}}});
+    for page in expected.chunks(4) {
+        let hits = &rig.search("logs", &body).0["hits"]["hits"];
+        assert_eq!(
+            each(hits, |hit| hit["_source"].clone()),
+            Value::from_iter(page.iter().map(|n| json!({"n": n})))
+        );
+        assert_eq!(hits[0]["highlight"], json!({"kind.keyword": ["<em>k1</em>"]}));
+        body["search_after"] = hits[page.len() - 1]["sort"].clone();
+    }
+}
+
+#[test]
+fn writers_that_race_to_map_fields_lose_nothing() {
+    let rig = Rig::new();
+    std::thread::scope(|scope| {
+        for writer in 0..4 {
+            let rig = &rig;
+            scope.spawn(move || {
+                (0..5).for_each(|n| {
+                    rig.index(
+                        "logs",
+                        [json!({"@timestamp": "2026-01-01", format!("f{writer}_{n}"): [1, 2]})],
+                    )
+                })
+            });
+        }
+    });
+    assert_eq!(rig.count("logs", json!({"exists": {"field": "f*"}})), 20);
+}

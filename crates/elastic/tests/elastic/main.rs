@@ -1,0 +1,7 @@
+//! The API over a real engine, without HTTP.
+
+mod documents;
+mod refusals;
+mod rest_yaml;
+mod rig;
+mod views;

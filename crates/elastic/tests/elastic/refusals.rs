@@ -1,0 +1,89 @@
+//! What is not understood is named, and never ignored.
+
+use serde_json::{Value, json};
+
+use crate::rig::Rig;
+
+#[test]
+fn an_error_names_its_cause() {
+    let rig = Rig::new();
+    rig.index(
+        "logs",
+        [
+            json!({"@timestamp": "2020-01-01", "n": 1, "text": "a b"}),
+            json!({"@timestamp": "2026-01-01", "n": 1_000_000}),
+        ],
+    );
+    let agg = |agg: Value| json!({"aggs": {"a": agg}});
+    let string = |text: &str| json!({"query": {"query_string": {"query": text}}});
+    let searches = [
+        (json!({"collapse": {}}), "[collapse]"),
+        (json!({"size": 10_001}), "Result window is too large"),
+        (json!({"sort": "nope"}), "No mapping found for [nope]"),
+        (json!({"query": {"fuzzy": {"text": "a"}}}), "[fuzzy]"),
+        (json!({"query": {"match": {"text": "a"}}}), "full-text search"),
+        (json!({"query": {"range": {"n": {"gte": 1, "relation": "within"}}}}), "[relation]"),
+        (
+            json!({"query": {"range": {"@timestamp": {"gte": "now-999999999y"}}}}),
+            "failed to parse date",
+        ),
+        (json!({"query": {"term": {"n": "one"}}}), "[one]"),
+        (string("error"), "full-text search"),
+        (string("text.keyword:a~2"), "fuzzy"),
+        (string("n:(1"), "ends too soon"),
+        (string(&"(".repeat(10_000)), "deep"),
+        (agg(json!({"top_hits": {}})), "[top_hits]"),
+        (agg(json!({"terms": {"field": "n", "sise": 1}})), "[sise]"),
+        (agg(json!({"terms": {"field": "text"}})), "[text.keyword]"),
+        (agg(json!({"terms": {"field": "n", "order": {"b": "asc"}}})), "no aggregation named [b]"),
+        (agg(json!({"avg": {"field": "n", "script": "doc['n'].value"}})), "arithmetic"),
+        (agg(json!({"histogram": {"field": "n", "interval": 1}})), "too many buckets"),
+        (
+            agg(json!({"date_histogram": {"field": "@timestamp", "fixed_interval": "1s"}})),
+            "too many buckets",
+        ),
+        (agg(json!({"derivative": {"buckets_path": "_count"}})), "as parent"),
+    ];
+    let searches = searches.map(|(body, cause)| ("POST", "/logs/_search", body.to_string(), cause));
+    let others = [
+        ("GET", "/logs/_search?scroll=1m", "", "[scroll]"),
+        ("GET", "/nope/_search", "", "no such index [nope]"),
+        ("GET", "/_cat/indices", "", "no handler found"),
+        ("POST", "/logs/_search", &"[".repeat(10_000), "deep"),
+        ("POST", "/logs/_search", r#"{"size": 1, "size": 2}"#, "Duplicate field"),
+        ("POST", "/logs/_bulk", "{\"index\":{\"pipeline\":\"p\"}}\n{}\n", "[pipeline]"),
+        ("POST", "/logs/_doc", r#"{"n": {"m": 1}}"#, "field [n] of type [long]"),
+        ("POST", "/logs/_doc", r#"{"n.m": 1}"#, "both an object and a value"),
+        ("POST", "/logs/_doc", r#"{"@timestamp": [1, 2]}"#, "takes one value"),
+        ("PUT", "/logs", "", "already exists"),
+        ("PUT", "/Logs", "", "lowercase"),
+        (
+            "PUT",
+            "/new",
+            r#"{"mappings": {"properties": {"k": {"type": "keyword", "normalizer": "x"}}}}"#,
+            "[normalizer]",
+        ),
+        (
+            "PUT",
+            "/logs/_mapping",
+            r#"{"properties": {"n": {"type": "keyword"}}}"#,
+            "[n] cannot be changed",
+        ),
+        ("DELETE", "/*", "", "Wildcard"),
+    ];
+    for (method, target, body, cause) in searches
+        .into_iter()
+        .chain(others.map(|(method, target, body, cause)| (method, target, body.to_owned(), cause)))
+    {
+        let reply = rig.send(method, target, &body);
+        let json: Value = serde_json::from_str(&reply.body).unwrap();
+        let reason = json["error"]["root_cause"][0]["reason"].as_str().unwrap_or_default();
+        assert!(
+            (400..500).contains(&reply.status)
+                && json["status"] == reply.status
+                && reason.contains(cause),
+            "{body:.200}: {json}"
+        );
+    }
+    assert_eq!(rig.count("logs", json!({"match_all": {}})), 2);
+}

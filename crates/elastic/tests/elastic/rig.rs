@@ -1,0 +1,100 @@
+//! An engine in a temporary directory, on a clock that stands still.
+
+use std::sync::Arc;
+
+use panewise_elastic::{Elastic, Reply, Request, expressions, readers};
+use panewise_engine::{Engine, ManualClock, Route, Settings};
+use panewise_model::workload::ElasticSearch;
+use panewise_model::{Closed, Duration, Keys, Layout, Predicate, State, Timestamp, View};
+use serde_json::{Value, json};
+use tempfile::{TempDir, tempdir};
+
+/// 2026-01-01T12:00:00Z.
+pub const NOW: Timestamp = Timestamp::from_secs(1_767_268_800);
+
+pub struct Rig {
+    pub engine: Arc<Engine>,
+    elastic: Elastic,
+    dir: TempDir,
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        Self::open(tempdir().unwrap())
+    }
+
+    fn open(dir: TempDir) -> Self {
+        let engine = Engine::open_with(
+            dir.path(),
+            Settings::default(),
+            Arc::new(ManualClock::new(NOW)),
+            expressions(None),
+        );
+        let engine = Arc::new(engine.unwrap());
+        Self { elastic: Elastic::new(Arc::clone(&engine)), engine, dir }
+    }
+
+    pub fn restart(self) -> Self {
+        let Self { engine, elastic, dir } = self;
+        drop((engine, elastic));
+        Self::open(dir)
+    }
+
+    pub fn send(&self, method: &str, target: &str, body: &str) -> Reply {
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        self.elastic.handle(&Request { method, path, query, body: body.as_bytes(), now: NOW })
+    }
+
+    pub fn ok(&self, method: &str, target: &str, body: impl ToString) -> Value {
+        let reply = self.send(method, target, &body.to_string());
+        assert!(reply.status < 300, "{method} {target}: {}", reply.body);
+        serde_json::from_str(&reply.body).unwrap()
+    }
+
+    pub fn index(&self, index: &str, documents: impl IntoIterator<Item = Value>) {
+        let body: String = documents
+            .into_iter()
+            .map(|document| format!("{{\"index\":{{}}}}\n{document}\n"))
+            .collect();
+        let reply = self.ok("POST", &format!("/{index}/_bulk"), body);
+        assert_eq!(reply["errors"], false, "{reply}");
+    }
+
+    pub fn search(&self, index: &str, body: &Value) -> (Value, Route) {
+        let reply =
+            self.send("POST", &format!("/{index}/_search?filter_path=-took"), &body.to_string());
+        assert_eq!(reply.status, 200, "{body}: {}", reply.body);
+        (serde_json::from_str(&reply.body).unwrap(), reply.route.unwrap())
+    }
+
+    pub fn count(&self, index: &str, query: Value) -> u64 {
+        self.ok("POST", &format!("/{index}/_count"), json!({"query": query}))["count"]
+            .as_u64()
+            .unwrap()
+    }
+
+    /// Keeps a view for each leaf of the searches, with its filter turned into keys.
+    pub fn keep_views(&self, index: &str, bodies: &[Value], width: Duration) {
+        let search = |body: &Value| ElasticSearch { index: index.to_owned(), body: body.clone() };
+        let leaves = bodies
+            .iter()
+            .flat_map(|body| readers(&search(body), &self.engine.tables(), None).unwrap());
+        let views = leaves.map(|leaf| View {
+            keys: leaf.keys.union(&Keys::By(
+                leaf.filter.predicates().flat_map(Predicate::keys).cloned().collect(),
+            )),
+            source: leaf.source,
+            filter: Default::default(),
+            layout: Layout::Panes { width, closed: Closed::Start },
+            states: leaf
+                .measures
+                .iter()
+                .map(|measure| State { kind: measure.state(), input: measure.input.clone() })
+                .collect(),
+        });
+        self.engine
+            .set_views(&Vec::from_iter(std::collections::BTreeSet::from_iter(views)))
+            .unwrap();
+        (0..3).for_each(|_| self.engine.maintain().unwrap());
+    }
+}
