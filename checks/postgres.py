@@ -154,7 +154,7 @@ def check_values(dsn: str) -> None:
             ("INSERT INTO kinds (name) VALUES ('a')", "23502"),
             ("INSERT INTO kinds (ts, small) VALUES (now(), 100000)", "22003"),
             ("INSERT INTO kinds (ts, small) VALUES (now(), 'x')", "22P02"),
-            ("DELETE FROM kinds", "0A000"),
+            ("TRUNCATE kinds", "0A000"),
             ("SET DateStyle = 'German'", "0A000"),
             ("SET TIME ZONE 'Nowhere'", "22023"),
             ("SET absent = 1", "42704"),

@@ -1,5 +1,6 @@
 //! Runs Panewise beside real peers on loopback, to compare their answers and their speed.
 
+mod changes;
 mod client;
 mod differential;
 mod events;
@@ -36,6 +37,8 @@ enum Command {
     Events(events::Args),
     /// Time _bulk and a dashboard's searches against a running OpenSearch
     Searches(searches::Args),
+    /// Time refreshing a materialized view after a few updates against PostgreSQL
+    Changes(changes::Args),
     /// Time the planner and report its optimality gap
     Planning(planner::planning::Args),
     /// Execute a plan over scaled-down tables, against its predictions and a view for each query
@@ -61,6 +64,7 @@ fn main() -> anyhow::Result<()> {
         Command::Searches(args) => searches::run(&args, &programs),
         Command::Planning(args) => planner::planning::run(&args),
         Command::Execution(args) => planner::execution::run(&args),
+        Command::Changes(args) => changes::run(&args, &programs),
         Command::Costs => planner::costs::run(),
         Command::Differential(args) => differential::run(&args, &programs),
         Command::Origin(args) => origin::run(&args, &programs),

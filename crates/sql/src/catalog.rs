@@ -8,20 +8,26 @@ use chrono_tz::Tz;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion::catalog::{MemTable, Session};
-use datafusion::common::{DFSchema, DFSchemaRef, Result, TableReference, internal_err};
+use datafusion::common::{
+    DFSchema, DFSchemaRef, Result, TableReference, internal_err, not_impl_err,
+};
 use datafusion::datasource::{TableProvider, ViewTable, provider_as_source, source_as_provider};
 use datafusion::logical_expr::{
     Expr, LogicalPlanBuilder, TableProviderFilterPushDown, TableScan, TableSource, TableType, cast,
     ident,
 };
 use datafusion::physical_plan::ExecutionPlan;
-use panewise_engine::TableDefinition;
+use panewise_engine::{Engine, TableDefinition};
 
 use crate::Error;
 
 /// The tables at one moment.
-#[derive(Debug, Default)]
-pub struct Catalog(BTreeMap<String, Table>);
+#[derive(Default)]
+pub struct Catalog {
+    tables: BTreeMap<String, Table>,
+    /// Behind the tables that show its state.
+    pub engine: Option<Arc<Engine>>,
+}
 
 impl Catalog {
     pub fn new(tables: Vec<(String, TableDefinition)>) -> Result<Self, Error> {
@@ -29,11 +35,15 @@ impl Catalog {
             let columns = Arc::new(DFSchema::try_from(definition.schema.clone())?);
             Ok((name.clone(), Table { name, definition, columns, uncommitted: Vec::new() }))
         };
-        tables.into_iter().map(table).collect::<Result<_, Error>>().map(Self)
+        Ok(Self {
+            tables: tables.into_iter().map(table).collect::<Result<_, Error>>()?,
+            engine: None,
+        })
     }
 
     pub fn add_uncommitted(&mut self, table: &str, batches: &[RecordBatch]) -> Result<(), Error> {
-        let table = self.0.get_mut(table).ok_or_else(|| Error::UnknownTable(table.to_owned()))?;
+        let table =
+            self.tables.get_mut(table).ok_or_else(|| Error::UnknownTable(table.to_owned()))?;
         // The table may have gained a column since.
         let conformed = |batch| crate::conform::batch(batch, &table.definition.schema, 0, None);
         table.uncommitted = batches.iter().map(conformed).collect::<Result<_, _>>()?;
@@ -41,11 +51,11 @@ impl Catalog {
     }
 
     pub fn get(&self, name: &TableReference) -> Option<&Table> {
-        self.0.get(name.table()).filter(|_| is_in_default_schema(name))
+        self.tables.get(name.table()).filter(|_| is_in_default_schema(name))
     }
 
     pub fn is_time_column(&self, name: &str) -> bool {
-        let mut times = self.0.values().filter_map(Table::time);
+        let mut times = self.tables.values().filter_map(Table::time);
         times.any(|time| time.name().eq_ignore_ascii_case(name))
     }
 }
@@ -75,6 +85,12 @@ impl Table {
 
     /// Its instants are shown in the session's zone, so that days and hours follow that.
     pub fn source(&self, zone: Tz) -> Result<Arc<dyn TableSource>> {
+        if !self.uncommitted.is_empty() && !self.definition.changes.unique_key.is_empty() {
+            return not_impl_err!(
+                "{} has a unique key, so commit the insert before reading it",
+                self.name
+            );
+        }
         let source = provider_as_source(Arc::new(self.clone()));
         let moved = |field: &FieldRef| match field.data_type() {
             DataType::Timestamp(unit, Some(own)) if **own != *zone.name() => {

@@ -2,8 +2,11 @@
 
 mod declared;
 mod nearest;
+mod refresh;
+pub(crate) mod revise;
 pub(crate) mod uncommitted;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,8 +27,8 @@ use crate::bindings::{Bindings, position};
 use crate::catalog::Catalog;
 use crate::query::{self, Plans, Prepared, Reading, Shared};
 use crate::resolver::Resolver;
-use crate::syntax::{self, Command};
-use crate::write::{self, Insertion, Target};
+use crate::syntax::{self, Command, Upkeep};
+use crate::write::{self, Insertion, Revision, Target};
 use crate::{Description, Dialect, Error, Outcome, Session, clickhouse, conform};
 
 #[derive(Clone, Debug)]
@@ -64,6 +67,7 @@ pub struct Database {
     declared: Mutex<Vec<Declared>>,
     current: Mutex<Option<Arc<Snapshot>>>,
     observer: Option<Observer>,
+    turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 /// The tables of one catalog version, and the plans that were made for them.
@@ -72,6 +76,7 @@ struct Snapshot {
     catalog: Catalog,
     plans: Plans,
     targets: Targets,
+    materialized: Vec<String>,
 }
 
 /// How a statement is asked.
@@ -96,6 +101,10 @@ enum Started {
     Finished(Outcome),
     Query(Reading),
     Insert(Reading, Target),
+    Revise(Box<Revision>),
+    Upkeep(Box<Upkeep>),
+    /// It is to be started again once these materialized views are as current as they must be.
+    Awaiting(Vec<String>),
 }
 
 impl Database {
@@ -110,6 +119,7 @@ impl Database {
             runtime: runtime.build()?,
             current: Mutex::default(),
             observer: None,
+            turns: Mutex::default(),
             declared: Mutex::default(),
         })
     }
@@ -166,7 +176,26 @@ impl Database {
         let bindings = Bindings { session: *session, values: parameters.to_vec() };
         let started = Instant::now();
         let explained = |error| self.name_nearest_times(error, sql, session, asked);
-        match blocking(|| self.start(sql, bindings, asked).map_err(explained))? {
+        let start = |is_fresh| {
+            blocking(|| self.start(sql, bindings.clone(), asked, is_fresh).map_err(explained))
+        };
+        let mut rest = start(false)?;
+        if let Started::Awaiting(views) = &rest {
+            Box::pin(self.freshen(views)).await?;
+            rest = start(true)?;
+        }
+        match rest {
+            Started::Awaiting(_) => Err(Error::Execution("the statement did not start".into())),
+            Started::Revise(revision) => {
+                let rows = Box::pin(self.revise(&revision, bindings)).await?;
+                Ok(Outcome::Done { tag: revision.tag(), rows })
+            }
+            Started::Upkeep(upkeep) => {
+                let tag = upkeep.tag();
+                Box::pin(self.keep_up(*upkeep, bindings))
+                    .await
+                    .map(|()| Outcome::Done { tag, rows: 0 })
+            }
             Started::Finished(outcome) => Ok(outcome),
             Started::Query(mut reading) => {
                 let leaves = std::mem::take(&mut reading.leaves);
@@ -186,12 +215,27 @@ impl Database {
         }
     }
 
-    fn start(&self, sql: &str, bindings: Bindings, asked: Asked<'_>) -> Result<Started, Error> {
+    fn start(
+        &self,
+        sql: &str,
+        bindings: Bindings,
+        asked: Asked<'_>,
+        is_fresh: bool,
+    ) -> Result<Started, Error> {
         let (command, parameters) = syntax::parse(sql)?;
         if parameters > bindings.values.len() {
             return Err(Error::Invalid(format!("no value was given for ${parameters}")));
         }
         let (engine, snapshot) = (&*self.engine, self.snapshot()?);
+        let query = match &command {
+            Command::Query(query) => Some(&**query),
+            Command::Insert(insert) => insert.source.as_deref(),
+            _ => None,
+        };
+        let views = query.filter(|_| !is_fresh).map(|query| snapshot.materialized_in(query));
+        if let Some(views) = views.filter(|views| !views.is_empty()) {
+            return Ok(Started::Awaiting(views));
+        }
         let mut resolver = Resolver::new(&snapshot.catalog, bindings);
         let read = |query: Query, mut resolver: Resolver<'_>| {
             let accuracy = snapshot.accuracy(&query, asked);
@@ -216,6 +260,8 @@ impl Database {
                     None => Started::Insert(read(insertion.source, resolver)?, insertion.target),
                 }
             }
+            Command::Revise(revision) => Started::Revise(revision),
+            Command::Upkeep(upkeep) => Started::Upkeep(upkeep),
             Command::Create(create) => {
                 write::create_table(engine, *create, &resolver)?;
                 done("CREATE TABLE", 0)
@@ -247,9 +293,14 @@ impl Database {
                     let types = insertion.parameter_types();
                     (types.map_or_else(|| inferred(&insertion.source), Ok)?, None, None)
                 }
-                Command::Create(_) | Command::Alter(_) | Command::Drop { .. } => {
-                    (Vec::new(), None, None)
+                Command::Revise(revision) => {
+                    let assigned = revision.parameter_types(&revision.target(&resolver)?.1);
+                    ([inferred(&revision.query)?, assigned].concat(), None, None)
                 }
+                Command::Upkeep(_)
+                | Command::Create(_)
+                | Command::Alter(_)
+                | Command::Drop { .. } => (Vec::new(), None, None),
             };
             let mut parameters = vec![None; count];
             for (position, kind) in known {
@@ -294,6 +345,23 @@ impl Database {
         Ok(if self.engine.insert(table, batches, token)? { rows } else { 0 })
     }
 
+    fn snapshot_of(
+        &self,
+        version: u64,
+        tables: Vec<(String, TableDefinition)>,
+    ) -> Result<Snapshot, Error> {
+        let mut catalog = Catalog::new(tables)?;
+        catalog.engine = Some(Arc::clone(&self.engine));
+        let materialized = self.engine.materialized().into_iter().map(|view| view.name).collect();
+        Ok(Snapshot {
+            version,
+            catalog,
+            plans: Plans::default(),
+            targets: Targets::default(),
+            materialized,
+        })
+    }
+
     fn snapshot(&self) -> Result<Arc<Snapshot>, Error> {
         // The version is read first, so the tables are never older than it says.
         let version = self.engine.catalog_version();
@@ -302,8 +370,8 @@ impl Database {
             return Ok(snapshot.clone());
         }
         let tables = self.engine.tables();
-        let (targets, catalog) = (targets(&self.declared.lock(), &tables), Catalog::new(tables)?);
-        let snapshot = Snapshot { version, catalog, plans: Plans::default(), targets };
+        let targets = targets(&self.declared.lock(), &tables);
+        let snapshot = Snapshot { targets, ..self.snapshot_of(version, tables)? };
         Ok(current.insert(Arc::new(snapshot)).clone())
     }
 }

@@ -15,6 +15,7 @@ mod functions;
 mod json;
 pub mod load;
 mod lower;
+mod materialize;
 mod outcome;
 pub mod postgres;
 mod query;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::datatypes::{DataType, SchemaRef, TimeUnit};
-use datafusion::catalog::TableFunctionArgs;
+use datafusion::catalog::{MemTable, TableFunctionArgs};
 use datafusion::common::{
     DFSchema, DFSchemaRef, DataFusionError, Result, TableReference, plan_err,
 };
@@ -23,6 +23,7 @@ use crate::Error;
 use crate::bindings::Bindings;
 use crate::catalog::{Catalog, is_in_default_schema};
 use crate::environment::Environment;
+use crate::materialize::status;
 
 pub static NO_COLUMNS: LazyLock<DFSchemaRef> = LazyLock::new(|| Arc::new(DFSchema::empty()));
 
@@ -86,6 +87,14 @@ impl<'a> Resolver<'a> {
 impl ContextProvider for Resolver<'_> {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
         let unknown = || DataFusionError::External(Box::new(Error::UnknownTable(name.to_string())));
+        if let (Some(status::SCHEMA), Some(engine)) = (name.schema(), &self.catalog.engine) {
+            self.reusable.set(false);
+            let rows = status::table(engine, name.table()).ok_or_else(unknown)??;
+            return Ok(provider_as_source(Arc::new(MemTable::try_new(
+                rows.schema(),
+                vec![vec![rows]],
+            )?)));
+        }
         self.catalog.get(&name).ok_or_else(unknown)?.source(self.bindings.session.time_zone)
     }
 

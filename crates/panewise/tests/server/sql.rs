@@ -92,7 +92,7 @@ fn mistakes_get_their_status_and_cause() {
         ("SELEC 1", 400, "SELEC"),
         ("SELECT * FROM misses", 400, "misses"),
         ("SELECT colour FROM hits", 400, "colour"),
-        ("DELETE FROM hits", 400, "DELETE"),
+        ("TRUNCATE hits", 400, "TRUNCATE"),
         ("INSERT INTO hits (ts, visitor) VALUES (now(), '1'), (now(), 'x')", 400, "row 2"),
         ("SELECT 1 / visitor FROM hits", 422, "zero"),
     ] {

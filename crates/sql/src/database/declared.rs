@@ -88,6 +88,10 @@ impl Database {
 
     fn leaves(&self, query: &Declared, now: Timestamp) -> Result<Vec<Aggregation>, Error> {
         let ((parsed, tick), snapshot) = (query.parse(&self.engine.tables())?, self.snapshot()?);
+        // It may have to be refreshed first.
+        if !snapshot.materialized_in(&parsed).is_empty() {
+            return Ok(Vec::new());
+        }
         let now = Timestamp::from_micros(now.micros() - now.micros().rem_euclid(tick));
         let session = Session::new(Dialect::Postgres, now);
         let mut resolver = Resolver::new(&snapshot.catalog, Bindings { session, values: vec![] });

@@ -7,8 +7,7 @@ use datafusion::sql::sqlparser::ast::{Insert, Query};
 
 use super::{Database, Snapshot, blocking};
 use crate::bindings::Bindings;
-use crate::catalog::Catalog;
-use crate::query::{self, Plans};
+use crate::query;
 use crate::resolver::Resolver;
 use crate::write::Insertion;
 use crate::{Error, Rows};
@@ -40,6 +39,8 @@ impl Database {
         bindings: Bindings,
         changes: &Uncommitted,
     ) -> Result<Rows, Error> {
+        let views = self.snapshot()?.materialized_in(&query);
+        self.freshen(&views).await?;
         let reading = blocking(|| {
             let snapshot = self.snapshot_with(changes)?;
             let mut resolver = Resolver::new(&snapshot.catalog, bindings);
@@ -80,15 +81,10 @@ impl Database {
         }
         let (version, mut tables) = (self.engine.catalog_version(), self.engine.tables());
         tables.retain(|(name, _)| !changes.hidden.contains(name));
-        let mut catalog = Catalog::new(tables)?;
+        let mut snapshot = self.snapshot_of(version, tables)?;
         if let Some(HeldRows { table, batches }) = &changes.rows {
-            catalog.add_uncommitted(table, batches)?;
+            snapshot.catalog.add_uncommitted(table, batches)?;
         }
-        Ok(Arc::new(Snapshot {
-            version,
-            catalog,
-            plans: Plans::default(),
-            targets: Default::default(),
-        }))
+        Ok(Arc::new(snapshot))
     }
 }

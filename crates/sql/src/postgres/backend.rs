@@ -288,6 +288,27 @@ impl<'a> Backend<'a> {
                 let count: usize = rows.batches.iter().map(RecordBatch::num_rows).sum();
                 return self.transaction.hold(rows).await.map(|()| format!("INSERT 0 {count}"));
             }
+            syntax::Command::Revise(revision) => {
+                self.transaction.clear_the_way().await?;
+                let bindings = self.bindings(parameters);
+                let rows = if self.transaction.is_explicit() {
+                    let edit = database.edit_of(&revision, bindings);
+                    let edit = self.interruptible(async { Ok(edit.await?) }).await?;
+                    self.transaction.hold_edit(edit)
+                } else {
+                    let rows = database.revise(&revision, bindings);
+                    let rows = self.interruptible(async { Ok(rows.await?) }).await?;
+                    self.transaction.note_committed();
+                    rows
+                };
+                return Ok(format!("{} {rows}", revision.tag()));
+            }
+            syntax::Command::Upkeep(upkeep) => {
+                let (tag, name) =
+                    (upkeep.tag(), object_name_to_table_reference(upkeep.name, true)?);
+                let tables = vec![name.table().to_owned()];
+                return self.transaction.defer(sql, tables, false).await.map(|()| tag.into());
+            }
             syntax::Command::Create(create) => ("CREATE TABLE", vec![create.name]),
             syntax::Command::Alter(alter) => ("ALTER TABLE", vec![alter.name]),
             syntax::Command::Drop { names, .. } => ("DROP TABLE", names),
@@ -321,7 +342,6 @@ impl<'a> Backend<'a> {
 }
 
 fn hidden(table: &str) -> Failure {
-    let cause =
-        format!("table \"{table}\" cannot be used in the transaction that drops or alters it");
+    let cause = format!("table \"{table}\" cannot be used in the transaction that has changed it");
     Failure::new(code::FEATURE_NOT_SUPPORTED, cause).hint(COMMIT_FIRST)
 }

@@ -11,6 +11,7 @@ use panewise_model::Timestamp;
 
 use super::failure::{Failure, code};
 use super::settings::Settings;
+use crate::database::revise::HeldEdit;
 use crate::database::uncommitted::{HeldRows, Uncommitted};
 use crate::{Database, Dialect, Outcome, Session};
 
@@ -34,6 +35,8 @@ struct State {
     loose_batches: usize,
     /// The `DROP` or `ALTER` that the commit runs.
     deferred: Option<String>,
+    /// The `UPDATE` or `DELETE` that the commit stores.
+    edit: Option<HeldEdit>,
     created: Vec<String>,
 }
 
@@ -156,12 +159,27 @@ impl<'a> Transaction<'a> {
         if state.changes.rows.take_if(|held| drops && tables.contains(&held.table)).is_some() {
             (state.held_bytes, state.loose_batches) = (0, 0);
         }
-        if !self.state.changes.is_empty() {
-            self.make_way().await?;
-        }
+        self.clear_the_way().await?;
         (self.state.deferred, self.state.changes.hidden) = (Some(sql.to_owned()), tables);
         // The statements that follow may need its effect.
         if self.is_explicit() { Ok(()) } else { self.make_way().await }
+    }
+
+    /// Before a change that cannot be joined with another.
+    pub async fn clear_the_way(&mut self) -> Result<(), Failure> {
+        if self.state.changes.is_empty() { Ok(()) } else { self.make_way().await }
+    }
+
+    /// Returns how many rows it changes.
+    pub fn hold_edit(&mut self, edit: HeldEdit) -> usize {
+        self.state.changes.hidden = vec![edit.table.clone()];
+        self.state.edit.insert(edit).rows()
+    }
+
+    /// For a change that was stored at once, outside a transaction block.
+    pub fn note_committed(&mut self) {
+        self.state.created.clear();
+        self.has_committed_early = true;
     }
 
     pub fn note_created(&mut self, table: String) {
@@ -170,7 +188,7 @@ impl<'a> Transaction<'a> {
 
     async fn make_way(&mut self) -> Result<(), Failure> {
         if self.is_explicit() {
-            let cause = "a transaction may insert into one table, or drop or alter once, since more could not be atomic";
+            let cause = "a transaction may insert into one table, or make one other change, since more could not be atomic";
             return Err(Failure::new(code::FEATURE_NOT_SUPPORTED, cause).hint(COMMIT_FIRST));
         }
         self.store().await?;
@@ -181,6 +199,9 @@ impl<'a> Transaction<'a> {
     async fn store(&mut self) -> Result<(), Failure> {
         if let Some(HeldRows { table, batches }) = std::mem::take(&mut self.state.changes).rows {
             self.database.insert(&table, batches, None).await?;
+        }
+        if let Some(edit) = self.state.edit.take() {
+            self.database.store_edit(&edit)?;
         }
         if let Some(sql) = self.state.deferred.take() {
             self.database.execute(&sql, &[], &self.session()).await?;

@@ -19,7 +19,8 @@ use parking_lot::Mutex;
 pub use explain::{explain, schema as explain_schema};
 pub use grouping_sets::ForgetConstantKeys;
 pub use prepared::{Prepared, analyze, parameter_types};
-pub use read::{Reading, Shared, bind, read};
+pub use program::Way;
+pub use read::{Reading, Shared, bind, read, read_pinned};
 
 use self::template::Template;
 use crate::Error;

@@ -26,7 +26,7 @@ pub struct Prepared {
     pub error_bound: Option<f64>,
     /// For each lowered node, whether an earlier answer had buckets with the same keys.
     merged_before: Vec<AtomicBool>,
-    plan: LogicalPlan,
+    pub plan: LogicalPlan,
     programs: Mutex<HashMap<Vec<Way>, Arc<Program>>>,
 }
 

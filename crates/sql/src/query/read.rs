@@ -10,7 +10,7 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
-use panewise_engine::{Engine, Leaf, ReadError, Route, TableAnswer, TableReading};
+use panewise_engine::{Engine, Leaf, ReadError, Route, TableAnswer, TableReading, TableScan};
 use panewise_model::{Aggregation, Steps};
 
 use super::Prepared;
@@ -119,6 +119,23 @@ pub fn read(
             return Ok(Reading { leaves, prepared, program, bindings, inputs, route, error_bound });
         }
     }
+}
+
+/// Uses no view, and takes `scans` for the rows of `tables`.
+pub fn read_pinned(
+    prepared: Arc<Prepared>,
+    bindings: Bindings,
+    tables: &[String],
+    scans: &[TableScan],
+) -> Result<Reading, Error> {
+    let program = prepared.program(&vec![Way::Raw; prepared.lowered.len()])?;
+    let scans = program.scans.iter().map(|(table, _)| {
+        let position = tables.iter().position(|name| *name == table.name);
+        position.map(|at| scans[at].clone()).ok_or_else(|| Error::UnknownTable(table.name.clone()))
+    });
+    let inputs = Inputs { leaves: Vec::new(), scans: scans.collect::<Result<_, _>>()? };
+    let (leaves, route, error_bound) = (Vec::new(), Route::Raw, None);
+    Ok(Reading { leaves, prepared, program, bindings, inputs, route, error_bound })
 }
 
 fn recall(shared: &Shared, leaves: &[Leaf<'_>]) -> Option<TableReading> {

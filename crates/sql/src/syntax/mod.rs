@@ -4,6 +4,7 @@ mod clauses;
 mod grammar;
 mod names;
 mod spelling;
+mod upkeep;
 
 use datafusion::sql::sqlparser::ast::{
     AlterTable, CreateTable, Insert, ObjectName, ObjectType, Query, Statement,
@@ -16,8 +17,10 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 pub use clauses::check;
 pub use grammar::Grammar;
 pub use names::{SUFFIX, folded, name_columns, shown_name};
+pub use upkeep::{PartitionName, Upkeep, Verb};
 
 use crate::Error;
+use crate::write::Revision;
 
 const MOST_BYTES: usize = 64 << 20;
 const DEEPEST_NESTING: usize = 100;
@@ -30,6 +33,8 @@ pub enum Command {
     Query(Box<Query>),
     Explain(Box<Query>),
     Insert(Box<Insert>),
+    Revise(Box<Revision>),
+    Upkeep(Box<Upkeep>),
     Create(Box<CreateTable>),
     Alter(Box<AlterTable>),
     Drop { names: Vec<ObjectName>, if_exists: bool },
@@ -37,7 +42,12 @@ pub enum Command {
 
 /// The command, and the number of its last parameter.
 pub fn parse(sql: &str) -> Result<(Command, usize), Error> {
-    let mut statement = one_statement(sql)?;
+    let mut parser = parser(sql)?;
+    if let Some(upkeep) = Upkeep::parse(&mut parser)? {
+        return Ok((Command::Upkeep(Box::new(upkeep)), 0));
+    }
+    let [mut statement] = <[Statement; 1]>::try_from(parser.parse_statements()?)
+        .map_err(|all| Error::Syntax(format!("expected one statement, found {}", all.len())))?;
     let extent = check(&statement)?;
     if extent.expressions > MOST_QUERY_EXPRESSIONS && !matches!(statement, Statement::Insert(_)) {
         return Err(Error::Limit(format!("a query may have {MOST_QUERY_EXPRESSIONS} expressions")));
@@ -59,9 +69,11 @@ pub fn parse(sql: &str) -> Result<(Command, usize), Error> {
             _ => return Err(Error::unsupported("EXPLAIN of anything but a query")),
         },
         Statement::Insert(insert) => Command::Insert(Box::new(insert)),
+        Statement::Update(update) => Command::Revise(Box::new(Revision::of_update(update)?)),
+        Statement::Delete(delete) => Command::Revise(Box::new(Revision::of_delete(delete)?)),
         Statement::CreateTable(create) => Command::Create(Box::new(create)),
         Statement::AlterTable(alter) => Command::Alter(Box::new(alter)),
-        // Nothing can depend on a table, so CASCADE and RESTRICT make no difference.
+        // Even with CASCADE, a table that a materialized view reads is not dropped.
         Statement::Drop {
             object_type: ObjectType::Table,
             if_exists,
@@ -77,8 +89,8 @@ pub fn parse(sql: &str) -> Result<(Command, usize), Error> {
             let is_keyword = |word: &&str| word.bytes().all(|byte| byte.is_ascii_uppercase());
             let words: Vec<_> = text.split(' ').take_while(is_keyword).take(3).collect();
             return Err(Error::Unsupported(format!(
-                "{} is not supported; the statements are SELECT, EXPLAIN, INSERT, CREATE TABLE, \
-                 ALTER TABLE and DROP TABLE",
+                "{} is not supported; the statements are SELECT, EXPLAIN, INSERT, UPDATE, \
+                 DELETE, and those that create, change and drop tables and materialized views",
                 words.join(" ")
             )));
         }
@@ -86,7 +98,7 @@ pub fn parse(sql: &str) -> Result<(Command, usize), Error> {
     Ok((command, extent.parameters.last().map_or(0, |last| last + 1)))
 }
 
-fn one_statement(sql: &str) -> Result<Statement, Error> {
+fn parser(sql: &str) -> Result<Parser<'static>, Error> {
     if sql.len() > MOST_BYTES {
         return Err(Error::Limit(format!("a statement may have {} MiB", MOST_BYTES >> 20)));
     }
@@ -94,10 +106,7 @@ fn one_statement(sql: &str) -> Result<Statement, Error> {
     let tokens = tokens.map_err(ParserError::from)?;
     check_chains(&tokens)?;
     let parser = Parser::new(&Grammar).with_recursion_limit(DEEPEST_NESTING);
-    let statements = parser.with_tokens_with_locations(tokens).parse_statements()?;
-    let [statement] = <[Statement; 1]>::try_from(statements)
-        .map_err(|all| Error::Syntax(format!("expected one statement, found {}", all.len())))?;
-    Ok(statement)
+    Ok(parser.with_tokens_with_locations(tokens))
 }
 
 /// Counts the tokens since the last comma, over all open brackets, and the set operations.

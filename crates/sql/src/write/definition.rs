@@ -2,20 +2,18 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, IntervalUnit, Schema};
-use datafusion::common::ScalarValue;
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::sql::sqlparser::ast::helpers::stmt_create_table::CreateTableBuilder;
 use datafusion::sql::sqlparser::ast::{
     self, AlterTable, AlterTableOperation, CharacterLength, ColumnDef, ColumnOption,
-    ColumnOptionDef, CreateTable, CreateTableOptions, Expr, ObjectName, SqlOption,
+    ColumnOptionDef, CreateTable, CreateTableOptions, ObjectName,
 };
-use panewise_engine::{Engine, TableDefinition, TableError};
-use panewise_model::Duration;
+use panewise_engine::{Changes, Engine, Partitioning, TableDefinition, TableError};
 
+use super::Setting;
 use crate::Error;
 use crate::conform::MAX_LENGTH;
 use crate::resolver::Resolver;
-use crate::syntax::folded;
 
 pub fn create_table(
     engine: &Engine,
@@ -41,64 +39,45 @@ pub fn create_table(
     let first = |wanted: fn(&DataType) -> bool| fields.iter().position(|f| wanted(f.data_type()));
     let timestamp = first(|kind| matches!(kind, DataType::Timestamp(..)));
     let mut time_column = timestamp.or_else(|| first(|kind| *kind == DataType::Date32));
-    let mut retention = None;
+    let (mut retention, mut changes) = (None, Changes::default());
     let options = match create.table_options {
         CreateTableOptions::None => Vec::new(),
         CreateTableOptions::With(options) => options,
         other => return Err(Error::unsupported(other)),
     };
     for option in options {
-        let SqlOption::KeyValue { key, value } = option else {
-            return Err(Error::unsupported(format!("the option {option}")));
+        let setting = Setting::of(option)?;
+        let Setting { key, text, is_null } = &setting;
+        let column = |name: &str| {
+            let position = fields.iter().position(|field| field.name() == name);
+            position.ok_or_else(|| Error::Invalid(format!("the {key} {name} is not a column")))
         };
-        let text = match &value {
-            Expr::Identifier(name) => folded(name),
-            Expr::Value(text) => {
-                text.value.clone().into_string().unwrap_or_else(|| text.to_string())
+        match key.as_str() {
+            "time_column" if *is_null => time_column = None,
+            "time_column" => time_column = Some(column(text)?),
+            "retention" => retention = Some(setting.duration()?),
+            "changelog_ttl" => changes.changelog_ttl = setting.duration()?,
+            "unique_key" => {
+                let columns = text.split(',').map(|name| column(name.trim()));
+                changes.unique_key = columns.collect::<Result<_, _>>()?;
             }
-            other => other.to_string(),
-        };
-        match folded(&key).as_str() {
-            "time_column" if value == Expr::value(ast::Value::Null) => time_column = None,
-            "time_column" => {
-                let position = fields.iter().position(|field| *field.name() == text);
-                let missing = || Error::Invalid(format!("the time_column {text} is not a column"));
-                time_column = Some(position.ok_or_else(missing)?);
+            "partition" | "partition_by" if changes.partitioning != Partitioning::None => {
+                return Err(Error::Invalid("a table has either partition or partition_by".into()));
             }
-            "retention" => retention = Some(duration(&text)?),
-            other => return Err(Error::unsupported(format!("the option {other}"))),
+            "partition" => changes.partitioning = Partitioning::Time(setting.duration()?),
+            "partition_by" => changes.partitioning = Partitioning::List(column(text)?),
+            _ => return Err(setting.unknown()),
         }
     }
-    if let Some(position) = time_column {
-        fields[position].set_nullable(false);
+    for position in time_column.iter().chain(&changes.unique_key) {
+        fields[*position].set_nullable(false);
     }
-    let definition = TableDefinition {
-        schema: Arc::new(Schema::new(fields)),
-        time_column,
-        retention,
-        changes: Default::default(),
-    };
+    let definition =
+        TableDefinition { schema: Arc::new(Schema::new(fields)), time_column, retention, changes };
     match engine.create_table(&resolver.table_name(create.name)?, definition) {
         Err(TableError::Exists(_)) if create.if_not_exists => Ok(()),
         outcome => Ok(outcome?),
     }
-}
-
-/// As in a workload, `15d`, or as an interval, `15 days`.
-fn duration(text: &str) -> Result<Duration, Error> {
-    let interval =
-        || match ScalarValue::from(text).cast_to(&DataType::Interval(IntervalUnit::MonthDayNano)) {
-            Ok(ScalarValue::IntervalMonthDayNano(Some(length))) if length.months == 0 => {
-                let days = Duration::from_mins(1440) * length.days.into();
-                Some(days + Duration::from_micros(length.nanoseconds / 1_000))
-            }
-            _ => None,
-        };
-    let has_unit = text.contains(char::is_alphabetic);
-    let length = text.parse().ok().or_else(interval);
-    length.filter(|length| has_unit && *length > Duration::ZERO).ok_or_else(|| {
-        Error::Invalid(format!("'{text}' is not a retention such as '30 days' or '12h'"))
-    })
 }
 
 fn field(column: ColumnDef, resolver: &Resolver<'_>) -> Result<Field, Error> {

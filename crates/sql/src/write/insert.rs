@@ -163,7 +163,7 @@ impl Target {
 }
 
 /// Literals are converted together, from their text; any other value is computed by itself.
-fn column<'a>(
+pub(super) fn column<'a>(
     cells: impl Iterator<Item = &'a Expr>,
     field: &Field,
     resolver: &Resolver<'_>,

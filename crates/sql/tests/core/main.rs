@@ -3,8 +3,10 @@
 mod accuracy;
 mod batch;
 mod cache;
+mod changes;
 mod limits;
 mod promise;
 mod random;
 mod rig;
 mod scripts;
+mod simulation;

@@ -1,4 +1,4 @@
-//! A database in a temporary directory, with a clock that stands still.
+//! A database in a temporary directory, with a clock that moves only when it is told to.
 
 use std::sync::Arc;
 
@@ -19,6 +19,7 @@ pub struct Rig {
     pub session: Session,
     pub runtime: Runtime,
     pub directory: TempDir,
+    clock: Arc<ManualClock>,
 }
 
 impl Rig {
@@ -31,15 +32,45 @@ impl Rig {
     }
 
     pub fn with(settings: Settings, limits: Limits) -> Self {
-        let directory = TempDir::new().unwrap();
-        let (data, clock) = (directory.path().join("data"), Arc::new(ManualClock::new(NOW)));
-        let engine = Engine::open_with(&data, settings, clock, expressions()).unwrap();
+        Self::open(TempDir::new().unwrap(), NOW, settings, limits)
+    }
+
+    fn open(directory: TempDir, now: Timestamp, settings: Settings, limits: Limits) -> Self {
+        let (data, clock) = (directory.path().join("data"), Arc::new(ManualClock::new(now)));
+        let engine = Engine::open_with(&data, settings, clock.clone(), expressions()).unwrap();
         Self {
             database: Database::new(Arc::new(engine), limits).unwrap(),
-            session: Session::new(Dialect::Postgres, NOW),
+            session: Session::new(Dialect::Postgres, now),
             runtime: Runtime::new().unwrap(),
             directory,
+            clock,
         }
+    }
+
+    /// Starts again, with the default settings and without a checkpoint.
+    pub fn crash(self) -> Self {
+        drop((self.database, self.runtime));
+        Self::open(self.directory, self.session.now, Settings::default(), Limits::default())
+    }
+
+    /// Moves the clock, and does what a server does each second.
+    pub fn pass_hours(&mut self, hours: i64) -> Result<(), Error> {
+        self.session.now = self.session.now + Duration::from_mins(60 * hours);
+        self.clock.set(self.session.now);
+        let maintained = self.database.engine().maintain();
+        self.runtime.block_on(self.database.refresh_due())?;
+        maintained.map_err(|error| Error::Read(error.into()))
+    }
+
+    pub fn sorted(&self, sql: &str) -> Vec<String> {
+        let mut rows: Vec<_> = cells(&self.query(sql)).iter().map(|row| row.join(" ")).collect();
+        rows.sort();
+        rows
+    }
+
+    /// No view can see through the limit.
+    pub fn sorted_raw(&self, sql: &str) -> Vec<String> {
+        self.sorted(&sql.replace("FROM orders", "FROM (SELECT * FROM orders LIMIT 1000) orders"))
     }
 
     pub fn try_run(&self, sql: &str) -> Result<Outcome, Error> {

@@ -68,3 +68,8 @@ fn dialect() {
 fn tables() {
     run("tables", false);
 }
+
+#[test]
+fn changes() {
+    run("changes", false);
+}

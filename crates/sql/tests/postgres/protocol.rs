@@ -188,3 +188,27 @@ fn an_idle_client_hears_of_the_shutdown() {
     server.stop.take();
     assert_eq!(client.replies(), "error 57P01");
 }
+
+#[test]
+fn an_update_in_a_transaction_waits_for_the_commit_and_fails_if_its_rows_change() {
+    let (server, mut client) = with_table();
+    let mut other = server.connect();
+    converse(
+        &mut client,
+        &[
+            ("INSERT INTO t VALUES (1); UPDATE t SET n = 2", "INSERT 0 1, UPDATE 1, ready I"),
+            (
+                "CREATE MATERIALIZED VIEW v AS SELECT sum(n) FROM t",
+                "CREATE MATERIALIZED VIEW, ready I",
+            ),
+            ("BEGIN; DELETE FROM t; ROLLBACK", "BEGIN, DELETE 1, ROLLBACK, ready I"),
+            ("BEGIN; UPDATE t SET n = n + 1; COMMIT", "BEGIN, UPDATE 1, COMMIT, ready I"),
+            ("BEGIN; UPDATE t SET n = n + 1", "BEGIN, UPDATE 1, ready T"),
+        ],
+    );
+    converse(&mut other, &[("UPDATE t SET n = n * 10", "UPDATE 1, ready I")]);
+    converse(
+        &mut client,
+        &[("COMMIT", "error 40001, ready I"), ("SELECT * FROM v", "[30], SELECT 1, ready I")],
+    );
+}
