@@ -223,6 +223,18 @@ impl Service {
         });
     }
 
+    /// Refreshes materialized views as they fall due, until the other end of `running` is dropped.
+    #[cfg(feature = "sql")]
+    pub fn keep_refreshing(&self, running: &Receiver<()>) {
+        // Its own, since the server's ends first.
+        match tokio::runtime::Builder::new_current_thread().enable_time().build() {
+            Ok(runtime) => {
+                repeat("a refresh", running, |_| runtime.block_on(self.database.refresh_due()));
+            }
+            Err(error) => tracing::error!("materialized views are not refreshed on time: {error}"),
+        }
+    }
+
     /// A request for a declared query gets the accuracy that was declared for it.
     fn declare_accuracy(&self) {
         let planned = self.replanner.declared();

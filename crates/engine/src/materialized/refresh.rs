@@ -96,16 +96,21 @@ impl Engine {
         let outcome = Refreshed { record, from, to, cleared, old, new };
         let name = name.to_owned();
         let mut job = Refreshing { definition, old: None, new: None, name, started, outcome };
-        if changed == 0 && !is_complete && !job.definition.is_volatile {
-            return Ok(job);
-        }
+        let is_current = changed == 0 && !is_complete && !job.definition.is_volatile;
 
+        // Even if its rows are current, a crash may have set its panes back.
         if let Method::Panes(views) = job.definition.method.clone() {
+            if !is_current {
+                (job.outcome.cleared, job.new) = (None, Some(Input::Current));
+            }
             let has_holes = job.catch_up(&mut state, &views);
             drop(state);
             if has_holes {
                 job.outcome.record.rows_read += self.fill(&job.definition.sources[0]);
             }
+            return Ok(job);
+        }
+        if is_current {
             return Ok(job);
         }
         let scans = tables.iter().zip(&job.definition.sources);
@@ -240,7 +245,6 @@ impl Refreshing {
     /// The query may see later commits than its offsets say. The next refresh then does no harm,
     /// since it replaces all rows.
     fn catch_up(&mut self, state: &mut State, views: &[View]) -> bool {
-        (self.outcome.cleared, self.new) = (None, Some(Input::Current));
         let Some(table) = state.tables.get_mut(&self.definition.sources[0]) else { return false };
         let (record, mut rebuilt) = (&mut self.outcome.record, BTreeMap::new());
         let mut has_holes = false;

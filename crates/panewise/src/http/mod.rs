@@ -161,6 +161,10 @@ impl Server {
         std::thread::scope(|scope| {
             let (_running, maintaining) = mpsc::channel();
             scope.spawn(move || service.maintain(&maintaining));
+            #[cfg(feature = "sql")]
+            let (_running, refreshing) = mpsc::channel();
+            #[cfg(feature = "sql")]
+            scope.spawn(move || service.keep_refreshing(&refreshing));
             let (_running, learning) = mpsc::channel();
             scope.spawn(move || service.keep_learning(&learning));
             serve(runtime, listener, routes, shutdown, postgres)

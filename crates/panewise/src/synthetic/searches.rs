@@ -101,10 +101,14 @@ pub fn compare_searches(found: &Value, expected: &Value, error: f64) -> Result<(
         (Value::Object(found), Value::Object(expected)) if found.keys().eq(expected.keys()) => {
             // A shard of OpenSearch may not know that its counts are exact.
             let members = found.iter().zip(expected.values());
-            members.filter(|((key, _), _)| *key != "doc_count_error_upper_bound").try_for_each(|((key, found), expected)| {
-                let error = if matches!(key.as_str(), "key" | "doc_count") { 0.0 } else { error };
-                compare_searches(found, expected, error).map_err(|cause| format!("{key}: {cause}"))
-            })
+            members.filter(|((key, _), _)| *key != "doc_count_error_upper_bound").try_for_each(
+                |((key, found), expected)| {
+                    let error =
+                        if matches!(key.as_str(), "key" | "doc_count") { 0.0 } else { error };
+                    compare_searches(found, expected, error)
+                        .map_err(|cause| format!("{key}: {cause}"))
+                },
+            )
         }
         (Value::Array(found), Value::Array(expected)) if found.len() == expected.len() => {
             found.iter().zip(expected).try_for_each(|(a, b)| compare_searches(a, b, error))

@@ -128,8 +128,10 @@ impl World {
             11 => rig.database.engine().checkpoint().unwrap(),
             12 => *rig = std::mem::replace(rig, Rig::new()).crash(),
             _ => {
-                let readers = QUERIES[..id as usize % 3].iter().flat_map(|query| rig.readers(query, None));
-                let views: Vec<_> = readers.map(|reader| view(&reader, Duration::from_mins(1440))).collect();
+                let readers =
+                    QUERIES[..id as usize % 3].iter().flat_map(|query| rig.readers(query, None));
+                let views: Vec<_> =
+                    readers.map(|reader| view(&reader, Duration::from_mins(1440))).collect();
                 rig.database.engine().set_views(&views).unwrap();
             }
         }
