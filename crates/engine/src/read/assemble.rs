@@ -7,7 +7,7 @@ use panewise_summary::{Cells, Finisher, Histograms};
 
 use super::pieces::Pieces;
 use crate::StorageError;
-use crate::views::groups::Rollup;
+use crate::views::regroup::Rollup;
 use crate::views::tile::Tile;
 
 /// What a read has pinned of a view. It needs no lock.
@@ -36,6 +36,22 @@ impl Assembly {
         self.states.iter().any(|state| self.kinds[*state].is_sketch())
     }
 
+    /// Leaves out the groups that no tile has. A view knows every pod that it has retained, and
+    /// most of them ended before the range that is read.
+    pub fn drop_absent_groups(&mut self, folded: &Tile) -> Result<(), StorageError> {
+        let tiles = self.tiles(folded)?;
+        let is_present = |group| tiles.iter().rev().any(|tile| tile.row(group).is_some());
+        if let Some(narrowed) = self.rollup.narrowed(is_present) {
+            self.rollup = Arc::new(narrowed);
+        }
+        Ok(())
+    }
+
+    fn tiles<'a>(&'a self, folded: &'a Tile) -> Result<Vec<&'a Tile>, StorageError> {
+        let stored = self.pieces.pages.values().map(|page| Ok(&**page.tile(&self.kinds)?));
+        stored.chain([Ok(folded)]).collect()
+    }
+
     /// Hands `take` each group in order, with each measure's states, one for each window.
     ///
     /// `folded` has a slot for each raw piece, and a column for each of [`Self::read_kinds`].
@@ -46,8 +62,7 @@ impl Assembly {
         folded: &Tile,
         mut take: impl FnMut(&'a Labels, std::slice::IterMut<'_, Cells>),
     ) -> Result<(), StorageError> {
-        let stored = self.pieces.pages.values().map(|page| Ok(&**page.tile(&self.kinds)?));
-        let tiles = stored.chain([Ok(folded)]).collect::<Result<Vec<_>, StorageError>>()?;
+        let tiles = self.tiles(folded)?;
         // Panes by series are merged, then turned into that series' value, and only then grouped.
         let per_series = aggregation.per_series.filter(|_| self.in_panes);
         let (mut rows, mut series_rows) = (Vec::new(), Vec::new());

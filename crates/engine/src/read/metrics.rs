@@ -17,7 +17,7 @@ use crate::parallel::Lane;
 use crate::scan::{Member, Scan};
 use crate::source::SourceState;
 use crate::state::{MetricId, State};
-use crate::views::groups::{Rollup, group_by};
+use crate::views::regroup::{Rollup, group_by};
 use crate::views::tile::Tile;
 
 /// Up to this many series × windows, scanning the tails in place is quicker than copying them.
@@ -266,13 +266,17 @@ impl Scanned {
 /// Without the lock. Takes a plan for each metric that the leaf reads.
 pub fn answer(leaf: &Leaf<'_>, plans: Vec<Plan>) -> Result<Answer, ReadError> {
     let (steps, several_metrics, windows) = (leaf.steps.count, plans.len() > 1, leaf.windows());
-    let cells = plans
-        .iter()
-        .map(|plan| plan.assembly.rollup.outputs.len())
-        .sum::<usize>()
-        .saturating_mul(steps);
-    if cells > MOST_VALUES {
-        return Err(TOO_LARGE);
+    let (mut parts, mut cells) = (Vec::with_capacity(plans.len()), 0);
+    for Plan { mut assembly, scanned, .. } in plans {
+        let scanned = scanned.finish()?;
+        if steps > 1 {
+            assembly.drop_absent_groups(&scanned)?;
+        }
+        cells += assembly.rollup.outputs.len().saturating_mul(steps);
+        if cells > MOST_VALUES {
+            return Err(TOO_LARGE);
+        }
+        parts.push((assembly, scanned));
     }
     let measures = &leaf.aggregation.measures;
     let mut answer = Answer {
@@ -281,8 +285,7 @@ pub fn answer(leaf: &Leaf<'_>, plans: Vec<Plan>) -> Result<Answer, ReadError> {
         ..Answer::default()
     };
     let mut frequent = None::<FrequentSeries>;
-    for Plan { assembly, scanned, .. } in plans {
-        let scanned = scanned.finish()?;
+    for (assembly, scanned) in parts {
         assembly.each_group(leaf.aggregation, &windows, &scanned, |group, rows| {
             if answer.histograms.weight() > MOST_VALUES {
                 return;

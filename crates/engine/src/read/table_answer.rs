@@ -17,7 +17,7 @@ use crate::parallel::{self, Lane};
 use crate::tables::columns::{key_array, to_array};
 use crate::tables::expressions::Compiled;
 use crate::tables::fold::{Chunk, Fold, Partial};
-use crate::views::groups::Rollup;
+use crate::views::regroup::Rollup;
 use crate::views::tile::Tile;
 use crate::{Part, ReadError};
 

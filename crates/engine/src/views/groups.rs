@@ -2,29 +2,25 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use indexmap::IndexSet;
 use panewise_model::{Filter, Keys, Labels, LabelsRef, Span, View};
-use parking_lot::Mutex;
 
+use super::regroup::{Rollup, Rollups};
 use crate::index::{self, Id, LabelIndex};
 use crate::scan::Member;
 use crate::state::RawData;
 
-/// Remembered roll-ups of one view, such as one for each value of a dashboard's variable.
-const MOST_ROLLUPS: usize = 256;
 const NO_GROUP: Id = Id::MAX;
 
 pub struct Groups {
     pub index: LabelIndex,
     /// By shard, then series.
     group_of: Vec<Vec<Id>>,
-    rollups: Mutex<HashMap<(Filter, Keys), Arc<Rollup>>>,
+    rollups: Rollups,
 }
 
 impl Groups {
     pub fn new(index: LabelIndex) -> Self {
-        Self { index, group_of: Vec::new(), rollups: Mutex::default() }
+        Self { index, group_of: Vec::new(), rollups: Rollups::default() }
     }
 
     /// Finds or adds the group of every series of a metric.
@@ -39,8 +35,9 @@ impl Groups {
     pub fn number(&mut self, labels: LabelsRef<'_>, owned: impl FnOnce() -> Labels) -> Id {
         let hash = index::hash(labels);
         self.index.find(hash, labels).unwrap_or_else(|| {
-            self.rollups.get_mut().clear();
-            self.index.insert(hash, owned())
+            let group = self.index.insert(hash, owned());
+            self.rollups.note_new(group);
+            group
         })
     }
 
@@ -79,7 +76,7 @@ impl Groups {
 
     pub fn retain(&mut self, keep: impl Fn(Id) -> bool) {
         self.index.retain(keep);
-        self.rollups.get_mut().clear();
+        self.rollups = Rollups::default();
     }
 
     pub fn group_of(&self, shard: usize, series: Id) -> Option<Id> {
@@ -124,77 +121,11 @@ impl Groups {
         keys: &Keys,
         narrow: impl FnOnce(Vec<(Id, &'a Labels)>) -> Result<Vec<(Id, &'a Labels)>, E>,
     ) -> Result<Arc<Rollup>, E> {
-        let wanted = (filter.clone(), keys.clone());
-        if let Some(known) = self.rollups.lock().get(&wanted) {
-            return Ok(Arc::clone(known));
-        }
-        let selected = narrow(self.index.select(filter))?;
-        let (outputs, output_of) = group_by(keys, selected.iter().map(|(_, labels)| *labels));
-        let mut sources: Vec<_> =
-            output_of.into_iter().zip(selected.iter().map(|(group, _)| *group)).collect();
-        sources.sort_unstable();
-        let rollup = Arc::new(Rollup { outputs, sources });
-        let mut known = self.rollups.lock();
-        if known.len() >= MOST_ROLLUPS {
-            known.clear();
-        }
-        known.insert(wanted, Arc::clone(&rollup));
-        Ok(rollup)
+        self.rollups.get(&self.index, filter, keys, narrow)
     }
 
     pub fn heap_bytes(&self) -> usize {
         self.index.heap_bytes()
             + self.group_of.iter().map(|groups| size_of_val(groups.as_slice())).sum::<usize>()
     }
-}
-
-/// The groups of an answer, and the groups of tiles that merge into each.
-pub struct Rollup {
-    /// In order, but for those that were joined.
-    pub outputs: Vec<Labels>,
-    /// The position of an output and one of its sources, in order.
-    pub sources: Vec<(Id, Id)>,
-}
-
-impl Rollup {
-    /// With more sources, each given with its output.
-    pub fn joined(&self, more: impl Iterator<Item = (Id, Labels)>) -> Self {
-        let mut outputs: IndexSet<_, foldhash::fast::RandomState> =
-            self.outputs.iter().cloned().collect();
-        let more = more.map(|(source, output)| (outputs.insert_full(output).0 as Id, source));
-        let mut sources: Vec<_> = self.sources.iter().copied().chain(more).collect();
-        sources.sort();
-        Self { outputs: outputs.into_iter().collect(), sources }
-    }
-
-    /// For tiles whose groups are the outputs themselves.
-    pub fn identity(outputs: Vec<Labels>) -> Self {
-        Self { sources: (0..outputs.len() as Id).map(|group| (group, group)).collect(), outputs }
-    }
-}
-
-/// The distinct groups in order, and the position of each input's.
-pub fn group_by<'a>(
-    keys: &Keys,
-    inputs: impl Iterator<Item = &'a Labels>,
-) -> (Vec<Labels>, Vec<Id>) {
-    let (mut groups, mut buffer) =
-        (IndexSet::<Labels, foldhash::fast::RandomState>::default(), String::new());
-    let number = |labels: &Labels| {
-        if *keys == Keys::Series {
-            return groups.insert_full(labels.clone()).0;
-        }
-        let key = keys.project(labels, &mut buffer);
-        groups.get_index_of(&key).unwrap_or_else(|| groups.insert_full(key.to_labels()).0)
-    };
-    let numbers: Vec<_> = inputs.map(number).collect();
-
-    let mut sorted: Vec<_> = groups.into_iter().zip(0usize..).collect();
-    sorted.sort_by(|(a, _), (b, _)| a.cmp(b));
-    let mut position_of = vec![0; sorted.len()];
-    (0..).zip(&sorted).for_each(|(position, (_, number))| position_of[*number] = position);
-    (
-        sorted.into_iter().map(|(labels, _)| labels).collect(),
-        numbers.into_iter().map(|number| position_of[number]).collect(),
-    )
 }

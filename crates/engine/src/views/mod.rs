@@ -6,6 +6,7 @@ pub mod level;
 pub mod recent;
 pub mod recording;
 pub mod roll_up;
+pub mod regroup;
 pub mod store;
 pub mod tile;
 pub mod upkeep;

@@ -8,7 +8,7 @@ use panewise_summary::{ABSENT, is_absent};
 use rand::prelude::*;
 
 use crate::plain::{self, Data};
-use crate::rig::{Rig, at, batch, secs};
+use crate::rig::{Rig, at, batch, secs, sum_over, sum_panes};
 
 type Sample = (Labels, Timestamp, f64);
 
@@ -248,4 +248,39 @@ fn views_equal_plain_evaluation() {
 fn views_equal_plain_evaluation_without_raw_data() {
     let (asked, from_views) = simulate_seeds(false);
     assert!(asked > 100 && from_views == asked, "{from_views} of {asked}");
+}
+
+/// The same reads repeat while groups come and go, as a dashboard's do over pods.
+#[test]
+fn repeated_reads_follow_groups_that_come_and_go() {
+    let view = View {
+        keys: Keys::by(["pod", "zone"]),
+        layout: Layout::Steps { grid: Grid::new(secs(10), secs(0)), window: secs(20), per_series: None },
+        ..sum_panes(10)
+    };
+    let rig = Rig::new(Settings::default(), &[view]);
+    let one_zone = Filter::from_iter([Predicate::Key("zone".into(), Test::Equals("1".into()))]);
+    let (mut random, mut data) = (StdRng::seed_from_u64(1), Data::new());
+    let mut pods: Vec<u32> = (0..6).collect();
+    for time in (10..800).step_by(10) {
+        // Names come back, in the same zone or another.
+        pods[random.random_range(0..6)] = random.random_range(0..60);
+        let samples: Vec<Sample> = (pods.iter().enumerate())
+            .map(|(place, pod)| {
+                let [place, zone, pod] = [place, place % 3, *pod as usize].map(|n| n.to_string());
+                let labels = [(METRIC_NAME, "m"), ("place", &place), ("pod", &pod), ("zone", &zone)];
+                (Labels::from_pairs(labels), at(time), random.random_range(0.0..9.0))
+            })
+            .collect();
+        rig.write(batch(&samples)).unwrap();
+        for (labels, time, value) in samples {
+            data.entry(labels).or_default().insert(time, value);
+        }
+        for (filter, key) in [(Filter::default(), "pod"), (Filter::default(), "zone"), (one_zone.clone(), "pod")] {
+            let aggregation = Aggregation { filter, keys: Keys::by([key]), ..sum_over(20) };
+            let steps = Steps::between(at(time - 50), at(time + 10), secs(10));
+            let route = check(&rig, &data, Leaf { aggregation: &aggregation, steps }, key);
+            assert_eq!(route.unwrap(), Route::Summary);
+        }
+    }
 }
