@@ -96,7 +96,17 @@ impl Keys {
     pub fn project<'a>(&self, labels: &'a Labels, buffer: &'a mut String) -> LabelsRef<'a> {
         match self {
             Self::Series => labels.borrowed(),
-            _ => LabelsRef::encode(labels.iter().filter(|(name, _)| self.keeps(name)), buffer),
+            Self::By(kept) => {
+                // Most names differ from every key in length, which spares comparing them.
+                let bit = |name: &str| 1u64 << (name.len() % 64);
+                let lengths = kept.iter().fold(0, |bits, key| bits | bit(key.as_str()));
+                let is_kept = |name: &str| lengths & bit(name) != 0 && kept.contains(name);
+                let pairs = labels.iter().filter(|(name, _)| is_kept(name));
+                LabelsRef::encode(pairs.take(kept.len()), buffer)
+            }
+            Self::Without(_) => {
+                LabelsRef::encode(labels.iter().filter(|(name, _)| self.keeps(name)), buffer)
+            }
         }
     }
 }

@@ -25,11 +25,41 @@ impl Labels {
     /// Sorts the pairs and drops those with empty values. Of a repeated name, the last wins.
     pub fn from_pairs<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let mut pairs: Vec<_> = pairs.into_iter().collect();
-        pairs.reverse();
         pairs.sort_by_key(|(name, _)| *name);
-        pairs.dedup_by_key(|(name, _)| *name);
+        pairs.dedup_by(|later, kept| {
+            let is_repeat = later.0 == kept.0;
+            if is_repeat {
+                kept.1 = later.1;
+            }
+            is_repeat
+        });
         pairs.retain(|(_, value)| !value.is_empty());
-        LabelsRef::encode(pairs, &mut String::new()).to_labels()
+        let length = pairs.iter().map(|(name, value)| name.len() + value.len() + 2).sum();
+        LabelsRef::encode(pairs, &mut String::with_capacity(length)).to_labels()
+    }
+
+    /// The positions of the label sets, in their order.
+    pub fn order(sets: &[Self]) -> Vec<usize> {
+        // With a zero after each name and value, one comparison of bytes orders two sets.
+        let mut bytes = Vec::with_capacity(sets.iter().map(|labels| labels.0.len()).sum());
+        let (mut bounds, mut parts) = (vec![0], 0);
+        for labels in sets {
+            let mut rest = &*labels.0;
+            while let Some(part) = take_part(&mut rest) {
+                bytes.extend_from_slice(part.as_bytes());
+                bytes.push(0);
+                parts += 1;
+            }
+            bounds.push(bytes.len());
+        }
+        let mut keys: Vec<_> = bounds.windows(2).map(|at| &bytes[at[0]..at[1]]).zip(0..).collect();
+        let zeros_in = |chunk: &[u8]| chunk.iter().fold(0u8, |sum, byte| sum + u8::from(*byte == 0));
+        let zeros: usize = bytes.chunks(128).map(|chunk| usize::from(zeros_in(chunk))).sum();
+        match zeros == parts {
+            true => keys.sort_by_key(|(key, _)| *key),
+            false => keys.sort_by_key(|(_, position): &(_, usize)| &sets[*position]),
+        }
+        keys.into_iter().map(|(_, position)| position).collect()
     }
 
     /// Writes the name or value `source[..length]` in the encoded form, and returns its size.
@@ -93,8 +123,19 @@ fn length_prefix(length: usize) -> impl Iterator<Item = char> {
     units.filter_map(|unit| char::from_u32(unit as u32))
 }
 
-#[inline]
+#[inline(always)]
 fn take_part<'a>(rest: &mut &'a str) -> Option<&'a str> {
+    let length = *rest.as_bytes().first()?;
+    if !length.is_ascii() {
+        return take_long_part(rest);
+    }
+    let (part, tail) = rest.get(1..)?.split_at_checked(length.into())?;
+    *rest = tail;
+    Some(part)
+}
+
+#[inline(never)]
+fn take_long_part<'a>(rest: &mut &'a str) -> Option<&'a str> {
     let mut chars = rest.chars();
     let mut unit = chars.next()? as usize;
     let mut length = unit;
@@ -165,7 +206,17 @@ impl indexmap::Equivalent<Labels> for LabelsRef<'_> {
 /// Pair by pair, which is the order of series in Prometheus's replies.
 impl Ord for Labels {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.iter().cmp(other.iter())
+        // Series of one metric differ late, so the parts within their common start are skipped.
+        let (left, right) = (self.0.as_bytes(), other.0.as_bytes());
+        let words = left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0);
+        let common = 8 * words.take_while(|(left, right)| left == right).count();
+        let (mut rest, mut start) = (&*self.0, 0);
+        while take_part(&mut rest).is_some() && left.len() - rest.len() <= common {
+            start = left.len() - rest.len();
+        }
+        let [left, right] = [&self.0[start..], &other.0[start..]]
+            .map(|mut rest| std::iter::from_fn(move || take_part(&mut rest)));
+        left.cmp(right)
     }
 }
 
@@ -203,6 +254,23 @@ mod tests {
         let labels = Labels::from_pairs([("b", "1"), ("c", ""), ("a", "é"), ("b", "2")]);
         assert_eq!(labels.to_string(), r#"{a="é", b="2"}"#);
         assert_eq!(labels.with("b", ""), labels.retain(|name| name == "a"));
+    }
+
+    #[test]
+    fn order_is_that_of_the_pairs() {
+        let values = ["", "x", "xxxxx", "xxxxxé", "xxxxxxxxxxxxx", "xxxxxxxxxxxxxa", "y"];
+        let all = values.map(|a| values.map(|b| Labels::from_pairs([("a", a), ("bb", b)])));
+        for left in all.as_flattened() {
+            for right in all.as_flattened() {
+                assert_eq!(left.cmp(right), left.iter().cmp(right.iter()), "{left} {right}");
+            }
+        }
+        let mut sets = all.as_flattened().to_vec();
+        for more in ["z", "x\0", "x\0bb"] {
+            sets.push(Labels::from_pairs([("a", more)]));
+            let order = Labels::order(&sets);
+            assert!(order.len() == sets.len() && order.is_sorted_by_key(|at| &sets[*at]));
+        }
     }
 
     #[test]

@@ -12,6 +12,7 @@ use crate::number::{write_decimal, write_time, write_value};
 
 /// A point with a ten-digit time and a seventeen-digit value.
 const USUAL_POINT_BYTES: usize = 36;
+const POINTS_WORTH_A_THREAD: usize = 1 << 15;
 
 #[derive(Debug)]
 pub struct Reply {
@@ -181,20 +182,44 @@ fn write_matrix(steps: Steps, matrix: &Matrix, out: &mut Vec<u8>) {
     let mut scratch = Vec::new();
     let openings: Vec<_> = steps.times().map(|time| Opening::new(time, &mut scratch)).collect();
     let points = matrix.values.iter().filter(|value| !is_absent(**value)).count();
+    let points_a_row = points.div_ceil(series.len().max(1));
+    let write = |series: &[(&Labels, &[f64])], out: &mut Vec<u8>| {
+        out.reserve(series.len() * points_a_row * USUAL_POINT_BYTES);
+        write_series(series.iter().copied(), out, |row, out| write_row(&openings, row, out));
+    };
+    let shares = (points / POINTS_WORTH_A_THREAD).min(rayon::current_num_threads());
+    if shares < 2 {
+        return write(&series, out);
+    }
+    // Spelling floats is most of a large reply's time. The first share needs no copying.
     out.reserve(points * USUAL_POINT_BYTES);
-    write_series(series, out, |row, out| {
-        write_field("values", out);
-        out.push(b'[');
-        for (opening, value) in openings.iter().zip(row) {
-            if !is_absent(*value) {
-                opening.write(out);
-                write_value(*value, out);
-                out.extend_from_slice(b"\"],");
-            }
+    let (first, others) = series.split_at(series.len().div_ceil(shares));
+    let mut lists = vec![Vec::new(); others.len().div_ceil(first.len())];
+    rayon::in_place_scope(|scope| {
+        for (share, list) in others.chunks(first.len()).zip(&mut lists) {
+            scope.spawn(|_| write(share, list));
         }
-        out.pop();
-        out.push(b']');
+        write(first, out);
     });
+    for list in lists {
+        out.pop();
+        out.push(b',');
+        out.extend_from_slice(&list[1..]);
+    }
+}
+
+fn write_row(openings: &[Opening], row: &[f64], out: &mut Vec<u8>) {
+    write_field("values", out);
+    out.push(b'[');
+    for (opening, value) in openings.iter().zip(row) {
+        if !is_absent(*value) {
+            opening.write(out);
+            write_value(*value, out);
+            out.extend_from_slice(b"\"],");
+        }
+    }
+    out.pop();
+    out.push(b']');
 }
 
 /// The text of a point up to its value, padded so that copying it takes no call.

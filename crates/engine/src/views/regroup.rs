@@ -139,28 +139,28 @@ impl Rollup {
     }
 }
 
-/// The distinct groups in order, and the position of each input's.
+/// The distinct groups in order, and the position of each input's. No two inputs are equal.
 pub fn group_by<'a>(
     keys: &Keys,
     inputs: impl Iterator<Item = &'a Labels>,
 ) -> (Vec<Labels>, Vec<Id>) {
-    let (mut groups, mut buffer) =
-        (IndexSet::<Labels, foldhash::fast::RandomState>::default(), String::new());
-    let number = |labels: &Labels| {
-        if *keys == Keys::Series {
-            return groups.insert_full(labels.clone()).0;
-        }
-        let key = keys.project(labels, &mut buffer);
-        groups.get_index_of(&key).unwrap_or_else(|| groups.insert_full(key.to_labels()).0)
+    let (groups, numbers): (Vec<Labels>, Vec<usize>) = if *keys == Keys::Series {
+        inputs.cloned().zip(0..).unzip()
+    } else {
+        let mut groups = IndexSet::<Labels, foldhash::fast::RandomState>::default();
+        let mut buffer = String::new();
+        let number = |labels: &Labels| {
+            let key = keys.project(labels, &mut buffer);
+            groups.get_index_of(&key).unwrap_or_else(|| groups.insert_full(key.to_labels()).0)
+        };
+        let numbers = inputs.map(number).collect();
+        (groups.into_iter().collect(), numbers)
     };
-    let numbers: Vec<_> = inputs.map(number).collect();
-
-    let mut sorted: Vec<_> = groups.into_iter().zip(0usize..).collect();
-    sorted.sort_by(|(a, _), (b, _)| a.cmp(b));
-    let mut position_of = vec![0; sorted.len()];
-    (0..).zip(&sorted).for_each(|(position, (_, number))| position_of[*number] = position);
+    let order = Labels::order(&groups);
+    let mut position_of: Vec<Id> = vec![0; order.len()];
+    (0..).zip(&order).for_each(|(position, number)| position_of[*number] = position);
     (
-        sorted.into_iter().map(|(labels, _)| labels).collect(),
+        order.into_iter().map(|number| groups[number].clone()).collect(),
         numbers.into_iter().map(|number| position_of[number]).collect(),
     )
 }

@@ -12,7 +12,7 @@ use super::Evaluated;
 use super::mixed_operator::MixedOperation;
 use crate::Failure;
 use crate::annotation::Annotations;
-use crate::matrix::{Groups, Matrix, names_metric};
+use crate::matrix::{Groups, Matrix, has_values, names_metric};
 use crate::tree::{Matching, Operator, SetOperator, Side};
 
 impl Matching {
@@ -137,15 +137,29 @@ impl SetOperator {
     }
 }
 
+type Starts = indexmap::IndexMap<Labels, usize, foldhash::fast::RandomState>;
+
 /// Keeps the values that have a match in `other` at their step, or those that have none.
 fn keep_where(matrix: &mut Matrix, on: &Keys, other: &Matrix, matched: bool) {
-    let partners = other.groups(on);
-    for (group, rows) in matrix.groups(on) {
-        let present = other.presence(partners.get(&group).into_iter().flatten().copied());
-        for row in rows {
-            for (value, present) in matrix.row_mut(row).iter_mut().zip(&present) {
-                *value = if *present == matched { *value } else { ABSENT };
-            }
+    let (width, mut buffer) = (matrix.width, String::new());
+    // For each group of `other`, its presence at each step. The first is for no group at all.
+    let (mut starts, mut present) = (Starts::default(), vec![false; width]);
+    for (labels, row) in other.labels.iter().zip(other.rows()).filter(|(_, row)| has_values(row)) {
+        let group = on.project(labels, &mut buffer);
+        let start = starts.get(&group).copied().unwrap_or_else(|| {
+            let start = present.len();
+            present.resize(start + width, false);
+            starts.insert(group.to_labels(), start);
+            start
+        });
+        for (present, value) in present[start..].iter_mut().zip(row) {
+            *present |= !is_absent(*value);
+        }
+    }
+    for (labels, row) in matrix.labels.iter().zip(matrix.values.chunks_exact_mut(width)) {
+        let start = starts.get(&on.project(labels, &mut buffer)).copied().unwrap_or(0);
+        for (value, present) in row.iter_mut().zip(&present[start..]) {
+            *value = if *present == matched { *value } else { ABSENT };
         }
     }
 }

@@ -32,3 +32,17 @@ fn each_kind_of_result_is_written_as_prometheus_writes_it() {
         assert_eq!(database.ask(query, when).unwrap().json, expected);
     }
 }
+
+#[test]
+fn a_reply_that_is_written_in_shares_is_whole() {
+    let database = Database::new();
+    let lines: Vec<_> = (0..9).map(|n| format!(r#"m{{a="{n}"}} {n}.5"#)).collect();
+    database.load(1, &lines.iter().map(String::as_str).collect::<Vec<_>>());
+    let steps = Steps { first: Timestamp::EPOCH, step: Duration::from_millis(10), count: 10_000 };
+    let result = |query: &str| {
+        let json = database.ask(query, When::Range(steps)).unwrap().json;
+        json[r#"{"resultType":"matrix","result":["#.len()..json.len() - 2].to_owned()
+    };
+    let one_by_one: Vec<_> = (0..9).map(|n| result(&format!(r#"m{{a="{n}"}}"#))).collect();
+    assert!(result("m") == one_by_one.join(","));
+}
