@@ -53,7 +53,8 @@ impl Labels {
             bounds.push(bytes.len());
         }
         let mut keys: Vec<_> = bounds.windows(2).map(|at| &bytes[at[0]..at[1]]).zip(0..).collect();
-        let zeros_in = |chunk: &[u8]| chunk.iter().fold(0u8, |sum, byte| sum + u8::from(*byte == 0));
+        let zeros_in =
+            |chunk: &[u8]| chunk.iter().fold(0u8, |sum, byte| sum + u8::from(*byte == 0));
         let zeros: usize = bytes.chunks(128).map(|chunk| usize::from(zeros_in(chunk))).sum();
         match zeros == parts {
             true => keys.sort_by_key(|(key, _)| *key),

@@ -255,7 +255,11 @@ fn views_equal_plain_evaluation_without_raw_data() {
 fn repeated_reads_follow_groups_that_come_and_go() {
     let view = View {
         keys: Keys::by(["pod", "zone"]),
-        layout: Layout::Steps { grid: Grid::new(secs(10), secs(0)), window: secs(20), per_series: None },
+        layout: Layout::Steps {
+            grid: Grid::new(secs(10), secs(0)),
+            window: secs(20),
+            per_series: None,
+        },
         ..sum_panes(10)
     };
     let rig = Rig::new(Settings::default(), &[view]);
@@ -268,7 +272,8 @@ fn repeated_reads_follow_groups_that_come_and_go() {
         let samples: Vec<Sample> = (pods.iter().enumerate())
             .map(|(place, pod)| {
                 let [place, zone, pod] = [place, place % 3, *pod as usize].map(|n| n.to_string());
-                let labels = [(METRIC_NAME, "m"), ("place", &place), ("pod", &pod), ("zone", &zone)];
+                let labels =
+                    [(METRIC_NAME, "m"), ("place", &place), ("pod", &pod), ("zone", &zone)];
                 (Labels::from_pairs(labels), at(time), random.random_range(0.0..9.0))
             })
             .collect();
@@ -276,7 +281,9 @@ fn repeated_reads_follow_groups_that_come_and_go() {
         for (labels, time, value) in samples {
             data.entry(labels).or_default().insert(time, value);
         }
-        for (filter, key) in [(Filter::default(), "pod"), (Filter::default(), "zone"), (one_zone.clone(), "pod")] {
+        for (filter, key) in
+            [(Filter::default(), "pod"), (Filter::default(), "zone"), (one_zone.clone(), "pod")]
+        {
             let aggregation = Aggregation { filter, keys: Keys::by([key]), ..sum_over(20) };
             let steps = Steps::between(at(time - 50), at(time + 10), secs(10));
             let route = check(&rig, &data, Leaf { aggregation: &aggregation, steps }, key);
