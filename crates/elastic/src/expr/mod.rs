@@ -14,6 +14,8 @@ use panewise_model::{Key, Predicate};
 pub use self::evaluate::expressions;
 use crate::value::Value;
 
+/// SQL nests a chain as deep as it is long, so a longer one is written as a call.
+const LONGEST_CHAIN: usize = 16;
 /// SQL quotes these names, or would take them for something other than a column.
 const RESERVED: &str = "array case cast ceil false floor interval left not null overlay position \
     right substr true user current_catalog current_date current_time current_timestamp \
@@ -218,6 +220,11 @@ impl fmt::Display for Expr {
             Self::Exists(tested) => write!(f, "{} IS NOT NULL", tested.operand()),
             Self::IsFalse(tested) => write!(f, "NOT {}", tested.operand()),
             Self::Not(test) => write!(f, "{} IS NOT TRUE", test.operand()),
+            Self::All(tests) | Self::Any(tests) if tests.len() > LONGEST_CHAIN => {
+                let count = if let Self::All(_) = self { tests.len() } else { 1 };
+                let arguments = [&[Self::integer(count as i64)], tests.as_slice()].concat();
+                Self::Call(Function::AtLeast, arguments).fmt(f)
+            }
             Self::All(tests) => f.write_str(&join(tests, " AND ")),
             Self::Any(tests) => f.write_str(&join(tests, " OR ")),
             Self::Call(function, arguments) => {

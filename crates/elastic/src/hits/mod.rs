@@ -57,11 +57,19 @@ impl<'a> Hits<'a> {
                 "Result window is too large, from + size must be less than or equal to: [{MOST_HITS}]"
             )));
         }
-        let sort = search
-            .get("sort")
-            .map_or(&[][..], items)
-            .iter()
-            .map(|json| Criterion::of(json, indices));
+        let mut named: Vec<(&str, &Json)> = Vec::new();
+        for json in search.get("sort").map_or(&[][..], items) {
+            match (json.as_str(), json.as_object()) {
+                (Some(name), _) => named.push((name, &Json::Null)),
+                // Grafana puts its time and the tie-break into one object.
+                (_, Some(pair)) if pair.len() == 2 && pair.contains_key("_doc") => {
+                    named.extend(pair.iter().map(|(name, options)| (name.as_str(), options)));
+                    named.sort_by_key(|(name, _)| *name == "_doc");
+                }
+                _ => named.push(only_member("sort", json)?),
+            }
+        }
+        let sort = named.into_iter().map(|(name, options)| Criterion::of(name, options, indices));
         let sort = sort.collect::<Result<Vec<_>>>()?;
         let after = search.read("search_after", |json| {
             let values = json.as_array().filter(|values| values.len() == sort.len())?;
@@ -243,10 +251,7 @@ fn each_value(
 }
 
 impl<'a> Criterion<'a> {
-    fn of(json: &'a Json, indices: &[Arc<Index>]) -> Result<Self> {
-        let (name, options) = json
-            .as_str()
-            .map_or_else(|| only_member("sort", json), |name| Ok((name, &Json::Null)))?;
+    fn of(name: &'a str, options: &Json, indices: &[Arc<Index>]) -> Result<Self> {
         let options = if options.is_object() {
             options.clone()
         } else {

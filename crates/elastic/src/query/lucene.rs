@@ -2,14 +2,13 @@
 
 use serde_json::Value as Json;
 
-use super::{End, Lowering, Tests, combine};
+use super::{End, Lowering, MOST_CLAUSES, Tests, combine};
 use crate::date::Zone;
 use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::object::{Object, items};
 
 const MOST_DEPTH: usize = 50;
-const MOST_CLAUSES: usize = 4_096;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Occur {

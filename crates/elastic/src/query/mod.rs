@@ -12,6 +12,7 @@ use crate::expr::{Expr, Function};
 use crate::mapping::Index;
 use crate::object::{Object, items, members, only_member, text_of};
 
+const MOST_CLAUSES: usize = 4_096;
 const MOST_TERMS: usize = 65_536;
 
 /// Nothing is scored, so a `boost` is taken and has no effect.
@@ -65,7 +66,12 @@ impl Lowering<'_> {
             query.read("minimum_should_match", |json| least_of(optional.len(), &text_of(json)?))?;
         // A query that only excludes starts from all documents, whatever the minimum.
         let least = least.filter(|_| !required.is_empty() || !optional.is_empty());
-        Ok(combine(required, optional, excluded, least.unwrap_or(0)))
+        match combine(required, optional, excluded, least.unwrap_or(0)) {
+            Expr::All(tests) | Expr::Any(tests) if tests.len() > MOST_CLAUSES => {
+                Err(Error::query(format!("a [bool] query has at most {MOST_CLAUSES} clauses")))
+            }
+            test => Ok(test),
+        }
     }
 
     fn one_value(self, kind: &str, body: &Json) -> Result<Expr> {

@@ -122,6 +122,21 @@ fn hits_are_sorted_and_paged_across_files_and_memory() {
 }
 
 #[test]
+fn grafanas_logs_panel_gets_the_newest_lines() {
+    let rig = Rig::new();
+    rig.index("logs", (0..30).map(|n| json!({"ts": format!("2026-01-01T00:00:{n:02}Z"), "n": n})));
+    let many = Vec::from_iter((0..20).map(|n| format!("n:[{n} TO {n}]"))).join(" OR ");
+    let body = json!({
+        "size": 1, "script_fields": {}, "query": {"query_string": {"query": many}},
+        "sort": {"_doc": {"order": "desc"}, "ts": {"order": "desc", "unmapped_type": "boolean"}},
+        "fields": [{"field": "ts", "format": "strict_date_optional_time_nanos"}],
+    });
+    let hits = &rig.search("logs", &body).0["hits"];
+    assert_eq!(hits["total"]["value"], 20);
+    assert_eq!(hits["hits"][0]["fields"], json!({"ts": ["2026-01-01T00:00:19.000Z"]}));
+}
+
+#[test]
 fn writers_that_race_to_map_fields_lose_nothing() {
     let rig = Rig::new();
     std::thread::scope(|scope| {
