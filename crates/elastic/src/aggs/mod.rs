@@ -10,6 +10,7 @@ mod filters;
 mod format;
 mod histogram;
 mod metric;
+mod moments;
 mod moving;
 mod path;
 mod pipeline;

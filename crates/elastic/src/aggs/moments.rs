@@ -1,0 +1,81 @@
+//! Metrics merged from the parts of a bucket.
+
+use std::collections::BTreeMap;
+
+use crate::value::{Value, float_of};
+
+#[derive(Clone, Copy)]
+pub struct Moments {
+    pub count: f64,
+    pub sum: f64,
+    pub min: f64,
+    pub max: f64,
+    /// The sum of the squared deviations from the mean.
+    pub spread: f64,
+}
+
+impl Moments {
+    pub const NONE: Self = Self { count: 0.0, sum: 0.0, min: f64::NAN, max: f64::NAN, spread: 0.0 };
+
+    pub fn repeated(value: f64, count: f64) -> Self {
+        if count > 0.0 {
+            Self { count, sum: value * count, min: value, max: value, spread: 0.0 }
+        } else {
+            Self::NONE
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, other: Self) {
+        if self.count > 0.0 && other.count > 0.0 {
+            let distance = self.sum / self.count - other.sum / other.count;
+            self.spread +=
+                distance * distance * self.count * other.count / (self.count + other.count);
+        }
+        (self.count, self.sum, self.spread) =
+            (self.count + other.count, self.sum + other.sum, self.spread + other.spread);
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+    }
+
+    /// In the order of [`super::metric::STATS`].
+    pub fn stats(self, sigma: f64) -> Vec<f64> {
+        let Self { count, sum, min, max, spread } = self;
+        let (mean, variance) = (sum / count, spread / count);
+        let sampling = if count > 1.0 { spread / (count - 1.0) } else { f64::NAN };
+        let (deviation, sampled) = (variance.sqrt(), sampling.sqrt());
+        let mut stats = vec![
+            count,
+            min,
+            max,
+            mean,
+            sum,
+            spread + sum * mean,
+            variance,
+            variance,
+            sampling,
+            deviation,
+            deviation,
+            sampled,
+        ];
+        stats.extend(
+            [deviation, deviation, sampled]
+                .iter()
+                .flat_map(|width| [mean + sigma * width, mean - sigma * width]),
+        );
+        stats
+    }
+}
+
+/// As [`panewise_model::Statistic::MidQuantile`] is, of values with their counts.
+pub fn percentile(values: &BTreeMap<&Value, u64>, count: f64, percent: f64) -> f64 {
+    let rank = (percent / 100.0 * count - 0.5).min(count - 1.0).max(0.0);
+    let [below, above] = [rank.floor(), rank.ceil()].map(|rank| {
+        let mut passed = 0;
+        let found = values.iter().find(|(_, count)| {
+            passed += **count;
+            passed > rank as u64
+        });
+        found.map_or(f64::NAN, |(value, _)| float_of(value))
+    });
+    below + (above - below) * rank.fract()
+}
