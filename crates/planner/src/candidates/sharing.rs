@@ -42,6 +42,18 @@ pub(super) fn shared(seeds: &[&View], statistics: &Statistics) -> Vec<View> {
             }
             groups.values().for_each(|members| offer(members));
         }
+        // Joined with a seed that keeps every value, finished quantiles would be lost in those.
+        let mut finished = BTreeMap::<_, Vec<_>>::new();
+        for seed in seeds.iter().filter(|seed| seed.layout.per_series().is_some()) {
+            if seed
+                .states
+                .iter()
+                .all(|state| state.kind != StateKind::Values && !state.kind.is_sketch())
+            {
+                finished.entry((&seed.filter, &seed.keys, seed.layout)).or_default().push(*seed);
+            }
+        }
+        finished.values().for_each(|members| offer(members));
         let pairs = (1..=NEIGHBOURS).flat_map(|gap| seeds.iter().zip(seeds.iter().skip(gap)));
         pairs.take(MOST_PAIRS).for_each(|(left, right)| offer(&[left, right]));
     }

@@ -66,6 +66,14 @@ fn quantiles_are_kept_finished() {
 }
 
 #[test]
+fn many_finished_quantiles_share_one_view() {
+    let quantile = |rank: f64| measuring(Statistic::Quantile(rank.into()));
+    let queries = [0.5, 0.75, 0.9, 0.95, 0.99].map(|q| query(&q.to_string(), quantile(q), 15, 0));
+    let views = views_over_many_series(&queries);
+    assert!(views.len() == 1 && views[0].matches("quantile(").count() == 5, "{views:?}");
+}
+
+#[test]
 fn a_query_asked_once_uses_a_view_but_gets_none_of_its_own() {
     let once = Query { every: None, ..query("once", rate(&[], 60), 60, 0) };
     assert!(plan(std::slice::from_ref(&once), true).views.is_empty());
