@@ -64,12 +64,13 @@ impl Timeline {
         span.contains(ticks.point(ticks.next_slot(span.start)))
     }
 
-    /// The longest span that can hold just the same timestamps: in seconds, `<= 59` is `< 60`.
+    /// The longest span that can hold just the same timestamps: in seconds, `<= 59` is `< 60`, and
+    /// an end after the newest one is no end.
     pub fn widest_equal(&self, span: Span) -> Span {
         let (ticks, span) = (Grid::new(self.resolution, Duration::ZERO), span.intersect(Span::ALL));
         Span::new(
             ticks.point(ticks.next_slot(span.start) - 1) + Duration::TICK,
-            ticks.point(ticks.next_slot(span.end)),
+            if span.end >= self.data.end { Timestamp::MAX } else { ticks.point(ticks.next_slot(span.end)) },
         )
     }
 

@@ -1,12 +1,12 @@
 //! Distinct counts, exact or from a HyperLogLog.
 
-use datasketches::hll::{HllSketch, HllType, HllUnion};
 use indexmap::IndexSet;
 use panewise_model::{StateKind, Statistic, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::Scalar;
 use crate::cell::{Cell, serde_encoding};
+use crate::hyperloglog::HyperLogLog;
 use crate::scalar::Lookup;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,13 +18,8 @@ pub struct Distinct {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Seen {
     Values(IndexSet<Scalar, foldhash::fast::RandomState>),
-    /// While it is small, it lists its values' hashes, and so counts them all but exactly.
-    Sketch(Sketch),
+    Sketch(HyperLogLog),
 }
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "serde_bytes::ByteBuf", into = "serde_bytes::ByteBuf")]
-struct Sketch(HllUnion);
 
 impl Distinct {
     /// Exact, unless `kind` is a sketch.
@@ -39,14 +34,11 @@ impl Distinct {
     #[inline]
     pub fn add(&mut self, value: Scalar<&str>) {
         let seen = self.seen.get_or_insert_with(|| {
-            let sketch = self.precision.and_then(|precision| HllUnion::new(precision).ok());
-            Box::new(sketch.map_or_else(
-                || Seen::Values(IndexSet::default()),
-                |sketch| Seen::Sketch(Sketch(sketch)),
-            ))
+            let sketch = self.precision.map(HyperLogLog::new);
+            Box::new(sketch.map_or_else(|| Seen::Values(IndexSet::default()), Seen::Sketch))
         });
         match &mut **seen {
-            Seen::Sketch(Sketch(sketch)) => sketch.update_value(value),
+            Seen::Sketch(sketch) => sketch.add(value.stable_hash()),
             Seen::Values(values) if values.contains(&Lookup(value)) => {}
             Seen::Values(values) => drop(values.insert(value.owned())),
         }
@@ -60,9 +52,7 @@ impl Distinct {
             (_, Some(Seen::Values(values))) => {
                 values.iter().for_each(|value| self.add(value.borrowed()))
             }
-            (Some(Seen::Sketch(Sketch(sketch))), Some(Seen::Sketch(Sketch(other)))) => {
-                sketch.update(&other.to_sketch(HllType::Hll8));
-            }
+            (Some(Seen::Sketch(sketch)), Some(Seen::Sketch(other))) => sketch.merge(other),
             (Some(Seen::Values(_)), Some(Seen::Sketch(_))) => {
                 unreachable!("a sketch cannot become exact")
             }
@@ -73,8 +63,7 @@ impl Distinct {
         match self.seen.as_deref() {
             None => 0,
             Some(Seen::Values(values)) => values.len() as u64,
-            // The other estimate depends on the order in which the values came.
-            Some(Seen::Sketch(Sketch(sketch))) => sketch.composite_estimate().round() as u64,
+            Some(Seen::Sketch(sketch)) => sketch.estimate(),
         }
     }
 
@@ -87,7 +76,7 @@ impl Distinct {
                     + values.capacity() * (size_of::<Scalar>() + 24)
                     + values.len() * typical_text
             }
-            Some(Seen::Sketch(Sketch(sketch))) => sketch.estimated_size(),
+            Some(Seen::Sketch(sketch)) => size_of::<Seen>() + sketch.heap_bytes(),
         }
     }
 
@@ -128,21 +117,4 @@ impl Cell for Distinct {
     }
 
     serde_encoding!();
-}
-
-impl From<Sketch> for serde_bytes::ByteBuf {
-    fn from(Sketch(sketch): Sketch) -> Self {
-        sketch.serialize(HllType::Hll8).into()
-    }
-}
-
-impl TryFrom<serde_bytes::ByteBuf> for Sketch {
-    type Error = datasketches::error::Error;
-
-    fn try_from(bytes: serde_bytes::ByteBuf) -> Result<Self, Self::Error> {
-        let stored = HllSketch::deserialize(&bytes)?;
-        let mut sketch = HllUnion::new(stored.lg_config_k())?;
-        sketch.update(&stored);
-        Ok(Self(sketch))
-    }
 }

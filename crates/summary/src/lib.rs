@@ -11,6 +11,7 @@ mod distinct;
 mod extremes;
 mod frequent;
 mod histogram;
+mod hyperloglog;
 mod integer_sum;
 mod kll;
 mod moments;

@@ -92,16 +92,28 @@ impl<T: AsRef<str>> PartialEq for Scalar<T> {
 
 impl<T: AsRef<str>> Eq for Scalar<T> {}
 
-/// Stored sketches depend on these bytes.
+impl<T: AsRef<str>> Scalar<T> {
+    /// Equal values have equal bytes. Stored sketches depend on them.
+    #[inline]
+    fn with_bytes<R>(&self, take: impl FnOnce(&[u8]) -> R) -> R {
+        match self {
+            Self::Null => take(&[]),
+            Self::Integer(integer) => take(&integer.to_le_bytes()),
+            Self::Float(float) => take(&canonical(*float).to_le_bytes()),
+            Self::Text(text) => take(text.as_ref().as_bytes()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn stable_hash(&self) -> u64 {
+        self.with_bytes(xxhash_rust::xxh3::xxh3_64)
+    }
+}
+
 impl<T: AsRef<str>> Hash for Scalar<T> {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        match self {
-            Self::Null => {}
-            Self::Integer(integer) => state.write(&integer.to_le_bytes()),
-            Self::Float(float) => state.write(&canonical(*float).to_le_bytes()),
-            Self::Text(text) => state.write(text.as_ref().as_bytes()),
-        }
+        self.with_bytes(|bytes| state.write(bytes));
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! A view answers at once, and without raw data it is the only history. And a view that keeps a
 //! filter serves one value of a dashboard's variable, while with the filter lifted into its keys it
-//! also serves the values that nobody declared.
+//! also serves the values that nobody declared. And somebody waits for each read, so panes should not be
+//! so wide that most of its time goes to the raw rows at their edges.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -20,6 +21,9 @@ const WORTH_A_VARIABLE: f64 = 100.0;
 const WORTH_A_VIEW: f64 = 2.0;
 /// A view that takes less than a thousandth of a core is always wished for.
 const NEGLIGIBLE_NS_PER_SECOND: f64 = 1e6;
+/// A read with edges is slow if it takes this many times as long as the quickest, and this much more.
+const SLOWER: f64 = 1.5;
+const UNNOTICED_NS: f64 = 2e5;
 /// A penalty is this many times the cost of a view that would spare it.
 const PENALTY_MARKUP: f64 = 1.05;
 
@@ -28,8 +32,8 @@ const PENALTY_MARKUP: f64 = 1.05;
 pub(super) struct Wishes {
     penalty: f64,
     wants_view: bool,
-    /// The candidates, sorted, that keep a filter which it wants lifted.
-    unlifted: Vec<usize>,
+    /// The candidates, sorted, that keep a filter which it wants lifted, or that are slow to read.
+    unwished: Vec<usize>,
 }
 
 impl Wishes {
@@ -48,23 +52,27 @@ impl Wishes {
         };
         let lifted = offers.iter().filter(is_lifted).map(cost).reduce(f64::min);
         let lifted = lifted.filter(|cost| *cost <= cheapest * lifting.most_cost_ratio);
-        let unlifted = offers.iter().filter(|offer| lifted.is_some() && !is_lifted(offer));
-        let mut unlifted: Vec<_> = unlifted.map(|offer| offer.candidate).collect();
-        unlifted.sort_unstable();
+        let is_fit = |offer: &&&Offer| lifted.is_none() || is_lifted(offer);
+        let quickest = offers.iter().filter(is_fit).map(|offer| offer.read_ns).fold(f64::INFINITY, f64::min);
+        let is_slow = |offer: &Offer| offer.ragged && offer.read_ns > quickest * SLOWER + UNNOTICED_NS;
+        let (wished, unwished): (Vec<&&Offer>, Vec<_>) =
+            offers.iter().partition(|offer| is_fit(offer) && !is_slow(offer));
+        let mut unwished: Vec<_> = unwished.iter().map(|offer| offer.candidate).collect();
+        unwished.sort_unstable();
 
         let most_ns =
             (scan_ns * reader.reads_per_second * WORTH_A_VIEW).max(NEGLIGIBLE_NS_PER_SECOND);
         let wants_view = !costs.deployment.raw_data_retained
             || offers.iter().any(|offer| alone(offer).ns_per_second <= most_ns);
         // At prices of zero a view costs nothing, and a penalty must still be more.
-        let penalty = (lifted.unwrap_or(cheapest) * PENALTY_MARKUP).max(f64::MIN_POSITIVE);
-        Self { penalty, wants_view, unlifted }
+        let penalty = (wished.into_iter().map(cost).reduce(f64::min).unwrap_or(cheapest) * PENALTY_MARKUP).max(f64::MIN_POSITIVE);
+        Self { penalty, wants_view, unwished }
     }
 
     /// For reading a candidate, or else raw data.
     pub fn penalty(&self, candidate: Option<usize>) -> f64 {
         let is_unmet =
-            candidate.map_or(self.wants_view, |it| self.unlifted.binary_search(&it).is_ok());
+            candidate.map_or(self.wants_view, |it| self.unwished.binary_search(&it).is_ok());
         if is_unmet { self.penalty } else { 0.0 }
     }
 }

@@ -102,3 +102,12 @@ fn a_window_that_is_open_at_its_start_gets_panes_that_are() {
     let plan = plan(&[query("recent", leaf, 300, 0)], false);
     assert_eq!(view_of(&plan, 0).layout, Layout::Panes { width: secs(300), closed: Closed::End });
 }
+
+#[test]
+fn panes_are_not_so_wide_that_their_edges_take_most_of_a_read() {
+    let queries = [query("day", recent(&["a", "b", "c"], 86_400), 10, 0)];
+    let mut statistics = table_statistics();
+    statistics.tables.values_mut().for_each(|table| table.rows_per_second = Some(2e3));
+    let plan = panewise_planner::plan(&queries, &statistics, &deployment(true)).unwrap();
+    assert!(plan.views[0].shape.width_ms < 600_000, "{:?}", views(&plan));
+}
