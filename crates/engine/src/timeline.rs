@@ -70,7 +70,11 @@ impl Timeline {
         let (ticks, span) = (Grid::new(self.resolution, Duration::ZERO), span.intersect(Span::ALL));
         Span::new(
             ticks.point(ticks.next_slot(span.start) - 1) + Duration::TICK,
-            if span.end >= self.data.end { Timestamp::MAX } else { ticks.point(ticks.next_slot(span.end)) },
+            if span.end >= self.data.end {
+                Timestamp::MAX
+            } else {
+                ticks.point(ticks.next_slot(span.end))
+            },
         )
     }
 

@@ -41,7 +41,9 @@ impl HyperLogLog {
         let coupon = (hash as u32) << RANK_BITS | rank;
         match &mut self.form {
             Form::Registers(registers) => raise(registers, &[coupon]),
-            Form::Coupons { coupons, .. } if coupons.len() < coupons.capacity() => coupons.push(coupon),
+            Form::Coupons { coupons, .. } if coupons.len() < coupons.capacity() => {
+                coupons.push(coupon)
+            }
             Form::Coupons { .. } => self.add_coupons(&[coupon], 1),
         }
     }
@@ -170,7 +172,8 @@ mod tests {
             assert!(whole.abs_diff(count) <= allowed, "{whole} for {count}");
             for parts in [2, 37] {
                 let mut merged = of((0..count.min(3)).cycle().take(1_000));
-                (0..parts).for_each(|part| merged.merge(&of((part..count).step_by(parts as usize))));
+                (0..parts)
+                    .for_each(|part| merged.merge(&of((part..count).step_by(parts as usize))));
                 assert_eq!(merged.estimate(), whole, "{count} in {parts} parts");
             }
         }

@@ -53,8 +53,10 @@ impl Wishes {
         let lifted = offers.iter().filter(is_lifted).map(cost).reduce(f64::min);
         let lifted = lifted.filter(|cost| *cost <= cheapest * lifting.most_cost_ratio);
         let is_fit = |offer: &&&Offer| lifted.is_none() || is_lifted(offer);
-        let quickest = offers.iter().filter(is_fit).map(|offer| offer.read_ns).fold(f64::INFINITY, f64::min);
-        let is_slow = |offer: &Offer| offer.ragged && offer.read_ns > quickest * SLOWER + UNNOTICED_NS;
+        let quickest =
+            offers.iter().filter(is_fit).map(|offer| offer.read_ns).fold(f64::INFINITY, f64::min);
+        let is_slow =
+            |offer: &Offer| offer.ragged && offer.read_ns > quickest * SLOWER + UNNOTICED_NS;
         let (wished, unwished): (Vec<&&Offer>, Vec<_>) =
             offers.iter().partition(|offer| is_fit(offer) && !is_slow(offer));
         let mut unwished: Vec<_> = unwished.iter().map(|offer| offer.candidate).collect();
@@ -65,7 +67,9 @@ impl Wishes {
         let wants_view = !costs.deployment.raw_data_retained
             || offers.iter().any(|offer| alone(offer).ns_per_second <= most_ns);
         // At prices of zero a view costs nothing, and a penalty must still be more.
-        let penalty = (wished.into_iter().map(cost).reduce(f64::min).unwrap_or(cheapest) * PENALTY_MARKUP).max(f64::MIN_POSITIVE);
+        let penalty = (wished.into_iter().map(cost).reduce(f64::min).unwrap_or(cheapest)
+            * PENALTY_MARKUP)
+            .max(f64::MIN_POSITIVE);
         Self { penalty, wants_view, unwished }
     }
 
