@@ -71,14 +71,12 @@ impl HyperLogLog {
             Form::Coupons { coupons, different } => (coupons, different),
         };
         *different = more_different.max(*different);
-        let length = coupons.len() + more.len();
         // Sorting is slow, so repeats are removed only until there are known to be many coupons.
-        let needs_sorting = *different < FEW && length > coupons.capacity().max(2 * FEW);
-        if *different < FEW || length * size_of::<u32>() <= size {
+        if *different < FEW && coupons.len() + more.len() > coupons.capacity().max(2 * FEW) {
+            *different = remove_repeats(coupons).max(*different);
+        }
+        if *different < FEW || (coupons.len() + more.len()) * size_of::<u32>() <= size {
             coupons.extend_from_slice(more);
-            if needs_sorting {
-                *different = remove_repeats(coupons);
-            }
         } else {
             let mut registers = vec![0; size];
             raise(&mut registers, coupons);
