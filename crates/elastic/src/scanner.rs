@@ -140,9 +140,18 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn take(&mut self, wanted: u8) -> bool {
-        let is_next = self.peek() == wanted;
-        self.at += usize::from(is_next);
-        is_next
+        self.peek();
+        self.skip(wanted)
+    }
+
+    #[inline]
+    fn skip(&mut self, wanted: u8) -> bool {
+        // Adding the comparison's result to `at` instead is miscompiled by Rust 1.95 when optimised.
+        if self.byte() != wanted {
+            return false;
+        }
+        self.at += 1;
+        true
     }
 
     #[inline]
@@ -168,7 +177,7 @@ impl<'a> Scanner<'a> {
     #[inline]
     fn number(&mut self) -> Result<&'a str> {
         let start = self.at;
-        self.at += usize::from(self.byte() == b'-');
+        self.skip(b'-');
         let (first, whole) = (self.byte(), self.digits());
         let mut is_valid = whole == 1 || whole > 1 && first != b'0';
         if self.byte() == b'.' {
@@ -177,7 +186,7 @@ impl<'a> Scanner<'a> {
         }
         if matches!(self.byte(), b'e' | b'E') {
             self.at += 1;
-            self.at += usize::from(matches!(self.byte(), b'+' | b'-'));
+            let _ = self.skip(b'+') || self.skip(b'-');
             is_valid &= self.digits() > 0;
         }
         if is_valid { Ok(&self.text[start..self.at]) } else { Err(self.expected("a number")) }
