@@ -47,6 +47,8 @@ def panewise(binary: str, folder: str, queries: list[Json]) -> Iterator[str]:
 
 def difference(found: Any, expected: Any, error: float = 1e-9) -> str:
     if isinstance(found, dict) and isinstance(expected, dict):
+        # OpenSearch gives an empty `meta` to some of the filters that it rewrites.
+        expected = {key: value for key, value in expected.items() if (key, value) != ("meta", {})}
         # Without shards there is no error. OpenSearch's variance loses digits to cancellation.
         for key in (found.keys() | expected.keys()) - {"doc_count_error_upper_bound"}:
             allowed = 1e-4 if re.match("variance|std_dev", key) else error
