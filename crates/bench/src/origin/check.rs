@@ -13,6 +13,8 @@ use crate::programs::Programs;
 use crate::system::System;
 
 const HISTORY: Duration = Duration::from_mins(65);
+/// A cheap panel may never pay for its upkeep, so after this long most panels are enough.
+const PATIENCE: Elapsed = Elapsed::from_secs(75);
 const LONGEST_STAGE: Elapsed = Elapsed::from_secs(120);
 
 /// Loads the board until views have answered every range panel in each of two loads.
@@ -33,6 +35,12 @@ pub fn until_served(
         match served_after {
             Some((after, loads)) if forwarded.is_empty() => {
                 println!("{stage:<28} all from views after {after:>5.1} s, at load {loads}");
+                break;
+            }
+            _ if started.elapsed() > PATIENCE
+                && (1..=board.0.len() / 4).contains(&forwarded.len()) =>
+            {
+                println!("{stage:<28} all from views but {}", forwarded.join(", "));
                 break;
             }
             _ => served_after = forwarded.is_empty().then_some((began.as_secs_f64(), loads)),
