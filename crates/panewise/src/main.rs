@@ -37,6 +37,8 @@ fn main() -> miette::Result<()> {
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .with_target(false)
+        // Reporting that the log's disk is full would panic, and fail the request at hand.
+        .log_internal_errors(false)
         .init();
     match cli.command {
         Command::Demo(args) => demo::run(args),

@@ -78,6 +78,10 @@ fn a_write_that_cannot_be_stored_gets_503() {
     let mut limited = Command::new("/bin/sh");
     limited.env_clear().args(["-c", r#"trap '' XFSZ; ulimit -f 64; exec "$0" "$@""#]);
     limited.arg(unlimited.get_program()).args(unlimited.get_args()).arg("--listen=127.0.0.1:0");
+    // The server's own messages cannot be written either.
+    let messages = dir.path().join("messages");
+    std::fs::write(&messages, [b'\n'; 64 * 1024]).unwrap();
+    limited.stderr(std::fs::File::options().append(true).open(messages).unwrap());
     let server = Server::start(&mut limited);
 
     let request = |number: i64| {
