@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::state::State;
 use crate::tables::change::{Change, Displaced};
-use crate::{Batch, Engine, Refusals, StorageError, TableError, WriteError};
+use crate::{Batch, Deadline, Engine, Refusals, StorageError, TableError, WriteError};
 
 /// Writes that are not in the log yet, each with the way to its writer.
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl Engine {
         if !batch.entries.is_empty() {
             let (sender, outcome) = sync_channel(1);
             self.waiting.lock().samples.push((batch, sender));
-            self.commit_waiting();
+            Deadline::NONE.during(|| self.commit_waiting());
             refusals.merge(outcome.recv().map_err(|_| StorageError::Interrupted)??);
         }
         if refusals.count() == 0 { Ok(()) } else { Err(WriteError::Refused(refusals)) }
@@ -43,7 +43,7 @@ impl Engine {
     pub(crate) fn commit_change(&self, change: Change) -> Result<Displaced, TableError> {
         let (sender, outcome) = sync_channel(1);
         self.waiting.lock().changes.push((change, sender));
-        self.commit_waiting();
+        Deadline::NONE.during(|| self.commit_waiting());
         outcome.recv().map_err(|_| StorageError::Interrupted)?
     }
 

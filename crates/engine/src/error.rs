@@ -9,6 +9,7 @@ use panewise_model::{Span, Timestamp};
 use parquet::errors::ParquetError;
 
 use crate::Refusals;
+use crate::disk::directory::FORMAT;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StorageError {
@@ -18,7 +19,7 @@ pub enum StorageError {
     Io { path: PathBuf, cause: Arc<io::Error> },
     #[error("stored data is damaged: {0}")]
     Damaged(String),
-    #[error("{} has format {found}, which this version of Panewise cannot read", path.display())]
+    #[error("{} has format {found}, and this version of Panewise reads only {FORMAT}", path.display())]
     UnknownFormat { path: PathBuf, found: u32 },
     #[error("the write was interrupted, and may or may not be stored")]
     Interrupted,
@@ -43,6 +44,20 @@ impl StorageError {
     pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
         |cause| Self::Io { path: path.to_owned(), cause: Arc::new(cause) }
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BackupError {
+    #[error("it is not a backup of Panewise, or is still compressed")]
+    Foreign,
+    #[error("it is cut short or damaged")]
+    Damaged,
+    #[error("{} is not empty", .0.display())]
+    NotEmpty(PathBuf),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
 }
 
 #[derive(Debug, thiserror::Error)]

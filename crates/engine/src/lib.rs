@@ -7,9 +7,11 @@
 //! Every call blocks. The engine does no background work: its owner calls [`Engine::maintain`].
 
 mod apply;
+mod backup;
 mod checkpoint;
 mod clock;
 mod commit;
+mod deadline;
 mod derived;
 mod disk;
 mod engine;
@@ -32,10 +34,13 @@ mod tables;
 mod timeline;
 mod views;
 
+pub use backup::{Backup, check_directory};
 pub use clock::{Clock, ManualClock, SystemClock};
+pub use deadline::{Deadline, Stopped};
 pub use derived::Fill;
+pub use disk::directory::check_format;
 pub use engine::Engine;
-pub use error::{ReadError, StorageError, TableError, WriteError};
+pub use error::{BackupError, ReadError, StorageError, TableError, WriteError};
 pub use maintain::Usage;
 pub use materialized::{
     Cadence, Input as RefreshInput, Materialized, Method, Refresh, Refreshing,

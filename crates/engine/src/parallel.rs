@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::Deadline;
+
 /// Below this many samples or cells, waking other threads costs more than it saves.
 const WORTH_SHARING: usize = 8_192;
 
@@ -25,6 +27,9 @@ pub fn map<T: Send, R: Send>(
     items: Vec<T>,
     task: impl Fn(T) -> R + Sync + Send,
 ) -> Vec<R> {
+    // Prompt work keeps views up, and must not stop half way.
+    let deadline = if matches!(lane, Lane::Bulk) { Deadline::current() } else { Deadline::NONE };
+    let task = |item| deadline.during(|| task(item));
     if work < WORTH_SHARING || items.len() < 2 {
         return items.into_iter().map(task).collect();
     }

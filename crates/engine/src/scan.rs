@@ -101,6 +101,7 @@ impl<'a> Extract<'a> {
     ) -> Result<(), E> {
         let (blocks, mut buffer) = (block::readers(&self.blocks)?, AnySamplesBuf::default());
         for (position, member) in self.members.iter().enumerate() {
+            crate::Deadline::check_in(position);
             let samples =
                 block::gather(&blocks, member.series, self.tail(position), self.span, &mut buffer)?;
             if !samples.samples.is_empty() {

@@ -1,6 +1,7 @@
 //! The Panewise server and its commands.
 
 pub mod answer;
+pub mod backup;
 #[cfg(feature = "sql")]
 mod client;
 pub mod demo;
@@ -11,14 +12,18 @@ pub mod ingest;
 pub mod learn;
 #[cfg(feature = "sql")]
 pub mod load;
+pub mod logs;
+mod place;
 pub mod plan;
 #[cfg(feature = "sql")]
 pub mod query;
 pub mod reload;
+mod remote;
 pub mod replan;
 mod saved;
 pub mod serve;
 pub mod service;
 pub mod synthetic;
-mod terminal;
+pub mod terminal;
+mod tls;
 pub mod workload;

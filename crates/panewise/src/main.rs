@@ -1,7 +1,5 @@
-use std::io::IsTerminal;
-
-use clap::{Parser, Subcommand};
-use panewise::{demo, import, plan, serve};
+use clap::{CommandFactory, Parser, Subcommand};
+use panewise::{backup, demo, import, logs, plan, serve, terminal};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -11,6 +9,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    logs: logs::Options,
 }
 
 #[derive(Subcommand)]
@@ -29,18 +29,23 @@ enum Command {
     /// Run one query, or all of a workload's
     #[cfg(feature = "sql")]
     Query(Box<panewise::query::Args>),
+    /// Copy a running server's data, or a directory's, as of one moment
+    Backup(backup::Args),
+    /// Make a data directory from a backup
+    Restore(backup::RestoreArgs),
+    /// Read a whole data directory, and report any damage
+    Check(backup::CheckArgs),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> miette::Result<()> {
-    let cli = Cli::parse();
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        // Reporting that the log's disk is full would panic, and fail the request at hand.
-        .log_internal_errors(false)
-        .init();
-    match cli.command {
+    let Cli { command, logs } = Cli::parse();
+    logs.run(|| run(command))
+}
+
+fn run(command: Command) -> miette::Result<()> {
+    match command {
         Command::Demo(args) => demo::run(args),
         Command::Serve(args) => serve::run(*args),
         Command::Plan(args) => plan::run(args),
@@ -49,5 +54,13 @@ fn main() -> miette::Result<()> {
         Command::Load(args) => panewise::load::run(*args),
         #[cfg(feature = "sql")]
         Command::Query(args) => panewise::query::run(*args),
+        Command::Backup(args) => backup::run(args),
+        Command::Restore(args) => backup::restore(args),
+        Command::Check(args) => backup::check(args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "panewise", &mut script);
+            terminal::print(&String::from_utf8_lossy(&script))
+        }
     }
 }

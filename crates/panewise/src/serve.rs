@@ -9,6 +9,7 @@ use crate::front::{self, Front};
 use crate::http::{self, Server};
 use crate::ingest::{self, Intake};
 use crate::service::{Options, Service, WorkloadText};
+use crate::terminal::announce;
 
 pub const DEFAULT_DATA_DIR: &str = "panewise-data";
 
@@ -46,7 +47,7 @@ pub fn run(args: Args) -> miette::Result<()> {
     }
     let service = Service::open_with(&args.data_dir, workload, options)?;
     let intake = Intake::open(&args.data_dir, &args.ingest)?;
-    println!("Listening on http://{}", server.address());
+    announce(format!("Listening on {}", server.url()));
     server.run(&service, intake)?;
     service.engine.checkpoint().into_diagnostic().wrap_err("cannot write the last checkpoint")?;
     tracing::info!("stopped");

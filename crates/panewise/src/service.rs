@@ -1,7 +1,6 @@
 //! An open data directory with its plan: what every protocol answers from.
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +9,7 @@ use std::time::Duration;
 
 use miette::{IntoDiagnostic, WrapErr, ensure};
 use panewise_elastic::{Elastic, Observation};
-use panewise_engine::{Clock, Engine, SystemClock, TableError};
+use panewise_engine::{Backup, Clock, Engine, StorageError, SystemClock, TableError};
 use panewise_promql::QueryCache;
 use parking_lot::Mutex;
 
@@ -20,7 +19,6 @@ use crate::replan::{ReplanError, Replanner, Site};
 use crate::saved;
 use crate::workload::{Declared, Tables};
 
-const SAVED_WORKLOAD: &str = "last-workload.yaml";
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
 const ROUNDS_BETWEEN_MEASUREMENTS: u64 = 5;
 
@@ -40,18 +38,17 @@ impl WorkloadText {
 
     /// The one last given for the directory, or else the empty workload.
     pub(crate) fn saved(dir: &Path) -> miette::Result<Self> {
-        let path = dir.join(SAVED_WORKLOAD);
-        let exists = (path.try_exists().into_diagnostic())
-            .wrap_err_with(|| format!("cannot look into {}", dir.display()))?;
-        if exists {
-            Self::read(&path)
-        } else {
-            Ok(Self { file_name: SAVED_WORKLOAD.to_owned(), text: String::new() })
-        }
+        panewise_engine::check_format(dir)
+            .into_diagnostic()
+            .wrap_err("cannot open the data directory")?;
+        let text = saved::read_in(dir, saved::WORKLOAD)
+            .wrap_err("cannot use the saved workload: give one with --workload")?;
+        let text = String::from_utf8(text.unwrap_or_default()).into_diagnostic()?;
+        Ok(Self { file_name: dir.join(saved::WORKLOAD).display().to_string(), text })
     }
 
     fn save(&self, dir: &Path) -> miette::Result<()> {
-        (saved::write(&dir.join(SAVED_WORKLOAD), self.text.as_bytes()).into_diagnostic())
+        (saved::write(&dir.join(saved::WORKLOAD), self.text.as_bytes()).into_diagnostic())
             .wrap_err_with(|| {
                 format!("cannot save the workload in the data directory {}", dir.display())
             })
@@ -107,8 +104,9 @@ impl Service {
         let declared = Declared::read(&workload.file_name, &workload.text)?;
 
         let cannot = |what: &str| format!("cannot {what} the data directory {}", dir.display());
-        let created = DirBuilder::new().recursive(true).mode(0o700).create(dir);
-        created.into_diagnostic().wrap_err_with(|| cannot("create"))?;
+        // Before the engine changes anything.
+        panewise_engine::check_format(dir).into_diagnostic().wrap_err_with(|| cannot("open"))?;
+        saved::read_in(dir, saved::REPLICAS)?;
         let settings = declared.settings();
         #[cfg(feature = "sql")]
         let sql = Some(panewise_sql::expressions());
@@ -188,6 +186,13 @@ impl Service {
             Some(learner) => learner.export(&workload, self.engine.tables(), self.engine.now()),
             None => Ok(workload.text),
         }
+    }
+
+    /// All that was acknowledged or learned before the call, with the workload that it belongs to.
+    pub fn backup(&self) -> Result<Backup, StorageError> {
+        self.learner.iter().for_each(|learner| learner.save(self.engine.now()));
+        let _no_reload = self.workload.lock();
+        self.engine.backup(&saved::ALL)
     }
 
     /// One round of following the workload: its file, and the queries that are asked.

@@ -1,5 +1,6 @@
 //! Users' text on its way to a terminal.
 
+use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 
 use miette::{IntoDiagnostic, WrapErr};
@@ -28,4 +29,14 @@ pub fn print(text: &str) -> miette::Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.into_diagnostic().wrap_err("cannot write to standard output"),
     }
+}
+
+/// A line on standard output that is not worth failing for, as `println!` would on a full disk.
+pub fn announce(line: impl Display) {
+    drop(writeln!(std::io::stdout(), "{line}"));
+}
+
+/// The same on standard error.
+pub fn remark(line: impl Display) {
+    drop(writeln!(std::io::stderr(), "{line}"));
 }

@@ -16,8 +16,8 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::sql::sqlparser::ast::Query;
-use panewise_engine::{Engine, Route, TableDefinition};
-use panewise_model::{Accuracy, Aggregation, Timestamp};
+use panewise_engine::{Deadline, Engine, Route, TableDefinition};
+use panewise_model::{Accuracy, Aggregation, Right, Timestamp};
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
@@ -192,7 +192,8 @@ impl Database {
             }
             Started::Upkeep(upkeep) => {
                 let tag = upkeep.tag();
-                Box::pin(self.keep_up(*upkeep, bindings))
+                // These commit in several steps, so they are not stopped.
+                Box::pin(Deadline::NONE.cover(self.keep_up(*upkeep, bindings)))
                     .await
                     .map(|()| Outcome::Done { tag, rows: 0 })
             }
@@ -223,6 +224,10 @@ impl Database {
         is_fresh: bool,
     ) -> Result<Started, Error> {
         let (command, parameters) = syntax::parse(sql)?;
+        let is_query = matches!(command, Command::Query(_) | Command::Explain(_));
+        if !is_query && bindings.session.right == Right::Read {
+            return Err(Error::ReadOnly);
+        }
         if parameters > bindings.values.len() {
             return Err(Error::Invalid(format!("no value was given for ${parameters}")));
         }

@@ -23,6 +23,8 @@ pub enum Error {
     /// The statement is too long or too deep, or needs too much memory.
     #[error("{0}")]
     Limit(String),
+    #[error("a read-only token can only query")]
+    ReadOnly,
     #[error(transparent)]
     Read(#[from] ReadError),
     #[error(transparent)]

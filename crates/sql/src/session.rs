@@ -1,7 +1,7 @@
 //! What a statement's meaning depends on, besides its text and the tables.
 
 use chrono_tz::Tz;
-use panewise_model::Timestamp;
+use panewise_model::{Right, Timestamp};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Dialect {
@@ -16,11 +16,12 @@ pub struct Session {
     /// The value of `now()`.
     pub now: Timestamp,
     pub time_zone: Tz,
+    pub right: Right,
 }
 
 impl Session {
-    /// A session in UTC.
+    /// A session in UTC that may write.
     pub fn new(dialect: Dialect, now: Timestamp) -> Self {
-        Self { dialect, now, time_zone: Tz::UTC }
+        Self { dialect, now, time_zone: Tz::UTC, right: Right::Write }
     }
 }

@@ -4,6 +4,9 @@ mod documents;
 mod indices;
 mod searches;
 
+use std::borrow::Cow;
+use std::str::Utf8Error;
+
 use panewise_engine::Route;
 use panewise_model::Timestamp;
 use percent_encoding::percent_decode_str;
@@ -50,12 +53,11 @@ struct Call<'a> {
 impl Request<'_> {
     /// Whether it may change anything.
     pub fn writes(&self) -> bool {
-        let last = self.path.trim_end_matches('/').rsplit('/').next();
-        let is_by_id =
-            ["/_doc/", "/_create/", "/_update/"].iter().any(|part| self.path.contains(part));
-        let is_read =
-            matches!(last, Some("_search" | "_msearch" | "_count" | "_field_caps" | "_refresh"))
-                && !is_by_id;
+        let Ok(segments) = segments(self.path) else { return true };
+        let is_read = matches!(
+            split_index(&Vec::from_iter(segments.iter().map(|segment| &**segment))).1,
+            ["_search" | "_msearch" | "_count" | "_field_caps" | "_refresh"]
+        );
         !(matches!(self.method, "GET" | "HEAD") || is_read && self.method == "POST")
     }
 }
@@ -114,16 +116,9 @@ impl Elastic {
         Request { method, path, query, body, now }: &Request<'_>,
     ) -> Result<Reply> {
         let not_text = |_| Error::parsing("the request is not UTF-8");
-        let segments = path
-            .split('/')
-            .filter(|segment| !segment.is_empty())
-            .map(|segment| percent_decode_str(segment).decode_utf8());
-        let segments = segments.collect::<Result<Vec<_>, _>>().map_err(not_text)?;
+        let segments = segments(path).map_err(not_text)?;
         let segments = Vec::from_iter(segments.iter().map(|segment| &**segment));
-        let (index, rest) = match segments.split_first() {
-            Some((index, rest)) if !index.starts_with('_') || *index == "_all" => (*index, rest),
-            _ => ("", segments.as_slice()),
-        };
+        let (index, rest) = split_index(&segments);
         // A parameter without a value is a flag.
         let parameters = form_urlencoded::parse(query.as_bytes())
             .map(|(key, value)| (key, if value.is_empty() { "true".into() } else { value }));
@@ -170,6 +165,18 @@ impl Elastic {
             | ("DELETE", [verb @ "_doc", id]) => self.write_document(call, verb, Some(id)),
             _ => return None,
         })
+    }
+}
+
+fn segments(path: &str) -> Result<Vec<Cow<'_, str>>, Utf8Error> {
+    let segments = path.split('/').filter(|segment| !segment.is_empty());
+    segments.map(|segment| percent_decode_str(segment).decode_utf8()).collect()
+}
+
+fn split_index<'a>(segments: &'a [&'a str]) -> (&'a str, &'a [&'a str]) {
+    match segments.split_first() {
+        Some((index, rest)) if !index.starts_with('_') || *index == "_all" => (*index, rest),
+        _ => ("", segments),
     }
 }
 

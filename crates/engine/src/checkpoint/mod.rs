@@ -10,7 +10,7 @@ use panewise_model::{Duration, Timestamp};
 
 use self::image::Image;
 use self::writers::Writers;
-use crate::disk::directory::Directory;
+use crate::disk::directory::{Directory, RESTORING};
 use crate::disk::log::{Log, Position};
 use crate::disk::pack::Packs;
 use crate::state::State;
@@ -36,6 +36,10 @@ impl Checkpoints {
         let mut packs = Packs::open(directory)?;
         let mut image: Image = match directory.read_manifest()? {
             Some(image) => image,
+            // A first checkpoint would delete the packs.
+            None if !packs.is_new() || directory.named(RESTORING).exists() => {
+                return Err(no_manifest());
+            }
             None => {
                 let image = Image::of(&mut empty, Log::create(directory)?);
                 directory.write_manifest(&image)?;
@@ -50,6 +54,17 @@ impl Checkpoints {
             image.restore(empty.expressions)?,
             position,
         ))
+    }
+
+    /// Reads every blob of the last checkpoint.
+    pub fn check(directory: &Directory) -> Result<Position, StorageError> {
+        let mut packs = Packs::open(directory)?;
+        let mut image: Image = directory.read_manifest()?.ok_or_else(no_manifest)?;
+        for blob in image.blobs() {
+            packs.attach(directory, blob)?;
+            blob.bytes()?;
+        }
+        Ok(image.position)
     }
 
     /// With many series a checkpoint costs more, so more log may gather first.
@@ -86,4 +101,8 @@ impl Checkpoints {
         engine.log.lock().release(directory, image.position)?;
         self.packs.keep_only(directory, image.blobs().map(|blob| &*blob))
     }
+}
+
+fn no_manifest() -> StorageError {
+    StorageError::Damaged("the data directory has data but no manifest".into())
 }

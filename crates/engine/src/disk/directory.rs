@@ -1,14 +1,20 @@
 //! The lock, the names of files, and the manifest's envelope.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use crate::StorageError;
 
-const MANIFEST: &str = "manifest";
+pub const LOCK: &str = "lock";
+pub const MANIFEST: &str = "manifest";
+/// The manifest, until a restore is complete.
+pub const RESTORING: &str = "manifest.restoring";
 const MAGIC: &[u8; 8] = b"PANEWISE";
-const FORMAT: u32 = 1;
+/// Of every file in the directory. The stored sample of each format must go on opening.
+pub const FORMAT: u32 = 1;
+const HEADER_BYTES: usize = MAGIC.len() + 4;
 
 /// A data directory, locked for as long as this lives.
 pub struct Directory {
@@ -18,14 +24,30 @@ pub struct Directory {
 
 impl Directory {
     pub fn lock(path: &Path) -> Result<Self, StorageError> {
-        fs::create_dir_all(path).map_err(StorageError::io(path))?;
-        let lock_path = path.join("lock");
-        let lock = File::create(&lock_path).map_err(StorageError::io(&lock_path))?;
+        check_format(path)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path)
+            .map_err(StorageError::io(path))?;
+        let lock_path = path.join(LOCK);
+        let lock = File::options().create(true).append(true).open(&lock_path);
+        let lock = lock.map_err(StorageError::io(&lock_path))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { path: path.to_owned(), _lock: lock }),
             Err(TryLockError::WouldBlock) => Err(StorageError::Locked(path.to_owned())),
             Err(TryLockError::Error(cause)) => Err(StorageError::io(&lock_path)(cause)),
         }
+    }
+
+    pub fn lock_existing(path: &Path) -> Result<Self, StorageError> {
+        let manifest = path.join(MANIFEST);
+        fs::metadata(&manifest).map_err(StorageError::io(&manifest))?;
+        Self::lock(path)
+    }
+
+    pub fn named(&self, name: &str) -> PathBuf {
+        self.path.join(name)
     }
 
     pub fn numbered(&self, number: u64, extension: &str) -> PathBuf {
@@ -98,16 +120,32 @@ impl Directory {
         let damaged = |cause: &dyn std::fmt::Display| {
             StorageError::Damaged(format!("{}: {cause}", path.display()))
         };
-        let header = bytes.strip_prefix(MAGIC).and_then(|rest| rest.split_first_chunk());
-        let (format, compressed) = header.ok_or_else(|| damaged(&"it is not a manifest"))?;
-        let found = u32::from_le_bytes(*format);
-        if found != FORMAT {
-            return Err(StorageError::UnknownFormat { path, found });
-        }
+        let compressed = after_header(&path, &bytes)?;
         let mut contents = Vec::new();
         io::copy(&mut snap::read::FrameDecoder::new(compressed), &mut contents)
             .map_err(|error| damaged(&error))?;
         postcard::from_bytes(&contents).map(Some).map_err(|error| damaged(&error))
+    }
+}
+
+/// Whether this version knows the directory's format. Nothing else in it may be read before.
+pub fn check_format(directory: &Path) -> Result<(), StorageError> {
+    let (path, mut header) = (directory.join(MANIFEST), Vec::new());
+    let read = |file: File| file.take(HEADER_BYTES as u64).read_to_end(&mut header);
+    match File::open(&path).and_then(read) {
+        Ok(_) => after_header(&path, &header).map(drop),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(StorageError::io(&path)(error)),
+    }
+}
+
+fn after_header<'a>(path: &Path, manifest: &'a [u8]) -> Result<&'a [u8], StorageError> {
+    let foreign = || StorageError::Damaged(format!("{}: it is not a manifest", path.display()));
+    let header = manifest.strip_prefix(MAGIC).and_then(|rest| rest.split_first_chunk());
+    let (format, rest) = header.ok_or_else(foreign)?;
+    match u32::from_le_bytes(*format) {
+        FORMAT => Ok(rest),
+        found => Err(StorageError::UnknownFormat { path: path.to_owned(), found }),
     }
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::directory::Directory;
 use crate::StorageError;
 
-const EXTENSION: &str = "log";
+pub const EXTENSION: &str = "log";
 const MAGIC: [u8; 4] = *b"PWL1";
 /// Magic, checksum of what follows it, length of the payload, sequence number.
 const HEADER_BYTES: usize = 4 + 4 + 8 + 8;
@@ -36,6 +36,17 @@ pub struct Position {
 impl Log {
     /// Hands each record from `from` on to `replay`, then opens the log for appending.
     pub fn open(
+        directory: &Directory,
+        from: Position,
+        replay: impl FnMut(&[u8]) -> Result<(), StorageError>,
+    ) -> Result<Self, StorageError> {
+        let mut log = Self::read(directory, from, replay)?;
+        log.mend().map_err(StorageError::io(&log.path))?;
+        Ok(log)
+    }
+
+    /// As [`Self::open`], but a torn record stays until the next append.
+    pub fn read(
         directory: &Directory,
         from: Position,
         mut replay: impl FnMut(&[u8]) -> Result<(), StorageError>,
@@ -80,7 +91,10 @@ impl Log {
         }
         let path = directory.numbered(last, EXTENSION);
         let file = File::options().write(true).open(&path).map_err(StorageError::io(&path))?;
-        let mut log = Self {
+        if let Some(torn) = file.metadata().ok().map(|it| it.len() - length).filter(|it| *it > 0) {
+            tracing::warn!("the last {torn} bytes of {} are not a whole record", path.display());
+        }
+        Ok(Self {
             file,
             path,
             length,
@@ -88,9 +102,7 @@ impl Log {
             backlog_bytes,
             torn: true,
             buffer: Vec::new(),
-        };
-        log.mend().map_err(StorageError::io(&log.path))?;
-        Ok(log)
+        })
     }
 
     /// Starts the log of a new directory.

@@ -20,9 +20,9 @@ pub enum Format {
 }
 
 impl Format {
-    const ALL: [Self; 2] = [Self::Blobs, Self::Parquet];
+    pub const ALL: [Self; 2] = [Self::Blobs, Self::Parquet];
 
-    fn extension(self) -> &'static str {
+    pub fn extension(self) -> &'static str {
         match self {
             Self::Blobs => "pack",
             Self::Parquet => "parquet",
@@ -110,6 +110,10 @@ impl Packs {
         Ok(Self { mapped: BTreeMap::new(), next_number })
     }
 
+    pub fn is_new(&self) -> bool {
+        self.next_number == 0
+    }
+
     pub fn writer(&mut self, directory: &Directory, format: Format) -> PackWriter {
         let number = self.next_number;
         self.next_number += 1;
@@ -184,7 +188,7 @@ fn live_bytes<'a>(blobs: impl Iterator<Item = &'a Blob>) -> BTreeMap<u64, usize>
 }
 
 #[allow(unsafe_code)]
-fn map(file: &File) -> std::io::Result<Bytes> {
+pub fn map(file: &File) -> std::io::Result<Bytes> {
     // SAFETY: a pack is never written once it is mapped, and the directory is locked.
     Ok(Bytes::from_owner(unsafe { memmap2::Mmap::map(file) }?))
 }

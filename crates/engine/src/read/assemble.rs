@@ -77,6 +77,7 @@ impl Assembly {
 
         let (mut starts, mut values, mut results) = (Vec::new(), Vec::new(), Histograms::default());
         for sources in self.rollup.sources.chunk_by(|a, b| a.0 == b.0) {
+            crate::Deadline::check_in(sources[0].0 as usize);
             for (position, (_, group)) in sources.iter().enumerate() {
                 starts.clear();
                 starts.extend(tiles.iter().map(|tile| tile.row(*group)));

@@ -87,6 +87,7 @@ pub(super) fn fold_parts(
             break;
         }
         let partials = parallel::map(Lane::Bulk, rows, parts.iter().collect(), |part| {
+            crate::Deadline::check();
             let mut chunk = part.chunk(&columns)?;
             Ok::<_, ReadError>(Vec::from_iter(
                 running.iter().map(|fold| run(&mut chunk, &folds[*fold])),

@@ -70,10 +70,10 @@ pub fn run(args: Args) -> miette::Result<()> {
         scene.compare(&raw, &service)?;
     }
 
-    let address = server.address();
+    let (address, url) = (server.address(), server.url());
     let examples: Vec<_> = scenes.iter().flat_map(|scene| scene.examples(address)).collect();
     println!(
-        "\nListening on http://{address}\n\
+        "\nListening on {url}\n\
          New data keeps coming. Use that address as a Prometheus data source, or try:\n\n  {}\n\n\
          Ctrl-C stops the demo and removes its data.",
         examples.join("\n  ")

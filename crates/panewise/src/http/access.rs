@@ -1,48 +1,29 @@
-//! Who may call: the token, and the rules that keep other sites' pages out.
+//! Who may call and to do what, and the rules that keep other sites' pages out.
 
 use std::net::IpAddr;
-use std::path::PathBuf;
 
-use axum::http::HeaderMap;
 use axum::http::uri::Authority;
+use axum::http::{Extensions, HeaderMap};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::builder::BoolishValueParser;
-use miette::{IntoDiagnostic, WrapErr, bail, ensure};
-use subtle::ConstantTimeEq;
+use miette::{bail, ensure};
+use panewise_model::Right;
 
 use super::failure::{Failure, Kind};
-
-#[derive(Default, clap::Args)]
-#[group(id = "secret")]
-pub struct Token {
-    /// The secret that the server requires, as a bearer token or a password
-    #[arg(long, env = "PANEWISE_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
-    token: Option<String>,
-    /// Read the token from a file, which keeps it out of the process list
-    #[arg(long, env = "PANEWISE_TOKEN_FILE", value_name = "FILE", conflicts_with = "token")]
-    token_file: Option<PathBuf>,
-}
+use super::tokens::{self, Tokens};
 
 #[derive(Default, clap::Args)]
 #[group(id = "access")]
 pub struct Options {
     #[command(flatten)]
-    token: Token,
+    tokens: tokens::Options,
     /// Listen beyond loopback without a token
     #[arg(long, env = "PANEWISE_NO_AUTH", value_parser = BoolishValueParser::new())]
     no_auth: bool,
 }
 
-impl Token {
-    pub fn read(&self) -> miette::Result<Option<String>> {
-        let Some(path) = &self.token_file else { return Ok(self.token.clone()) };
-        let text = std::fs::read_to_string(path).into_diagnostic();
-        text.map(Some).wrap_err_with(|| format!("cannot read the token file {}", path.display()))
-    }
-}
-
 pub enum Access {
-    Token(String),
+    Token(Tokens),
     /// Whoever can reach the loopback listener under a local name.
     Local,
     Anyone,
@@ -50,13 +31,10 @@ pub enum Access {
 
 impl Access {
     pub fn new(listen: IpAddr, options: &Options) -> miette::Result<Self> {
-        match options.token.read()?.as_deref().map(str::trim) {
-            Some(token) => {
+        match Tokens::read(&options.tokens)? {
+            Some(tokens) => {
                 ensure!(!options.no_auth, "a token and --no-auth contradict each other");
-                ensure!(!token.is_empty(), "the token is empty");
-                let sendable = token.bytes().all(|byte| byte.is_ascii_graphic());
-                ensure!(sendable, "the token must be printable ASCII without spaces");
-                Ok(Self::Token(token.to_owned()))
+                Ok(Self::Token(tokens))
             }
             None if is_loopback(listen) => Ok(Self::Local),
             None if options.no_auth => Ok(Self::Anyone),
@@ -73,7 +51,7 @@ impl Access {
         headers.remove("x-clickhouse-key");
     }
 
-    pub fn check(&self, headers: &HeaderMap) -> Result<(), Failure> {
+    pub fn check(&self, headers: &HeaderMap) -> Result<Right, Failure> {
         if is_from_another_site(headers) {
             return Err(Failure::new(
                 Kind::Forbidden,
@@ -81,18 +59,32 @@ impl Access {
             ));
         }
         match self {
-            Self::Token(token) if !presents(headers, token) => Err(Failure::new(
-                Kind::Unauthenticated,
-                "send the token as a bearer token or as the basic-auth password",
-            )),
+            Self::Token(tokens) => {
+                offered(headers).find_map(|it| tokens.right_of(&it)).ok_or_else(|| {
+                    let advice = "send the token as a bearer token or as the basic-auth password";
+                    Failure::new(Kind::Unauthenticated, advice)
+                })
+            }
             // A page whose own name was pointed at loopback counts as same-origin in a browser.
             Self::Local if !header(headers, "host").is_none_or(is_local_host) => Err(Failure::new(
                 Kind::Forbidden,
                 "without a token, Panewise answers only as localhost or a loopback address",
             )),
-            _ => Ok(()),
+            Self::Local | Self::Anyone => Ok(Right::Write),
         }
     }
+}
+
+/// What the guard found that a request may do.
+pub fn right(request: &Extensions) -> Right {
+    request.get().copied().unwrap_or(Right::Read)
+}
+
+pub fn require_write(request: &Extensions, path: &str) -> Result<(), Failure> {
+    let cause = || format!("a read-only token can only query, and this call to {path} does more");
+    (right(request) == Right::Write)
+        .then_some(())
+        .ok_or_else(|| Failure::new(Kind::Forbidden, cause()))
 }
 
 /// A value that is not text reads as empty, which no rule accepts.
@@ -122,11 +114,9 @@ fn is_from_another_site(headers: &HeaderMap) -> bool {
     })
 }
 
-fn presents(headers: &HeaderMap, token: &str) -> bool {
+fn offered(headers: &HeaderMap) -> impl Iterator<Item = Vec<u8>> {
     let key = header(headers, "x-clickhouse-key").map(Vec::from);
-    let mut offered =
-        header(headers, "authorization").and_then(offered_secret).into_iter().chain(key);
-    offered.any(|secret| secret.ct_eq(token.as_bytes()).into())
+    header(headers, "authorization").and_then(offered_secret).into_iter().chain(key)
 }
 
 fn offered_secret(authorization: &str) -> Option<Vec<u8>> {
@@ -147,8 +137,8 @@ mod tests {
     use super::*;
 
     fn access(listen: &str, token: Option<&str>, no_auth: bool) -> miette::Result<Access> {
-        let token = Token { token: token.map(str::to_owned), token_file: None };
-        let options = Options { token, no_auth };
+        let mut options = Options { no_auth, ..Options::default() };
+        options.tokens.writers.token = token.map(str::to_owned);
         Access::new(listen.parse().unwrap(), &options)
     }
 

@@ -23,13 +23,26 @@ pub struct Options {
     /// How many MiB of request bodies reads, and writes, may hold before more get 503
     #[arg(long, env = "PANEWISE_MAX_BUFFERED_MIB", value_name = "MIB", default_value = "256")]
     max_buffered_mib: NonZeroU16,
+    /// How long a query may run; 0s for no limit
+    #[arg(long, env = "PANEWISE_QUERY_TIMEOUT", value_name = "DURATION", default_value = "2m")]
+    query_timeout: panewise_model::Duration,
 }
 
-#[cfg(feature = "sql")]
 impl Options {
+    #[cfg(any(feature = "sql", test))]
     pub fn for_one_caller() -> Self {
-        Self { max_requests: NonZeroU16::MIN, max_buffered_mib: NonZeroU16::MAX }
+        let query_timeout = panewise_model::Duration::ZERO;
+        Self { max_requests: NonZeroU16::MIN, max_buffered_mib: NonZeroU16::MAX, query_timeout }
     }
+
+    pub fn time_limit(&self) -> Option<Duration> {
+        as_limit(self.query_timeout)
+    }
+}
+
+/// Zero stands for none.
+pub fn as_limit(length: panewise_model::Duration) -> Option<Duration> {
+    u64::try_from(length.micros()).ok().filter(|micros| *micros > 0).map(Duration::from_micros)
 }
 
 /// Reads and writes queue apart, so that neither can starve the other.
@@ -133,8 +146,11 @@ mod tests {
     #[test]
     fn bytes_are_shared_and_given_back() {
         let max_requests = NonZeroU16::MAX;
-        let admission =
-            Admission::new(&Options { max_requests, max_buffered_mib: NonZeroU16::MIN });
+        let admission = Admission::new(&Options {
+            max_requests,
+            max_buffered_mib: NonZeroU16::MIN,
+            ..Options::for_one_caller()
+        });
         let [mut first, mut second] = [(); 2].map(|()| admission.writes.enter().unwrap());
         first.reserve(700_000).unwrap();
         assert_eq!(second.reserve(700_000).unwrap_err().kind, Kind::Unavailable);

@@ -33,6 +33,7 @@ pub fn as_exception(failure: &Failure) -> Response {
     let kind = match failure.kind {
         Kind::Unauthenticated | Kind::Forbidden => "security_exception",
         Kind::Unavailable => "es_rejected_execution_exception",
+        Kind::Stopped => "timeout_exception",
         Kind::Internal => "exception",
         _ => "illegal_argument_exception",
     };
@@ -49,6 +50,7 @@ async fn call(State(app): State<Arc<App>>, request: Request) -> Result<Response,
         now: super::native::now(&app, &head.headers)?,
     };
     let (lane, limit) = if call.writes() {
+        super::access::require_write(&head.extensions, head.uri.path())?;
         (&app.admission.writes, MAX_WRITE_BYTES)
     } else {
         (&app.admission.reads, MAX_READ_BYTES)

@@ -3,7 +3,7 @@
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use panewise_engine::{BatchError, ReadError, WriteError};
+use panewise_engine::{BatchError, ReadError, Stopped, WriteError};
 
 use crate::ingest;
 
@@ -18,6 +18,8 @@ pub enum Kind {
     UnsupportedMedia,
     /// Well formed, but it has no right answer here.
     Unanswerable,
+    /// Past its time limit, or left by its client.
+    Stopped,
     Internal,
     /// Worth sending again.
     Unavailable,
@@ -33,7 +35,7 @@ impl Kind {
             Self::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::UnsupportedMedia => StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            Self::Unanswerable => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::Unanswerable | Self::Stopped => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         }
@@ -95,6 +97,12 @@ impl From<ReadError> for Failure {
             return Self::new(Kind::Internal, error);
         }
         Self::new(Kind::Unanswerable, error)
+    }
+}
+
+impl From<Stopped> for Failure {
+    fn from(stopped: Stopped) -> Self {
+        Self::new(Kind::Stopped, stopped)
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Instant;
 use axum::body::{Body, HttpBody, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderName, HeaderValue, Method};
+use axum::http::{Extensions, HeaderName, HeaderValue, Method};
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -21,7 +21,7 @@ use panewise_origin::{OriginError, Payload};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::access::Access;
+use super::access::{self, Access};
 use super::admission::Admission;
 use super::failure::{Failure, Kind, Wording};
 use super::native;
@@ -36,6 +36,18 @@ const BYPASS: HeaderName = HeaderName::from_static("x-panewise-bypass");
 const RANGE_PATH: &str = "/api/v1/query_range";
 /// Their requests only read, also by POST.
 const READ_PATHS: [&str; 4] = [RANGE_PATH, "/api/v1/query", "/api/v1/labels", "/api/v1/series"];
+/// With a read-only token, these may be called too.
+const QUERY_CALLS: [&str; 8] = [
+    "query",
+    "query_range",
+    "query_exemplars",
+    "labels",
+    "series",
+    "format_query",
+    "parse_query",
+    "read",
+];
+const LISTING_CALLS: [&str; 4] = ["metadata", "rules", "alerts", "targets"];
 const MOST_NOTED_DIFFERENCES: usize = 32;
 
 struct App {
@@ -57,7 +69,11 @@ pub fn routes(front: Arc<Front>, access: Arc<Access>, admission: Admission) -> R
         async |State(app): State<Arc<App>>| app.service().map(|it| Json(it.replanner.plan()));
     let workload =
         async |State(app): State<Arc<App>>| native::export(app.service()?, &app.admission).await;
+    let backup = async |State(app): State<Arc<App>>, caller: Extensions| {
+        super::backup::send(app.service()?, &caller)
+    };
     Router::new()
+        .route(crate::backup::PATH, get(backup))
         .route("/metrics", get(metrics))
         .route("/panewise/v1/plan", get(plan))
         .route("/panewise/v1/workload", get(workload))
@@ -71,6 +87,9 @@ async fn relay(State(app): State<Arc<App>>, request: Request) -> Result<Response
     let (mut head, body) = request.into_parts();
     let upstream = &app.front.origin.upstream;
     if let Access::Token(_) = *app.access {
+        if !is_query(&head) {
+            access::require_write(&head.extensions, head.uri.path())?;
+        }
         Access::remove_token(&mut head.headers);
         head.headers.extend(upstream.identity.headers.clone());
     }
@@ -117,6 +136,21 @@ async fn relay(State(app): State<Arc<App>>, request: Request) -> Result<Response
         });
     }
     Ok(response)
+}
+
+/// A list of what is known to only read, since some origins delete by GET.
+fn is_query(head: &Parts) -> bool {
+    let is_label = |name: &str| {
+        name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
+    };
+    match (head.method.as_str(), Vec::from_iter(head.uri.path().split('/')).as_slice()) {
+        ("GET" | "POST", ["", "api", "v1", call]) if QUERY_CALLS.contains(call) => true,
+        ("GET", ["", "api", "v1", "label", name, "values"]) => is_label(name),
+        ("GET", ["", "api", "v1", call]) => LISTING_CALLS.contains(call),
+        ("GET", ["", "api", "v1", "status", "buildinfo"] | ["", "federate"]) => true,
+        _ => false,
+    }
 }
 
 impl App {

@@ -2,6 +2,7 @@
 
 mod access;
 mod admission;
+mod backup;
 #[cfg(feature = "sql")]
 mod batch;
 #[cfg(feature = "sql")]
@@ -11,6 +12,7 @@ mod failure;
 mod front;
 #[cfg(feature = "sql")]
 mod in_process;
+mod listener;
 mod native;
 #[cfg(feature = "sql")]
 mod postgres;
@@ -20,15 +22,14 @@ mod router;
 mod schema;
 #[cfg(feature = "sql")]
 mod sql;
+mod tokens;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use axum::Router;
-use axum::serve::ListenerExt;
-use miette::{IntoDiagnostic, WrapErr};
-use tokio::net::TcpListener;
+use miette::IntoDiagnostic;
 use tokio::runtime::{Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -37,10 +38,13 @@ use tokio::task::JoinHandle;
 use self::access::Access;
 use self::admission::Admission;
 #[cfg(feature = "sql")]
-pub use self::{access::Token, in_process::InProcess};
+pub use self::in_process::InProcess;
+use self::listener::{Listener, Peer};
+pub use self::tokens::Token;
 use crate::front::Front;
 use crate::ingest::Intake;
 use crate::service::Service;
+use crate::terminal::announce;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:9480";
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
@@ -59,6 +63,8 @@ pub struct Options {
     pg_listen: Option<SocketAddr>,
     #[command(flatten)]
     access: access::Options,
+    #[command(flatten)]
+    tls: crate::tls::Options,
     #[command(flatten)]
     admission: admission::Options,
 }
@@ -107,8 +113,7 @@ fn runtime() -> miette::Result<Runtime> {
 
 /// Bound to its address and catching signals, but not yet answering.
 pub struct Server {
-    listener: TcpListener,
-    address: SocketAddr,
+    listener: Listener,
     #[cfg(feature = "sql")]
     postgres: Option<postgres::Listener>,
     access: Arc<Access>,
@@ -122,13 +127,10 @@ impl Server {
         let access = Arc::new(Access::new(options.listen.ip(), &options.access)?);
         let admission = Admission::new(&options.admission);
         let runtime = runtime()?;
-        let listener = (runtime.block_on(TcpListener::bind(options.listen)).into_diagnostic())
-            .wrap_err_with(|| format!("cannot listen on {}", options.listen))?;
-        let address = listener.local_addr().into_diagnostic()?;
+        let listener = Listener::bind(options, &runtime)?;
         let shutdown = runtime.block_on(async { Shutdown::on_signals() }).into_diagnostic()?;
         Ok(Self {
             listener,
-            address,
             #[cfg(feature = "sql")]
             postgres: postgres::Listener::bind(options, &runtime)?,
             access,
@@ -139,7 +141,11 @@ impl Server {
     }
 
     pub fn address(&self) -> SocketAddr {
-        self.address
+        self.listener.address
+    }
+
+    pub fn url(&self) -> String {
+        self.listener.url()
     }
 
     pub fn shutdown(&self) -> Shutdown {
@@ -151,7 +157,7 @@ impl Server {
         let Self { listener, access, admission, shutdown, runtime, .. } = self;
         #[cfg(feature = "sql")]
         let postgres = self.postgres.map(|listener| {
-            println!("Listening on postgresql://{}", listener.address);
+            announce(format!("Listening on postgresql://{}", listener.address));
             runtime.spawn(listener.serve(Arc::clone(&service.database), shutdown.clone()))
         });
         #[cfg(not(feature = "sql"))]
@@ -182,7 +188,7 @@ impl Server {
             self.postgres.is_none(),
             "in front of Prometheus there are no tables for --pg-listen"
         );
-        println!("Listening on http://{}", self.address);
+        announce(format!("Listening on {}", self.url()));
         let Self { listener, access, admission, shutdown, runtime, .. } = self;
         let (origin, handle) = (Arc::clone(&front.origin), runtime.handle().clone());
         runtime.spawn(async move { origin.keep_up().await });
@@ -198,19 +204,15 @@ impl Server {
 /// Until a signal has come, and the requests and the `other` protocol's task have ended.
 fn serve(
     runtime: Runtime,
-    listener: TcpListener,
+    listener: Listener,
     routes: Router,
     shutdown: Shutdown,
     other: Option<JoinHandle<()>>,
 ) -> miette::Result<()> {
-    let listener = listener.tap_io(|stream| {
-        if let Err(error) = stream.set_nodelay(true) {
-            tracing::debug!("cannot set TCP_NODELAY: {error}");
-        }
-    });
     let outcome = runtime.block_on(async {
         let drained = async {
-            let serving = axum::serve(listener, routes.into_make_service());
+            let serving =
+                axum::serve(listener, routes.into_make_service_with_connect_info::<Peer>());
             serving.with_graceful_shutdown(shutdown.clone().requested()).await?;
             if let Some(other) = other {
                 other.await?;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
-use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
+use axum::http::{Extensions, HeaderMap};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
@@ -46,6 +46,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/", get(FRONT_PAGE))
         .route("/panewise/v1/plan", get(plan))
         .route("/panewise/v1/workload", get(workload))
+        .route(crate::backup::PATH, get(backup))
         .route("/panewise/v1/queries/{*name}", get(declared_query))
 }
 
@@ -71,6 +72,10 @@ async fn plan(State(app): State<Arc<App>>) -> Response {
 
 async fn workload(State(app): State<Arc<App>>) -> Result<Response, Failure> {
     export(&app.service, &app.admission).await
+}
+
+async fn backup(State(app): State<Arc<App>>, caller: Extensions) -> Result<Response, Failure> {
+    super::backup::send(&app.service, &caller)
 }
 
 pub async fn export(service: &Service, admission: &Admission) -> Result<Response, Failure> {

@@ -5,16 +5,20 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Instant;
 
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{Method, Uri};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::get;
+use panewise_engine::Deadline;
+use tracing::Level;
 
 use super::access::Access;
 use super::failure::{Failure, Kind, Wording, in_plain_text};
+use super::listener::Peer;
 use super::{App, native, prometheus};
 
 pub fn routes(app: App) -> Router {
@@ -55,20 +59,34 @@ async fn wrong_method(method: Method, uri: Uri) -> Failure {
     Failure::new(Kind::WrongMethod, format!("{} does not take {method}", uri.path()))
 }
 
-/// Checks access, survives a panic, and words any failure as the route's protocol does.
+/// Checks access, sets the deadline, survives a panic, and words any failure as the route's
+/// protocol does. A handler that can do more than query must ask for [`super::access::right`].
 pub async fn guard(
     State((access, wording)): State<(Arc<Access>, Wording)>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
-    let outcome = match access.check(request.headers()) {
-        Ok(()) => catching_panics(next.run(request)).await,
-        Err(refusal) => Err(refusal),
+    let peer = request.extensions().get::<ConnectInfo<Peer>>();
+    let deadline = peer.map_or(Deadline::NONE, |peer| peer.deadline());
+    let noted = peer.filter(|_| tracing::enabled!(Level::DEBUG)).map(|peer| {
+        // Without the parameters, which may hold secrets.
+        (peer.address, request.method().clone(), request.uri().path().to_owned(), Instant::now())
+    });
+    let outcome = async {
+        let right = access.check(request.headers())?;
+        request.extensions_mut().insert(right);
+        Ok::<_, Failure>(catching_panics(deadline.enforce(next.run(request))).await??)
     };
-    match outcome {
+    let response = match outcome.await {
         Ok(response) => Failure::reword(response, wording),
         Err(failure) => failure.respond(wording),
+    };
+    if let Some((client, method, path, started)) = noted {
+        let (status, seconds) = (response.status().as_u16(), started.elapsed().as_secs_f64());
+        let route = response.headers().get("x-panewise-route").and_then(|it| it.to_str().ok());
+        tracing::debug!(%client, %method, path, status, route, seconds, "request");
     }
+    response
 }
 
 async fn catching_panics<T>(handler: impl Future<Output = T>) -> Result<T, Failure> {

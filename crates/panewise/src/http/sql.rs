@@ -33,7 +33,8 @@ async fn statement(State(app): State<Arc<App>>, request: Request) -> Result<Resp
     let body = ticket.receive(body, MAX_STATEMENT_BYTES).await?;
     let sql = str::from_utf8(&body)
         .map_err(|_| Failure::new(Kind::Invalid, "the statement is not UTF-8"))?;
-    let session = Session::new(Dialect::Postgres, now(&app, &head.headers)?);
+    let right = super::access::right(&head.extensions);
+    let session = Session { right, ..Session::new(Dialect::Postgres, now(&app, &head.headers)?) };
     let outcome = app.service.database.execute(sql.trim_start_matches('\u{feff}'), &[], &session);
     ticket.run(|| Ok(reply(Handle::current().block_on(outcome)?, &[]))).await
 }
@@ -83,6 +84,7 @@ impl From<Error> for Failure {
             Error::Table(TableError::Storage(error)) => {
                 panewise_engine::WriteError::from(error).into()
             }
+            Error::ReadOnly => Self::new(Kind::Forbidden, error),
             Error::Execution(_) | Error::Limit(_) => Self::new(Kind::Unanswerable, error),
             _ => Self::new(Kind::Invalid, error),
         }

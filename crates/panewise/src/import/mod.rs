@@ -14,7 +14,7 @@ use panewise_model::Duration;
 use self::document::Part;
 pub(crate) use self::grafana::timing::{Resolution, rate_interval};
 pub use self::output::{Entry, Import, Skipped};
-use crate::terminal::{print, printable};
+use crate::terminal::{print, printable, remark};
 
 const LARGEST_FILE: u64 = 64 << 20;
 
@@ -97,12 +97,16 @@ pub fn run(args: Args) -> Result<()> {
     }
     print(&import.workload()?)?;
     for Skipped { place, reason } in &import.skipped {
-        eprintln!("{}", printable(&format!("Skipped {place}: {reason}")));
+        remark(printable(&format!("Skipped {place}: {reason}")));
     }
     if import.has_unchecked_sql() {
-        eprintln!("The SQL was not checked against its tables: give them with --workload.");
+        remark("The SQL was not checked against its tables: give them with --workload.");
     }
-    eprintln!("Queries imported: {}. Skipped: {}.", import.entries.len(), import.skipped.len());
+    remark(format!(
+        "Queries imported: {}. Skipped: {}.",
+        import.entries.len(),
+        import.skipped.len()
+    ));
     Ok(())
 }
 

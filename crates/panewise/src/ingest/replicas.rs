@@ -13,7 +13,6 @@ use super::election::{Election, Outcome};
 use super::message::{LABEL, Message, Series, parts, string, time_of};
 use crate::saved;
 
-const FILE: &str = "replicas.json";
 const MAX_CLUSTERS: usize = 1_000;
 /// A cluster that has been silent this long makes room for a new one.
 const FORGOTTEN_AFTER: Duration = Duration::from_mins(24 * 60);
@@ -73,7 +72,7 @@ impl Replicas {
             replica_label != cluster_label,
             "the replica and cluster labels must differ"
         );
-        let path = dir.join(FILE);
+        let path = dir.join(saved::REPLICAS);
         let elections = (saved::read_json(&path).into_diagnostic())
             .wrap_err_with(|| format!("cannot read {}", path.display()))?;
         let clusters = Mutex::new(Clusters { elections, held: VecDeque::new() });

@@ -1,8 +1,8 @@
 //! Every pattern that has been seen lately, in bounded memory, and its file.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
 use panewise_engine::Route;
 use panewise_model::{Aggregation, Duration, Edges, Schedule, Timestamp, View, serves};
@@ -125,26 +125,17 @@ impl History {
         self.0.retain(|_, pattern| !pattern.variants.is_empty());
     }
 
-    /// The time and the patterns, then their checksum.
     pub fn save(&self, path: &Path, now: Timestamp) -> io::Result<()> {
-        let mut bytes = postcard::to_stdvec(&(now, Vec::from_iter(self.0.values())))
-            .map_err(io::Error::other)?;
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        saved::write(path, &bytes)
+        let bytes = postcard::to_stdvec(&(now, Vec::from_iter(self.0.values())));
+        saved::write(path, &bytes.map_err(io::Error::other)?)
     }
 
     /// The time for which the server was down is not time in which a query went unasked.
     pub fn load(path: &Path, now: Timestamp) -> io::Result<Self> {
-        let bytes = match fs::read(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
-            read => read?,
-        };
-        let (bytes, _) = (bytes.split_last_chunk())
-            .filter(|(bytes, checksum)| crc32fast::hash(bytes).to_le_bytes() == **checksum)
-            .ok_or_else(|| io::Error::other("it is damaged"))?;
+        let Some(bytes) = saved::read(path)? else { return Ok(Self::default()) };
         let mut history = Self::default();
         let (saved_at, patterns): (Timestamp, Vec<Pattern>) =
-            postcard::from_bytes(bytes).map_err(io::Error::other)?;
+            postcard::from_bytes(&bytes).map_err(io::Error::other)?;
         let down_for = now - saved_at;
         // Another build may hash differently.
         for mut pattern in patterns {

@@ -32,7 +32,6 @@ use crate::replan::{ReplanError, Replanner};
 use crate::service::WorkloadText;
 use crate::workload::Tables;
 
-const FILE: &str = "learned.bin";
 /// Lets the rest of a dashboard's panels arrive before the next plan.
 const BETWEEN_REVIEWS: Duration = Duration::from_secs(5);
 /// Idleness and drifting statistics bring no sighting, and are looked for this often.
@@ -60,7 +59,7 @@ struct State {
 impl Learner {
     /// Starts from what was saved in `dir`. If that is unreadable, it starts afresh.
     pub fn open(dir: &Path, deployment: &Deployment, now: Timestamp) -> Self {
-        let path = dir.join(FILE);
+        let path = dir.join(crate::saved::LEARNED);
         let history = History::load(&path, now).unwrap_or_else(|error| {
             tracing::warn!(
                 "learning starts afresh, since {} is unreadable: {error}",

@@ -17,7 +17,7 @@ use panewise_sql::load::Load;
 use panewise_sql::type_name;
 
 use crate::client::{self, Client};
-use crate::terminal::{print, printable};
+use crate::terminal::{print, printable, remark};
 
 /// Before each further attempt at a chunk.
 const PAUSES: [Duration; 4] = [
@@ -54,7 +54,7 @@ pub fn run(Args { table, files, resume, flags, client }: Args) -> miette::Result
     };
     let (is_new, shown) = (schema.is_none(), printable(&table));
     if !is_new && resume.is_none() && (options.time_column.is_some() || !options.types.is_empty()) {
-        eprintln!("{shown} exists already, so --type and --time-column have no effect");
+        remark(format!("{shown} exists already, so --type and --time-column have no effect"));
     }
 
     let checking = bar("Checking", "{percent}%")?;
@@ -65,7 +65,7 @@ pub fn run(Args { table, files, resume, flags, client }: Args) -> miette::Result
     let load = Load::prepare(&files, schema, &options, &progress);
     drop(checking);
     let load = load.into_diagnostic().wrap_err("nothing was loaded")?;
-    load.remarks.iter().for_each(|remark| eprintln!("Note: {}", printable(&remark.to_string())));
+    load.remarks.iter().for_each(|note| remark(printable(&format!("Note: {note}"))));
     if is_new {
         let request = client.request(Method::POST, "/panewise/v1/sql", &[]);
         let created = client.send(request, load.create_statement(&table).as_bytes())?.accepted();

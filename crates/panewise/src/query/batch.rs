@@ -13,7 +13,7 @@ use super::{Args, Format, csv, json};
 use crate::answer::Answer;
 use crate::client::Client;
 use crate::service::WorkloadText;
-use crate::terminal::{print, printable};
+use crate::terminal::{print, printable, remark};
 use crate::workload::Declared;
 
 #[derive(Deserialize)]
@@ -59,7 +59,7 @@ pub fn run(file: &Path, now: Timestamp, args: &Args) -> miette::Result<()> {
     for (query, answered) in queries.iter().zip(reply.queries) {
         match answered.sheet(query.promql.is_some()) {
             Ok(sheet) => drop(sheets.insert(query.name.as_str(), sheet)),
-            Err(cause) => eprintln!("{}", printable(&format!("{}: {cause}", query.name))),
+            Err(cause) => remark(printable(&format!("{}: {cause}", query.name))),
         }
     }
     let sections = sheets.iter().map(|(name, sheet)| match args.format {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Server, body, panewise, refusal, serve};
+use crate::harness::{Server, body, output, panewise, refusal, serve};
 
 const SALES: &str = "Day;Shop;Amount\n13.01.2024;=1+1;1,5\n14.01.2024;\u{1b}[2J;-2\n";
 const TOTAL: &str = "SELECT count(*) AS n, sum(amount) AS total FROM sales";
@@ -13,12 +13,6 @@ fn command(dir: &Path, arguments: &[&str]) -> Command {
     let mut command = panewise(arguments[0]);
     command.current_dir(dir).env("PANEWISE_DATA_DIR", "data").args(&arguments[1..]);
     command
-}
-
-fn output(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
 }
 
 fn with_files() -> tempfile::TempDir {

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::harness::{Reply, Server, body, refusal, serve, unix};
+use crate::harness::{Reply, Server, body, eventually, refusal, serve, unix};
 
 const WORKLOAD: &str = "queries: [{name: a, promql: 'sum(m)', every: 15s, range: 10m, step: 15s}]";
 const OURS: (&str, &str) = ("authorization", "Bearer origin-secret");
@@ -41,16 +41,6 @@ fn ask(server: &Server, headers: &[(&str, &str)], more: &str) -> Reply {
         unix(600)
     );
     server.send("GET", &target, headers, b"").unwrap()
-}
-
-fn eventually(mut holds: impl FnMut() -> bool) {
-    for _ in 0..3_000 {
-        if holds() {
-            return;
-        }
-        std::thread::sleep(std::time::Duration::from_millis(20));
-    }
-    panic!("it never held");
 }
 
 #[test]

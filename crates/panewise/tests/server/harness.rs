@@ -1,5 +1,6 @@
 //! Starts the binary on a free loopback port and talks to it.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::path::Path;
@@ -58,6 +59,48 @@ pub fn serve(dir: &Path, workload: Option<&str>) -> Command {
     command
 }
 
+/// What a command that must succeed prints.
+pub fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// A directory's files, by name.
+pub fn contents(dir: &Path) -> BTreeMap<String, Vec<u8>> {
+    let entries = std::fs::read_dir(dir).unwrap().map(Result::unwrap);
+    entries
+        .map(|it| (it.file_name().into_string().unwrap(), std::fs::read(it.path()).unwrap()))
+        .collect()
+}
+
+/// One, or as many as `PANEWISE_SEEDS` says.
+pub fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("PANEWISE_SEEDS").map_or(1, |count| count.parse().unwrap())
+}
+
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    for _ in 0..3_000 {
+        if holds() {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    panic!("it never held");
+}
+
+/// Over the PostgreSQL protocol, without TLS.
+#[cfg(feature = "sql")]
+pub async fn connect(
+    address: &str,
+    password: &str,
+) -> Result<tokio_postgres::Client, tokio_postgres::Error> {
+    let url = format!("postgresql://ann:{password}@{address}");
+    let (client, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await?;
+    tokio::spawn(connection);
+    Ok(client)
+}
+
 /// What a command that must fail says, with its line wrapping undone.
 pub fn refusal(command: &mut Command) -> String {
     let output = command.output().unwrap();
@@ -69,7 +112,8 @@ pub fn refusal(command: &mut Command) -> String {
 /// Killed without warning when dropped.
 pub struct Server {
     child: Child,
-    _stdout: BufReader<ChildStdout>,
+    #[cfg_attr(not(feature = "sql"), expect(dead_code, reason = "it keeps the pipe open"))]
+    stdout: BufReader<ChildStdout>,
     pub address: String,
     /// What it printed before its address.
     pub preamble: String,
@@ -107,19 +151,32 @@ impl Reply {
 
 impl Server {
     pub fn start(command: &mut Command) -> Self {
+        let server = Self::launch(command);
+        assert!(!server.address.is_empty(), "it did not start:\n{}", server.preamble);
+        server
+    }
+
+    /// Its address is empty if it did not start.
+    pub fn launch(command: &mut Command) -> Self {
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut stdout = BufReader::new(child.stdout.take().unwrap());
         let mut preamble = String::new();
         let address = (&mut stdout).lines().map(Result::unwrap).find_map(|line| {
-            let address = line.strip_prefix("Listening on http://").map(str::to_owned);
+            let address =
+                line.strip_prefix("Listening on http").and_then(|it| it.split_once("://"));
+            let address = address.map(|(_, address)| address.to_owned());
             preamble.extend(address.is_none().then(|| line + "\n"));
             address
         });
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
         let (agent, address) = (config.build().into(), address.unwrap_or_default());
-        let server = Self { child, _stdout: stdout, address, preamble, agent };
-        assert!(!server.address.is_empty(), "it did not start:\n{}", server.preamble);
-        server
+        Self { child, stdout, address, preamble, agent }
+    }
+
+    #[cfg(feature = "sql")]
+    pub fn postgres_address(&mut self) -> String {
+        let mut lines = (&mut self.stdout).lines().map(Result::unwrap);
+        lines.find_map(|line| Some(line.split_once("postgresql://")?.1.to_owned())).unwrap()
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -4,17 +4,25 @@ mod access;
 #[cfg(feature = "sql")]
 mod accuracy;
 mod api;
+mod backup;
 #[cfg(feature = "sql")]
 mod commands;
 mod declared;
 mod demo;
 mod durability;
+#[cfg(feature = "sql")]
+mod formats;
 mod front;
 mod harness;
 mod lifecycle;
+mod logs;
+mod mutations;
 mod otlp;
+mod read_only;
 mod replicas;
 #[cfg(feature = "sql")]
 mod sql;
+mod stopping;
+mod tls;
 mod write;
 mod write_two;

@@ -7,10 +7,10 @@ use tempfile::tempdir;
 
 use crate::harness::{Reply, Server, at, body, serve};
 
-const VERSION_TWO: &str = "application/x-protobuf; Proto=\"io.prometheus.write.v2.Request\"";
+pub const VERSION_TWO: &str = "application/x-protobuf; Proto=\"io.prometheus.write.v2.Request\"";
 
 #[derive(Clone, Message)]
-struct Request {
+pub struct Request {
     #[prost(string, repeated, tag = "4")]
     symbols: Vec<String>,
     #[prost(message, repeated, tag = "5")]
@@ -59,7 +59,7 @@ struct Metadata {
 }
 
 /// Every series is described as a histogram's.
-fn request(series: &[crate::harness::Series<'_>]) -> Request {
+pub fn request(series: &[crate::harness::Series<'_>]) -> Request {
     let mut symbols = IndexSet::from(["", "How long.", "seconds"].map(str::to_owned));
     let series = series.iter().map(|(name, labels, samples)| {
         let pairs = [("__name__", *name)].into_iter().chain(labels.iter().copied());

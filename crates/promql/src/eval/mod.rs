@@ -15,7 +15,7 @@ mod range;
 mod rank;
 mod relabel;
 
-use panewise_engine::Answer;
+use panewise_engine::{Answer, Deadline};
 use panewise_model::{Labels, Steps};
 use panewise_summary::{ABSENT, AnySamplesBuf, is_absent};
 
@@ -44,6 +44,7 @@ pub struct Evaluation {
 
 impl Evaluation {
     pub fn vector(&mut self, vector: &Vector, steps: Steps) -> Evaluated {
+        Deadline::check();
         match vector {
             Vector::Leaf(position, syntax) => Ok(self.leaf(*position, syntax, steps)),
             Vector::Derived(position, unrecorded) => match self.derived[*position].take() {

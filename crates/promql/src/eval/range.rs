@@ -1,5 +1,6 @@
 //! Range vectors that no leaf covers: subqueries, and functions whose parameter varies.
 
+use panewise_engine::Deadline;
 use panewise_model::{Labels, METRIC_NAME, SeriesFunction, Span, Statistic, Steps};
 use panewise_summary::{
     AnyEvaluator, AnySamples, AnySamplesBuf, Evaluator, Finisher, Histograms, Notes, SamplesBuf,
@@ -12,6 +13,10 @@ use crate::matrix::{Matrix, check_size, has_floats};
 use crate::syntax::Site;
 use crate::timeline::bounded;
 use crate::tree::{Range, RangeFunction, RangeInput};
+
+/// With more samples × windows one series may take hours, so its windows are taken a few at a time.
+const LONG_WORK: usize = 1 << 28;
+const WINDOWS_AT_A_TIME: usize = 64;
 
 /// The series of a range vector, over all the windows of a request.
 enum Series {
@@ -124,10 +129,19 @@ impl Evaluation {
         let mut finisher = Finisher::new(&mut histograms);
         let (mut of_floats, mut of_any) = (Evaluator::default(), AnyEvaluator::default());
         let wants_counter = matches!(functions[0], SeriesFunction::Rate | SeriesFunction::Increase);
+        let mut round = 0;
         series.try_for_each(|labels, samples| {
             let (row, metric) = (out.push(labels.clone())?, labels.get(METRIC_NAME));
             let mut start = 0;
-            for run in &runs {
+            let is_long = !pinned && samples.samples.len().saturating_mul(row.len()) > LONG_WORK;
+            let most = if is_long { WINDOWS_AT_A_TIME } else { usize::MAX };
+            for run in runs.iter().flat_map(|run| run.chunks(most)) {
+                round += 1;
+                if is_long {
+                    Deadline::check()
+                } else {
+                    Deadline::check_in(round)
+                }
                 let count = if pinned { 1 } else { run.len() };
                 let (values, windows) = (&mut row[start..][..count], &windows[start..][..count]);
                 let any = samples.within(windows[0].hull(windows[count - 1]));

@@ -160,7 +160,9 @@ fn out_of_range() -> Invalid {
 /// The value of a number, or of a duration in seconds.
 pub fn number(token: &str) -> Result<f64, Invalid> {
     let digits = token.replace('_', "");
-    let has_radix = digits.contains(['x', 'X']) || digits.bytes().all(|b| b.is_ascii_digit());
+    // The parser panics on any other number with an x.
+    let is_hexadecimal = matches!(digits.as_bytes(), [b'0', b'x' | b'X', ..]);
+    let has_radix = is_hexadecimal || digits.bytes().all(|b| b.is_ascii_digit());
     let plain = if has_radix { parse_str_radix(&digits).ok() } else { digits.parse().ok() };
     let value = plain.or_else(|| duration_secs(token)).filter(|value| value.is_finite());
     match value {

@@ -27,6 +27,7 @@ fn an_invalid_query_is_told_its_cause() {
         ("rate(m[0s])", "greater than 0"),
         ("rate(m[1m:0s])", "greater than 0"),
         ("rate(m[1s1m])", "bad number or duration"),
+        ("m offset 1x", "bad number or duration"),
         ("rate(m[$interval])", "expected a duration"),
         ("m offset -Inf", "out of range"),
         ("m offset 1e30", "out of range"),

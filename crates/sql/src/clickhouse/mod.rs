@@ -21,6 +21,7 @@ mod types;
 use bytes::Bytes;
 use chrono_tz::Tz;
 use panewise_engine::TableDefinition;
+use panewise_model::Right;
 
 pub use self::http::{Exception, handle};
 pub(crate) use self::kernels::functions;
@@ -46,7 +47,7 @@ pub(crate) async fn execute(
     let statement = Statement::parse(&text, None)?;
     let mut settings = Settings::new(session.time_zone);
     settings.set_all(&statement.settings)?;
-    if statement.command.writes() && settings.read_only {
+    if statement.command.writes() && (settings.read_only || session.right == Right::Read) {
         return Err(Error::Invalid("cannot write in readonly mode".into()));
     }
     let context =

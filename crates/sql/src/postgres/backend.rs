@@ -11,7 +11,9 @@ use datafusion::sql::sqlparser::ast::ObjectName;
 use datafusion_postgres::pgwire::api::ConnectionHandle;
 use datafusion_postgres::pgwire::messages::response::TransactionStatus;
 use foldhash::HashMap;
-use panewise_engine::Route;
+use futures::FutureExt;
+use panewise_engine::{Deadline, Route, Stopped};
+use panewise_model::Right;
 
 use super::command::Command;
 use super::encode::Table;
@@ -21,7 +23,7 @@ use super::settings::Settings;
 use super::transaction::{COMMIT_FIRST, Transaction};
 use super::{MAX_NAMED, Server, catalog};
 use crate::bindings::Bindings;
-use crate::{Description, Error, Outcome, syntax};
+use crate::{Description, Error, Outcome, Session, syntax};
 
 pub enum Reply {
     Rows(Table),
@@ -35,19 +37,26 @@ pub struct Backend<'a> {
     /// By name; the unnamed one's is empty.
     pub statements: HashMap<String, Arc<Prepared>>,
     at_startup: Settings,
+    right: Right,
     cancel: Arc<ConnectionHandle>,
     /// The last query's route and error bound.
     provenance: Option<(Route, Option<f64>)>,
 }
 
 impl<'a> Backend<'a> {
-    pub fn new(server: &'a Server, settings: Settings, cancel: Arc<ConnectionHandle>) -> Self {
+    pub fn new(
+        server: &'a Server,
+        settings: Settings,
+        right: Right,
+        cancel: Arc<ConnectionHandle>,
+    ) -> Self {
         let transaction = Transaction::new(&server.database, settings.clone());
         Self {
             server,
             transaction,
             statements: HashMap::default(),
             at_startup: settings,
+            right,
             cancel,
             provenance: None,
         }
@@ -217,15 +226,23 @@ impl<'a> Backend<'a> {
         &self,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        let cancelled = self.cancel.start_query().await;
-        let limit = self.transaction.settings().statement_timeout();
-        // A busy query uses up the task's turn, so a timer polled after it would never fire.
-        let cause = tokio::select! {
+        let cancelled = self.cancel.start_query().await.shared();
+        let own_limit = self.transaction.settings().statement_timeout();
+        let limit = own_limit.into_iter().chain(self.server.rules.time_limit).min();
+        let watched = cancelled.clone();
+        let deadline = Deadline::new(limit, move || watched.clone().now_or_never().is_some());
+        // The deadline stops work that blocks, and the other two stop work that waits. A busy query
+        // uses up the task's turn, so a timer polled after it would never fire.
+        let is_cancelled = tokio::select! {
             biased;
-            _ = cancelled => "user request",
-            () = tokio::time::sleep(limit.unwrap_or_default()), if limit.is_some() => "statement timeout",
-            outcome = work => return outcome,
+            _ = cancelled => true,
+            () = tokio::time::sleep(limit.unwrap_or_default()), if limit.is_some() => false,
+            outcome = deadline.enforce(Box::pin(work)) => match outcome {
+                Ok(outcome) => return outcome,
+                Err(stopped) => stopped == Stopped::Abandoned,
+            },
         };
+        let cause = if is_cancelled { "user request" } else { "statement timeout" };
         Err(Failure::new(code::QUERY_CANCELED, format!("canceling statement due to {cause}")))
     }
 
@@ -251,7 +268,10 @@ impl<'a> Backend<'a> {
                 .query_within(*query, self.bindings(parameters), changes)
                 .await
                 .map(Outcome::Rows),
-            _ => database.execute(sql, parameters, &self.transaction.session()).await,
+            _ => {
+                let session = Session { right: self.right, ..self.transaction.session() };
+                database.execute(sql, parameters, &session).await
+            }
         };
         match outcome {
             Ok(Outcome::Rows(rows)) => Ok((
@@ -270,6 +290,9 @@ impl<'a> Backend<'a> {
 
     async fn write(&mut self, sql: &str, parameters: &[ScalarValue]) -> Result<String, Failure> {
         let (command, _) = syntax::parse(sql)?;
+        if self.right == Right::Read {
+            return Err(Error::ReadOnly.into());
+        }
         if self.transaction.settings().is_read_only() {
             return Err(Failure::new(
                 code::READ_ONLY_SQL_TRANSACTION,

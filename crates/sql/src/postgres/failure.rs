@@ -28,10 +28,12 @@ pub mod code {
     pub const NO_ACTIVE_SQL_TRANSACTION: &str = "25P01";
     pub const IN_FAILED_SQL_TRANSACTION: &str = "25P02";
     pub const INVALID_SQL_STATEMENT_NAME: &str = "26000";
+    pub const INVALID_AUTHORIZATION_SPECIFICATION: &str = "28000";
     pub const INVALID_PASSWORD: &str = "28P01";
     pub const INVALID_CURSOR_NAME: &str = "34000";
     pub const INVALID_SAVEPOINT_SPECIFICATION: &str = "3B001";
     pub const SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION: &str = "42000";
+    pub const INSUFFICIENT_PRIVILEGE: &str = "42501";
     pub const SYNTAX_ERROR: &str = "42601";
     pub const DUPLICATE_COLUMN: &str = "42701";
     pub const AMBIGUOUS_COLUMN: &str = "42702";
@@ -135,6 +137,7 @@ impl From<Error> for Failure {
             Error::Table(TableError::Exists(_)) => code::DUPLICATE_TABLE,
             Error::Table(TableError::Conflict) => code::SERIALIZATION_FAILURE,
             Error::Table(TableError::DuplicateKey) => code::UNIQUE_VIOLATION,
+            Error::ReadOnly => code::INSUFFICIENT_PRIVILEGE,
             Error::Unsupported(_) => code::FEATURE_NOT_SUPPORTED,
             Error::Invalid(_) if names_too_large_a_number(&message) => {
                 code::NUMERIC_VALUE_OUT_OF_RANGE

@@ -19,6 +19,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion_postgres::pgwire::api::{ConnectionManager, RandomPidSecretKeyGenerator};
+use datafusion_postgres::pgwire::tokio::TlsAcceptor;
+use panewise_model::Right;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
@@ -33,30 +35,42 @@ const STARTUP_LIMIT: Duration = Duration::from_secs(30);
 /// Accepting fails for as long as the process is out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
+/// What a password allows, whoever the user is; `None` for a wrong one.
+pub type Passwords = Box<dyn Fn(&[u8]) -> Option<Right> + Send + Sync>;
+
+/// By default anyone may do anything, in plain text and for any time.
+#[derive(Default)]
+pub struct Rules {
+    pub passwords: Option<Passwords>,
+    /// Then a client without TLS is refused.
+    pub tls: Option<TlsAcceptor>,
+    /// Of a query. A session can only shorten it.
+    pub time_limit: Option<Duration>,
+}
+
 /// What all connections share.
 struct Server {
     database: Arc<Database>,
     catalog: Catalog,
-    token: Option<String>,
+    rules: Rules,
     seats: Semaphore,
     cancels: Arc<ConnectionManager>,
     cancel_keys: RandomPidSecretKeyGenerator,
     stopping: watch::Receiver<bool>,
 }
 
-/// Answers until `shutdown` resolves, then lets running statements finish. A `token` is every
-/// user's password.
+/// Answers until `shutdown` resolves, then lets running statements finish.
 pub async fn serve(
     listener: TcpListener,
     database: Arc<Database>,
-    token: Option<String>,
+    rules: Rules,
     shutdown: impl Future<Output = ()>,
 ) {
     let (stop, stopping) = watch::channel(false);
     let server = Arc::new(Server {
         catalog: Catalog::new(Arc::clone(database.engine())),
         database,
-        token,
+        rules,
         seats: Semaphore::new(MAX_CONNECTIONS),
         cancels: Arc::default(),
         cancel_keys: RandomPidSecretKeyGenerator::default(),

@@ -7,7 +7,7 @@ use datafusion_postgres::pgwire::api::{ClientInfo, PgWireConnectionState, PidSec
 use datafusion_postgres::pgwire::messages::startup::{Authentication, BackendKeyData};
 use datafusion_postgres::pgwire::messages::{PgWireBackendMessage, PgWireFrontendMessage};
 use datafusion_postgres::pgwire::tokio::server::negotiate_tls;
-use subtle::ConstantTimeEq;
+use panewise_model::Right;
 use tokio::net::TcpStream;
 use tokio::sync::SemaphorePermit;
 
@@ -22,8 +22,10 @@ const MAX_STARTUP_BYTES: usize = 16 << 10;
 
 /// `None` if the client was refused, or came only to cancel another's statement.
 pub async fn greet(stream: TcpStream, server: &Server) -> io::Result<Option<Connection<'_>>> {
-    let Some(mut wire) = negotiate_tls(stream, None).await?.map(Wire) else { return Ok(None) };
-    let (settings, seat) = match admit(&mut wire, server).await {
+    let Some(mut wire) = negotiate_tls(stream, server.rules.tls.clone()).await?.map(Wire) else {
+        return Ok(None);
+    };
+    let (settings, right, seat) = match admit(&mut wire, server).await {
         Ok(Some(admitted)) => admitted,
         Ok(None) => return Ok(None),
         Err(refusal) => return wire.close_with(refusal).await.map(|()| None),
@@ -33,14 +35,14 @@ pub async fn greet(stream: TcpStream, server: &Server) -> io::Result<Option<Conn
     wire.put(PgWireBackendMessage::Authentication(Authentication::Ok)).await?;
     wire.put(PgWireBackendMessage::BackendKeyData(BackendKeyData::new(process, key))).await?;
     wire.0.set_state(PgWireConnectionState::ReadyForQuery);
-    let backend = Backend::new(server, settings, cancel);
+    let backend = Backend::new(server, settings, right, cancel);
     Ok(Some(Connection::new(wire, backend, (seat, registration))))
 }
 
 async fn admit<'a>(
     wire: &mut Wire,
     server: &'a Server,
-) -> Result<Option<(Settings, SemaphorePermit<'a>)>, Failure> {
+) -> Result<Option<(Settings, Right, SemaphorePermit<'a>)>, Failure> {
     let startup = match wire.receive(MAX_STARTUP_BYTES).await? {
         Some(PgWireFrontendMessage::Startup(startup)) => startup,
         Some(PgWireFrontendMessage::CancelRequest(request)) => {
@@ -52,7 +54,12 @@ async fn admit<'a>(
     let negotiated = protocol_negotiation(&mut wire.0, &startup).await;
     negotiated.map_err(|error| Failure::new(code::FEATURE_NOT_SUPPORTED, error))?;
 
-    if let Some(token) = &server.token {
+    if server.rules.tls.is_some() && !wire.0.is_secure() {
+        let refusal = Failure::new(code::INVALID_AUTHORIZATION_SPECIFICATION, "TLS is required");
+        return Err(refusal.hint("Connect with sslmode=require or verify-full."));
+    }
+    let mut right = Right::Write;
+    if let Some(right_of) = &server.rules.passwords {
         wire.0.set_state(PgWireConnectionState::AuthenticationInProgress);
         wire.put(PgWireBackendMessage::Authentication(Authentication::CleartextPassword)).await?;
         wire.flush().await?;
@@ -61,12 +68,10 @@ async fn admit<'a>(
             Some(_) => None,
             None => return Ok(None),
         };
-        if !offered
-            .is_some_and(|offered| offered.password.as_bytes().ct_eq(token.as_bytes()).into())
-        {
+        right = offered.and_then(|it| right_of(it.password.as_bytes())).ok_or_else(|| {
             let refusal = Failure::new(code::INVALID_PASSWORD, "password authentication failed");
-            return Err(refusal.hint("The password is the server's token."));
-        }
+            refusal.hint("The password is the server's token.")
+        })?;
     }
     let seat = server.seats.try_acquire().map_err(|_| {
         Failure::new(
@@ -74,5 +79,5 @@ async fn admit<'a>(
             format!("{MAX_CONNECTIONS} clients are connected already"),
         )
     })?;
-    Ok(Some((Settings::at_startup(&startup.parameters)?, seat)))
+    Ok(Some((Settings::at_startup(&startup.parameters)?, right, seat)))
 }

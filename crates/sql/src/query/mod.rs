@@ -7,6 +7,7 @@ mod inputs;
 mod prepared;
 mod program;
 mod read;
+mod stoppable;
 mod template;
 
 use std::collections::HashMap;

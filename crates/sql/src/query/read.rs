@@ -13,9 +13,9 @@ use futures::TryStreamExt;
 use panewise_engine::{Engine, Leaf, ReadError, Route, TableAnswer, TableReading, TableScan};
 use panewise_model::{Aggregation, Steps};
 
-use super::Prepared;
 use super::inputs::Inputs;
 use super::program::{Program, Way};
+use super::{Prepared, stoppable};
 use crate::bindings::{Bindings, rewrite_expressions};
 use crate::lower::{Groups, intersection};
 use crate::{Error, Limits, Rows};
@@ -189,10 +189,14 @@ impl Reading {
             Default::default(),
             Arc::new(RuntimeEnv { memory_pool, ..runtime.clone() }),
         );
-        let mut batches = execute_stream(plan, Arc::new(context))?;
-        while let Some(batch) = batches.try_next().await? {
-            keep(batch)?;
-        }
+        let mut batches = execute_stream(stoppable::plan(plan)?, Arc::new(context))?;
+        stoppable::run(async {
+            while let Some(batch) = batches.try_next().await? {
+                keep(batch)?;
+            }
+            Ok::<_, Error>(())
+        })
+        .await?;
         Ok(rows)
     }
 }

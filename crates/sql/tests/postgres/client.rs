@@ -5,6 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 
 use panewise_engine::{Engine, Settings, SystemClock};
+use panewise_model::Right;
 use panewise_sql::{Database, Limits, expressions, postgres};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -34,7 +35,11 @@ impl Server {
         let address = listener.local_addr().unwrap();
         let (stop, stopped) = oneshot::channel();
         let shutdown = async { stopped.await.unwrap_or_default() };
-        runtime.spawn(postgres::serve(listener, database, token.map(str::to_owned), shutdown));
+        let passwords = token.map(str::to_owned).map(|token| -> postgres::Passwords {
+            Box::new(move |password| (password == token.as_bytes()).then_some(Right::Write))
+        });
+        let rules = postgres::Rules { passwords, ..Default::default() };
+        runtime.spawn(postgres::serve(listener, database, rules, shutdown));
         Self { address, stop: Some(stop), _runtime: runtime, _dir: dir }
     }
 

@@ -59,6 +59,7 @@ pub fn in_envelope(failure: &Failure) -> Response {
         Kind::Forbidden => "forbidden",
         Kind::NotFound => "not_found",
         Kind::Unanswerable => "execution",
+        Kind::Stopped => "timeout",
         Kind::Internal => "internal",
         Kind::Unavailable => "unavailable",
     };

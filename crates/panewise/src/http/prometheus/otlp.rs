@@ -14,6 +14,7 @@ use prost::Message;
 use serde_json::json;
 
 use crate::http::App;
+use crate::http::access::require_write;
 use crate::http::failure::{Failure, Kind, in_plain_text};
 use crate::ingest::otlp::{self, Encoding, MAX_BODY_BYTES, Rejected};
 
@@ -58,6 +59,7 @@ async fn store(
     request: Request,
     encoding: Option<Encoding>,
 ) -> Result<Option<Rejected>, Failure> {
+    require_write(request.extensions(), request.uri().path())?;
     let mut ticket = app.admission.writes.enter()?;
     let (head, body) = request.into_parts();
     let body = ticket.receive(body, MAX_BODY_BYTES).await?;

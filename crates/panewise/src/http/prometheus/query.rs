@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::response::Response;
+use panewise_engine::Deadline;
 use panewise_model::{Duration, Steps, Timestamp};
 use panewise_promql::{Query, Reply};
 
 use super::Envelope;
 use super::params::{self, Params, invalid};
+use crate::http::admission::as_limit;
 use crate::http::failure::{Failure, Kind};
 use crate::learn::{Asked, Sighting};
 use crate::service::Service;
@@ -40,6 +42,9 @@ fn answer(
     steps: Steps,
     evaluate: impl FnOnce(&Query) -> Result<Reply, panewise_promql::Error>,
 ) -> Result<Response, Failure> {
+    if let Some(limit) = params.optional("timeout", params::duration)?.and_then(as_limit) {
+        Deadline::current().shorten(limit);
+    }
     let (query, started) = (query(service, params)?, Instant::now());
     let reply = evaluate(&query)?;
     let (query, took) = (Asked::Promql(params.required("query", Ok)?), started.elapsed());

@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Response};
 use panewise_engine::{MAX_BODY_BYTES, Refusals};
 
 use crate::http::App;
+use crate::http::access::require_write;
 use crate::http::failure::{Failure, Kind, in_plain_text};
 use crate::ingest::version_two::{self, Written};
 
@@ -20,6 +21,7 @@ pub async fn remote_write(
     State(app): State<Arc<App>>,
     request: Request,
 ) -> Result<Response, Failure> {
+    require_write(request.extensions(), request.uri().path())?;
     let mut ticket = app.admission.writes.enter()?;
     let (head, body) = request.into_parts();
     // Read first: a sender that is cut off in mid-body may never see why it was refused.

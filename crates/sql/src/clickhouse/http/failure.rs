@@ -28,7 +28,7 @@ impl Exception {
         Self { status, code, name, cause: cause.to_string() }
     }
 
-    pub(super) fn coded(self, code: u16, name: &'static str) -> Self {
+    pub fn coded(self, code: u16, name: &'static str) -> Self {
         Self { code, name, ..self }
     }
 
@@ -59,6 +59,7 @@ impl From<Error> for Exception {
                 tracing::error!("a statement failed: {error}");
                 with(StatusCode::INTERNAL_SERVER_ERROR)
             }
+            Error::ReadOnly => with(StatusCode::FORBIDDEN),
             Error::Limit(_) => with(StatusCode::UNPROCESSABLE_ENTITY).coded(290, "LIMIT_EXCEEDED"),
             Error::Unsupported(_) | Error::Read(_) => with(StatusCode::UNPROCESSABLE_ENTITY),
             Error::Invalid(_) | Error::Execution(_) | Error::Table(_) => {

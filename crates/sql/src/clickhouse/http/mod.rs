@@ -58,7 +58,8 @@ async fn answer(
     let (statement, data) = asked.statement(body)?;
     asked.settings.set_all(&statement.settings)?;
     if statement.command.writes() && (asked.settings.read_only || request.method != Method::POST) {
-        let cause = "cannot write in readonly mode, which any method but POST implies";
+        let cause =
+            "cannot write in readonly mode, which a read-only token or any method but POST implies";
         return Err(Exception::new(StatusCode::FORBIDDEN, cause).coded(164, "READONLY"));
     }
     let format_name = header(headers, "x-clickhouse-format").or(asked.default_format.as_deref());
