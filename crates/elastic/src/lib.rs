@@ -56,7 +56,10 @@ pub struct Observation<'a> {
     pub leaves: &'a [Aggregation],
     pub now: Timestamp,
     pub took: std::time::Duration,
+    /// Of its leaves.
     pub route: Route,
+    /// The reply's route and error bound; `None` if this attempt gave none.
+    pub reply: Option<(Route, Option<f64>)>,
 }
 
 impl Elastic {

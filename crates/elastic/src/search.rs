@@ -248,7 +248,8 @@ impl Elastic {
                     }
                 };
                 let found = lowered.answer(search, &reading, most_buckets, started);
-                self.observe(search, lowered, &reading, reading_took + answering.elapsed());
+                let took = reading_took + answering.elapsed();
+                self.observe(search, lowered, &reading, found.as_ref().ok(), took);
                 found
             };
             match answer() {
@@ -275,6 +276,7 @@ impl Elastic {
         search: &Search<'_>,
         lowered: &Lowered<'_>,
         (answers, _): &Reading<'_>,
+        found: Option<&Found>,
         took: std::time::Duration,
     ) {
         if let Some((observer, route)) =
@@ -293,6 +295,7 @@ impl Elastic {
                 now: search.now,
                 took,
                 route,
+                reply: found.map(|found| (found.route, found.error_bound)),
             });
         }
     }

@@ -66,6 +66,10 @@ impl Engine {
         // Taken before the log is let go, so that commits apply in the log's order.
         let mut state = self.state.write();
         drop(log);
+        let rows =
+            record.changes.iter().filter_map(|change| Some(change.prepared.as_ref()?.rows()));
+        state.ingested.rows += rows.sum::<usize>() as u64;
+        state.ingested.samples += batches.iter().map(Batch::sample_count).sum::<usize>() as u64;
         for (sender, change) in change_senders.iter().zip(record.changes) {
             drop(sender.send(state.apply_change(change, record.wall_clock)));
         }

@@ -76,8 +76,12 @@ impl DerivedViews {
         }
     }
 
+    pub fn recordings(&self) -> impl Iterator<Item = &Recording> {
+        self.0.iter().map(|kept| &kept.recording)
+    }
+
     pub fn heap_bytes(&self) -> usize {
-        self.0.iter().map(|kept| kept.recording.heap_bytes()).sum()
+        self.recordings().map(Recording::heap_bytes).sum()
     }
 }
 
@@ -184,7 +188,8 @@ impl Snapshot<'_> {
     /// whose holes are evaluated from samples.
     pub fn recorded(&self, leaf: &Leaf<'_>) -> Option<(Recorded, Route)> {
         let state = &*self.state;
-        let inputs = state.inputs(&leaf.aggregation.source)?;
+        let inputs =
+            state.inputs(&leaf.aggregation.source).filter(|_| !crate::views_are_bypassed())?;
         let mut views = state.derived.lock();
         let pinned = views.0.iter_mut().filter_map(|kept| Some((kept.recording.pin(leaf)?, kept)));
         let (recorded, kept) = pinned

@@ -8,6 +8,7 @@
 
 mod apply;
 mod backup;
+mod bypass;
 mod checkpoint;
 mod clock;
 mod commit;
@@ -25,6 +26,7 @@ mod raw;
 mod read;
 mod refusals;
 mod remote_write;
+mod report;
 mod scan;
 mod settings;
 mod source;
@@ -35,6 +37,7 @@ mod timeline;
 mod views;
 
 pub use backup::{Backup, check_directory};
+pub use bypass::{views_are_bypassed, without_views};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use deadline::{Deadline, Stopped};
 pub use derived::Fill;
@@ -52,6 +55,7 @@ pub use read::{
 };
 pub use refusals::{Cause, Refusals};
 pub use remote_write::{Batch, BatchError, MAX_BODY_BYTES, WriteRequest, fields as protobuf};
+pub use report::{Ingested, ViewReport};
 pub use settings::Settings;
 pub use tables::columns::{Values as ColumnValues, to_array};
 pub use tables::definition::{Changes, TableDefinition};

@@ -6,6 +6,7 @@ use panewise_model::{Duration, Span};
 
 use crate::parallel::Lane;
 use crate::state::{MetricId, State};
+use crate::views::kept::KeptView;
 use crate::views::level::Page;
 use crate::views::upkeep::Scope;
 use crate::{Engine, StorageError};
@@ -123,13 +124,7 @@ impl State {
             .iter()
             .flat_map(|shard| &shard.partitions)
             .map(|partition| partition.heap_bytes());
-        let views = self.sources().flat_map(|source| &source.views).map(|view| {
-            let store = view.store.read();
-            let pages = store.levels.iter().flat_map(|level| level.pages.values());
-            view.groups.heap_bytes()
-                + view.recent.heap_bytes()
-                + pages.map(|page| page.heap_bytes()).sum::<usize>()
-        });
+        let views = self.sources().flat_map(|source| &source.views).map(KeptView::heap_bytes);
         raw.chain(views).sum::<usize>()
             + self.derived.lock().heap_bytes()
             + self.table_head_bytes()

@@ -33,6 +33,11 @@ impl SourceState {
         self.views.iter().map(KeptView::recent_reach).max().unwrap_or_default().min(LONGEST_TAIL)
     }
 
+    /// Those that a read may choose from.
+    pub fn readable_views(&self) -> &[KeptView] {
+        if crate::views_are_bypassed() { &[] } else { &self.views }
+    }
+
     pub fn has_view(&self, definition: &View) -> bool {
         self.views.iter().any(|view| view.definition == *definition)
     }

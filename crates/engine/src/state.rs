@@ -15,7 +15,7 @@ use crate::source::SourceState;
 use crate::tables::table::Table;
 use crate::timeline::Timeline;
 use crate::views::kept::KeptView;
-use crate::{Expressions, Settings};
+use crate::{Expressions, Ingested, Settings};
 
 /// A position in [`State::metrics`] and in each shard's partitions.
 pub type MetricId = usize;
@@ -33,6 +33,7 @@ pub struct State {
     pub derived: Mutex<DerivedViews>,
     pub expressions: Arc<dyn Expressions>,
     pub catalog_version: u64,
+    pub ingested: Ingested,
 }
 
 /// One metric's raw data, across the shards.
@@ -69,6 +70,7 @@ impl State {
             derived: Mutex::default(),
             expressions,
             catalog_version: 0,
+            ingested: Ingested::default(),
         }
     }
 

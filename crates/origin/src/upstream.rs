@@ -56,6 +56,15 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Term(usize);
 
+#[derive(Clone)]
+pub struct Health {
+    /// Of the replica that is asked.
+    pub address: String,
+    pub replicas: usize,
+    /// How long it took over a trivial request, or why that failed.
+    pub answer: Result<Duration, String>,
+}
+
 pub struct Upstream {
     pub(crate) client: Client,
     replicas: Vec<Url>,
@@ -141,6 +150,17 @@ impl Upstream {
             return Err(OriginError::Refused { status: head.status, cause });
         }
         Ok(body)
+    }
+
+    pub async fn health(&self) -> Health {
+        let (term, started) = (self.term(), std::time::Instant::now());
+        let answer = match tokio::time::timeout(PROBE_LIMIT, self.ask(term, self.probe, None)).await
+        {
+            Ok(outcome) => outcome.map(|_| started.elapsed()).map_err(|error| error.to_string()),
+            Err(_) => Err(format!("the origin did not answer within {PROBE_LIMIT:?}")),
+        };
+        let replicas = self.replicas.len();
+        Health { address: self.replicas[term.0 % replicas].to_string(), replicas, answer }
     }
 
     /// A replica that refuses Panewise's own credentials still answers other people's requests.

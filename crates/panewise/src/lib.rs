@@ -1,9 +1,11 @@
 //! The Panewise server and its commands.
 
+pub mod activity;
 pub mod answer;
 pub mod backup;
 #[cfg(feature = "sql")]
 mod client;
+mod console;
 pub mod demo;
 mod front;
 mod http;

@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use miette::{IntoDiagnostic, WrapErr, ensure};
 use panewise_elastic::{Elastic, Observation};
-use panewise_engine::{Backup, Clock, Engine, StorageError, SystemClock, TableError};
+use panewise_engine::{Backup, Clock, Engine, StorageError, SystemClock, TableError, views_are_bypassed};
 use panewise_promql::QueryCache;
 use parking_lot::Mutex;
 
+use crate::activity::{Activity, Answered, Language, Reads};
 use crate::learn::{Learner, Sighting};
 use crate::reload::Watch;
 use crate::replan::{ReplanError, Replanner, Site};
@@ -62,11 +63,18 @@ pub struct Options {
     pub watched: Option<PathBuf>,
     /// By default the engine itself.
     pub site: Option<Arc<dyn Site>>,
+    pub activity: Arc<Activity>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { clock: Arc::new(SystemClock), learns: true, watched: None, site: None }
+        Self {
+            clock: Arc::new(SystemClock),
+            learns: true,
+            watched: None,
+            site: None,
+            activity: Arc::default(),
+        }
     }
 }
 
@@ -77,6 +85,7 @@ pub struct Service {
     pub elastic: Elastic,
     pub replanner: Replanner,
     pub promql: QueryCache,
+    pub activity: Arc<Activity>,
     learner: Option<Arc<Learner>>,
     /// An origin fills views with finished values, so they hold no sketches.
     has_origin: bool,
@@ -98,7 +107,7 @@ impl Service {
         given: Option<WorkloadText>,
         options: Options,
     ) -> miette::Result<Arc<Self>> {
-        let Options { clock, learns, watched, site } = options;
+        let Options { clock, learns, watched, site, activity } = options;
         let is_given = given.is_some();
         let workload = given.map_or_else(|| WorkloadText::saved(dir), Ok)?;
         let declared = Declared::read(&workload.file_name, &workload.text)?;
@@ -137,8 +146,9 @@ impl Service {
                 .wrap_err_with(|| cannot("set up views in"))?;
         let service = Self {
             #[cfg(feature = "sql")]
-            database: Arc::new(database(&engine, learner.clone())?),
-            elastic: elastic(&engine, learner.clone()),
+            database: Arc::new(database(&engine, learner.clone(), Arc::clone(&activity))?),
+            elastic: elastic(&engine, learner.clone(), Arc::clone(&activity)),
+            activity,
             engine,
             replanner,
             promql: QueryCache::default(),
@@ -154,9 +164,16 @@ impl Service {
 
     /// Tells the learner, if there is one, of an answered query.
     pub fn observe(&self, sighting: Sighting<'_>) {
-        if let Some(learner) = &self.learner {
-            learner.observe(sighting);
-        }
+        teach(self.learner.as_deref(), sighting);
+    }
+
+    pub fn learns(&self) -> bool {
+        self.learner.is_some()
+    }
+
+    /// The text of each learned query, with its name in the plan.
+    pub fn learned_texts(&self) -> Vec<(String, String)> {
+        self.learner.as_ref().map(|learner| learner.texts(self.engine.now())).unwrap_or_default()
     }
 
     /// Plans for another workload from now on. After an error the running plan stays.
@@ -273,26 +290,69 @@ fn repeat<E: ToString>(what: &str, running: &Receiver<()>, work: impl Fn(u64) ->
     }
 }
 
+/// A request that passes the views by says nothing about which are needed.
+fn teach(learner: Option<&Learner>, sighting: Sighting<'_>) {
+    if let Some(learner) = learner.filter(|_| !views_are_bypassed()) {
+        learner.observe(sighting);
+    }
+}
+
 #[cfg(feature = "sql")]
 fn database(
     engine: &Arc<Engine>,
     learner: Option<Arc<Learner>>,
+    activity: Arc<Activity>,
 ) -> miette::Result<panewise_sql::Database> {
     let database =
         panewise_sql::Database::new(Arc::clone(engine), Default::default()).into_diagnostic()?;
-    let Some(learner) = learner else { return Ok(database) };
-    Ok(database.observed_by(move |panewise_sql::Observation { sql, leaves, now, took, route }| {
-        let query = crate::learn::Asked::Sql { text: sql, leaves };
-        learner.observe(Sighting { query, steps: panewise_model::Steps::at(now), took, route });
+    Ok(database.observed_by(move |seen| {
+        let panewise_sql::Observation { sql, written, leaves, now, took, route, error_bound } =
+            seen;
+        let (query, steps) =
+            (crate::learn::Asked::Sql { text: sql, leaves }, panewise_model::Steps::at(now));
+        teach(
+            learner.as_deref().filter(|_| !leaves.is_empty()),
+            Sighting { query, steps, took, route },
+        );
+        let (language, text) =
+            written.map_or((Language::Sql, sql), |it| (Language::ClickHouse, it));
+        let (reads, via) = (Reads::Leaves(leaves.into()), route.into());
+        activity.note(&Answered {
+            language,
+            text,
+            reads,
+            steps,
+            via,
+            took,
+            error_bound,
+            obstacle: None,
+        });
     }))
 }
 
-fn elastic(engine: &Arc<Engine>, learner: Option<Arc<Learner>>) -> Elastic {
-    let elastic = Elastic::new(Arc::clone(engine));
-    let Some(learner) = learner else { return elastic };
-    elastic.observed_by(move |Observation { search, leaves, now, took, route }| {
-        let query = crate::learn::Asked::Sql { text: search, leaves };
-        learner.observe(Sighting { query, steps: panewise_model::Steps::at(now), took, route });
+fn elastic(
+    engine: &Arc<Engine>,
+    learner: Option<Arc<Learner>>,
+    activity: Arc<Activity>,
+) -> Elastic {
+    Elastic::new(Arc::clone(engine)).observed_by(move |seen| {
+        let Observation { search: text, leaves, now, took, route, reply } = seen;
+        let (query, steps) =
+            (crate::learn::Asked::Sql { text, leaves }, panewise_model::Steps::at(now));
+        teach(learner.as_deref(), Sighting { query, steps, took, route });
+        let Some((route, error_bound)) = reply else { return };
+        let (language, reads, via) =
+            (Language::Elastic, Reads::Leaves(leaves.into()), route.into());
+        activity.note(&Answered {
+            language,
+            text,
+            reads,
+            steps,
+            via,
+            took,
+            error_bound,
+            obstacle: None,
+        });
     })
 }
 

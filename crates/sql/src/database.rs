@@ -51,11 +51,14 @@ impl Default for Limits {
 pub struct Observation<'a> {
     /// In the default dialect.
     pub sql: &'a str,
+    /// As it was sent, if that was in ClickHouse's dialect.
+    pub written: Option<&'a str>,
     /// What views could answer of it, over this request's windows.
     pub leaves: &'a [Aggregation],
     pub now: Timestamp,
     pub took: Duration,
     pub route: Route,
+    pub error_bound: Option<f64>,
 }
 
 type Observer = Box<dyn Fn(Observation<'_>) + Send + Sync>;
@@ -86,6 +89,14 @@ pub(crate) struct Asked<'a> {
     accuracy: Option<Accuracy>,
     /// What its batch has read.
     shared: Option<&'a Shared>,
+    /// Its text before it was translated.
+    written: Option<&'a str>,
+}
+
+impl<'a> Asked<'a> {
+    pub(crate) fn written_as(written: Option<&'a str>) -> Self {
+        Self { written, ..Self::default() }
+    }
 }
 
 impl Snapshot {
@@ -150,7 +161,7 @@ impl Database {
         session: &Session,
         accuracy: Option<Accuracy>,
     ) -> Result<Outcome, Error> {
-        self.execute_as(sql, &[], session, Asked { accuracy, shared: None }).await
+        self.execute_as(sql, &[], session, Asked { accuracy, ..Asked::default() }).await
     }
 
     async fn execute_as(
@@ -201,9 +212,10 @@ impl Database {
             Started::Query(mut reading) => {
                 let leaves = std::mem::take(&mut reading.leaves);
                 let rows = reading.finish(&self.runtime, &self.limits).await?;
-                if let Some(observe) = self.observer.as_ref().filter(|_| !leaves.is_empty()) {
+                if let Some(observe) = &self.observer {
                     let (now, took, route) = (session.now, started.elapsed(), rows.route);
-                    observe(Observation { sql, leaves: &leaves, now, took, route });
+                    let (leaves, written, error_bound) = (&leaves, asked.written, rows.error_bound);
+                    observe(Observation { sql, written, leaves, now, took, route, error_bound });
                 }
                 Ok(Outcome::Rows(rows))
             }

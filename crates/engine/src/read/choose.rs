@@ -17,7 +17,7 @@ pub struct Choice<'a> {
 impl SourceState {
     /// The cheapest view that serves and needs no raw data that was dropped.
     pub(super) fn choose(&self, leaf: &Leaf<'_>, windows: &[Span]) -> Option<Choice<'_>> {
-        let choices = self.views.iter().filter_map(|view| {
+        let choices = self.readable_views().iter().filter_map(|view| {
             let read =
                 serves(&view.definition, leaf.aggregation, leaf.steps.into(), Edges::FromRawData)
                     .ok()?;

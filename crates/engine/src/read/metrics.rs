@@ -186,7 +186,7 @@ impl SourceState {
         if leaf.steps.count > 1 || leaf.span().overlaps(self.timeline.dropped()) {
             return None;
         }
-        self.views.iter().find_map(|view| {
+        self.readable_views().iter().find_map(|view| {
             let serves_at =
                 |schedule| serves(&view.definition, leaf.aggregation, schedule, Edges::Refused);
             let off_phase = serves_at(leaf.steps.into()) == Err(Reason::StepsOffPhase);

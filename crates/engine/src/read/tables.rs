@@ -93,7 +93,8 @@ impl Engine {
 
     pub fn has_view_for(&self, leaf: Leaf<'_>) -> bool {
         let state = self.state.read();
-        let mut views = state.table_of(&leaf).into_iter().flat_map(|table| &table.source.views);
+        let mut views =
+            state.table_of(&leaf).into_iter().flat_map(|table| table.source.readable_views());
         views.any(|view| {
             serves(&view.definition, leaf.aggregation, leaf.steps.into(), Edges::FromRawData)
                 .is_ok()

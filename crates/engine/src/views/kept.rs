@@ -44,6 +44,14 @@ impl KeptView {
         }
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        let store = self.store.read();
+        let pages = store.levels.iter().flat_map(|level| level.pages.values());
+        self.groups.heap_bytes()
+            + self.recent.heap_bytes()
+            + pages.map(|page| page.heap_bytes()).sum::<usize>()
+    }
+
     /// The length of one slot's window.
     pub fn reach(&self) -> Duration {
         self.definition.layout.window(0).length()

@@ -4,6 +4,7 @@ mod api;
 mod book;
 mod pinned;
 mod recipe;
+mod report;
 mod upkeep;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub use self::book::Lane;
 use self::book::{Book, Fetch};
 pub use self::pinned::Pinned;
 use self::recipe::Recipe;
+pub use self::report::{FillRecord, Standing};
 use crate::{Connection, OriginError, Upstream};
 
 /// One answer in this many is compared with the origin's, and so is each query's first.
@@ -46,6 +48,7 @@ pub struct Counts {
     pub fetch_micros: AtomicU64,
     pub audits: AtomicU64,
     pub mismatches: AtomicU64,
+    recent_fills: Mutex<std::collections::VecDeque<FillRecord>>,
 }
 
 pub struct Prometheus {

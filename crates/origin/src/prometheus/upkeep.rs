@@ -78,6 +78,7 @@ impl Prometheus {
         let (expression, steps) = (&fetch.track.source.expression, fetch.steps());
         let rows = self.upstream.range(term, expression, steps).await;
         let took = started.elapsed();
+        self.note_fill(&fetch, took, rows.as_ref().err());
         self.counts.fetches.fetch_add(1, Ordering::Relaxed);
         self.counts.failed_fetches.fetch_add(rows.is_err().into(), Ordering::Relaxed);
         self.counts.fetch_micros.fetch_add(took.as_micros() as u64, Ordering::Relaxed);

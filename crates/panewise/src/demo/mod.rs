@@ -4,6 +4,7 @@ mod comparison;
 #[cfg(feature = "sql")]
 mod events;
 mod metrics;
+mod viewers;
 
 use std::net::SocketAddr;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -74,7 +75,8 @@ pub fn run(args: Args) -> miette::Result<()> {
     let examples: Vec<_> = scenes.iter().flat_map(|scene| scene.examples(address)).collect();
     println!(
         "\nListening on {url}\n\
-         New data keeps coming. Use that address as a Prometheus data source, or try:\n\n  {}\n\n\
+         Open that address for the console. New data keeps coming, and dashboards keep asking.\n\
+         It is also a Prometheus data source, or try:\n\n  {}\n\n\
          Ctrl-C stops the demo and removes its data.",
         examples.join("\n  ")
     );
@@ -82,6 +84,12 @@ pub fn run(args: Args) -> miette::Result<()> {
         let (_running, feeding) = mpsc::channel();
         let service = &service;
         scope.spawn(move || feed(scenes, service, &feeding));
+        let (_running, watching) = mpsc::channel();
+        scope.spawn(move || {
+            if let Err(error) = viewers::watch(service, &watching) {
+                tracing::error!("the demo's dashboards have stopped: {error}");
+            }
+        });
         server.run(service, Default::default())
     })
 }

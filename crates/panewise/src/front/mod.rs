@@ -23,6 +23,7 @@ pub use self::audit::Served;
 use self::counters::Counters;
 pub use self::options::Options;
 use self::site::OriginSite;
+use crate::activity::{Activity, Answered, Language, Reads, Via};
 use crate::learn::{self, Sighting};
 use crate::service::{self, Service, WorkloadText};
 use crate::workload::Declared;
@@ -34,6 +35,7 @@ pub struct Front {
     pub is_shadow: bool,
     pub promql: QueryCache,
     pub counters: Counters,
+    pub activity: Arc<Activity>,
     /// Set once the data directory is open, if it ever is. Until then everything is forwarded.
     pub service: OnceLock<Arc<Service>>,
 }
@@ -55,8 +57,8 @@ impl Front {
     pub fn new(connection: Connection, is_shadow: bool) -> miette::Result<Self> {
         let origin =
             Arc::new(Prometheus::new(connection, Arc::new(SystemClock)).into_diagnostic()?);
-        let (promql, counters, service) = Default::default();
-        Ok(Self { origin, is_shadow, promql, counters, service })
+        let (promql, counters, activity, service) = Default::default();
+        Ok(Self { origin, is_shadow, promql, counters, activity, service })
     }
 
     /// The memory budget of a workload that suits an origin.
@@ -86,7 +88,8 @@ impl Front {
                 Self::check(&workload.clone().map_or_else(|| WorkloadText::saved(dir), Ok)?)?;
             let site =
                 Some(Arc::new(OriginSite::new(Arc::clone(&self.origin), runtime, budget)) as _);
-            Service::open_with(dir, workload, service::Options { site, ..options })
+            let activity = Arc::clone(&self.activity);
+            Service::open_with(dir, workload, service::Options { site, activity, ..options })
         };
         match open() {
             Ok(service) => self.service.get_or_init(|| service).keep_learning(running),
@@ -95,6 +98,16 @@ impl Front {
     }
 
     pub fn observe(&self, range: &RangeQuery, took: Duration, route: Route) {
+        self.activity.note(&Answered {
+            language: Language::Promql,
+            text: &range.text,
+            reads: Reads::Promql(Arc::clone(&range.query)),
+            steps: range.steps,
+            via: if route == Route::Raw { Via::Origin } else { route.into() },
+            took,
+            error_bound: None,
+            obstacle: None,
+        });
         if let Some(service) = self.service.get() {
             let query = learn::Asked::Promql(&range.text);
             service.observe(Sighting { query, steps: range.steps, took, route });

@@ -63,8 +63,6 @@ struct App {
 pub fn routes(front: Arc<Front>, access: Arc<Access>, admission: Admission) -> Router {
     let guard = from_fn_with_state((Arc::clone(&access), in_envelope as Wording), guard);
     let (auditing, differences) = (Arc::new(Semaphore::new(1)), Mutex::default());
-    let metrics =
-        async |State(app): State<Arc<App>>| app.front.counters.exposition(&app.front.origin);
     let plan =
         async |State(app): State<Arc<App>>| app.service().map(|it| Json(it.replanner.plan()));
     let workload =
@@ -74,7 +72,6 @@ pub fn routes(front: Arc<Front>, access: Arc<Access>, admission: Admission) -> R
     };
     Router::new()
         .route(crate::backup::PATH, get(backup))
-        .route("/metrics", get(metrics))
         .route("/panewise/v1/plan", get(plan))
         .route("/panewise/v1/workload", get(workload))
         .fallback(relay)
@@ -104,9 +101,12 @@ async fn relay(State(app): State<Arc<App>>, request: Request) -> Result<Response
     }
     let form = app.admission.reads.enter()?.receive(body, MAX_FORM_BYTES).await?;
     let Some(range) = app.range_query(&head, &form).filter(|_| !bypasses) else {
-        return app.relayed(
-            upstream.forward(&head, Payload::Repeatable(form)).await.map(|it| it.response),
-        );
+        let started = Instant::now();
+        let forwarded = upstream.forward(&head, Payload::Repeatable(form.clone())).await;
+        if forwarded.as_ref().is_ok_and(|it| it.response.status().is_success()) {
+            super::passed_on::note(&app.front, &head, &form, is_alert, started.elapsed());
+        }
+        return app.relayed(forwarded.map(|it| it.response));
     };
 
     let started = Instant::now();

@@ -11,7 +11,7 @@ use tower::ServiceExt;
 
 use super::access::Access;
 use super::admission::{self, Admission};
-use super::{App, router, runtime};
+use super::{App, console, router, runtime};
 use crate::service::Service;
 
 pub struct InProcess {
@@ -28,7 +28,8 @@ impl InProcess {
             access: Arc::new(Access::Anyone),
             admission,
         };
-        Ok(Self { routes: router::routes(app), runtime: runtime()? })
+        let routes = console::attended(router::routes(app), Arc::clone(&service.activity));
+        Ok(Self { routes, runtime: runtime()? })
     }
 
     pub fn answer(&self, request: Request<&[u8]>) -> miette::Result<(StatusCode, Vec<u8>)> {

@@ -7,13 +7,14 @@ mod backup;
 mod batch;
 #[cfg(feature = "sql")]
 mod clickhouse;
+mod console;
 mod elastic;
 mod failure;
 mod front;
-#[cfg(feature = "sql")]
 mod in_process;
 mod listener;
 mod native;
+mod passed_on;
 #[cfg(feature = "sql")]
 mod postgres;
 mod prometheus;
@@ -37,10 +38,10 @@ use tokio::task::JoinHandle;
 
 use self::access::Access;
 use self::admission::Admission;
-#[cfg(feature = "sql")]
 pub use self::in_process::InProcess;
 use self::listener::{Listener, Peer};
 pub use self::tokens::Token;
+use crate::console::{Console, Subject};
 use crate::front::Front;
 use crate::ingest::Intake;
 use crate::service::Service;
@@ -162,8 +163,10 @@ impl Server {
         });
         #[cfg(not(feature = "sql"))]
         let postgres = None;
-        let routes =
-            router::routes(App { service: Arc::clone(service), intake, access, admission });
+        let console = Console::start(Subject::Standalone(Arc::clone(service)), runtime.handle());
+        let app =
+            App { service: Arc::clone(service), intake, access: Arc::clone(&access), admission };
+        let routes = console::beside(router::routes(app), console, access);
         std::thread::scope(|scope| {
             let (_running, maintaining) = mpsc::channel();
             scope.spawn(move || service.maintain(&maintaining));
@@ -192,7 +195,9 @@ impl Server {
         let Self { listener, access, admission, shutdown, runtime, .. } = self;
         let (origin, handle) = (Arc::clone(&front.origin), runtime.handle().clone());
         runtime.spawn(async move { origin.keep_up().await });
-        let routes = front::routes(Arc::clone(front), access, admission);
+        let console = Console::start(Subject::InFront(Arc::clone(front)), &handle);
+        let routes = front::routes(Arc::clone(front), Arc::clone(&access), admission);
+        let routes = console::beside(routes, console, access);
         std::thread::scope(|scope| {
             let (_running, learning) = mpsc::channel();
             scope.spawn(move || learn(handle, &learning));

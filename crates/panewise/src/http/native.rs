@@ -1,4 +1,4 @@
-//! Panewise's own routes: the front page, the plan, and declared queries by name.
+//! Panewise's own routes: the plan, the workload, and declared queries by name.
 
 use std::sync::Arc;
 
@@ -19,31 +19,8 @@ use super::failure::{Failure, Kind};
 use super::prometheus::{Envelope, range_steps};
 use crate::service::Service;
 
-const FRONT_PAGE: &str = concat!(
-    "Panewise ",
-    env!("CARGO_PKG_VERSION"),
-    "
-
-Use this address as a Prometheus data source.
-
-/api/v1/write              remote write 1.0 and 2.0
-/api/v1/otlp/v1/metrics    OTLP over HTTP
-/api/v1/query              instant queries
-/api/v1/query_range        range queries
-/panewise/v1/sql           one SQL statement, by POST
-/panewise/v1/batch         a workload's queries, by POST
-/clickhouse/               ClickHouse's HTTP interface
-/elastic/                  Elasticsearch's API
-/panewise/v1/plan          the running plan
-/panewise/v1/workload      the workload, with the queries that were learned
-/panewise/v1/queries/NAME  a declared query's latest evaluation
-/-/ready, /-/healthy       probes
-"
-);
-
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
-        .route("/", get(FRONT_PAGE))
         .route("/panewise/v1/plan", get(plan))
         .route("/panewise/v1/workload", get(workload))
         .route(crate::backup::PATH, get(backup))

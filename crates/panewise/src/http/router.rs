@@ -55,7 +55,7 @@ async fn unknown_path(uri: Uri) -> Failure {
     Failure::new(Kind::NotFound, format!("nothing is served at {}", uri.path()))
 }
 
-async fn wrong_method(method: Method, uri: Uri) -> Failure {
+pub async fn wrong_method(method: Method, uri: Uri) -> Failure {
     Failure::new(Kind::WrongMethod, format!("{} does not take {method}", uri.path()))
 }
 

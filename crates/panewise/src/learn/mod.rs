@@ -84,6 +84,12 @@ impl Learner {
         self.state.lock().wished.clone()
     }
 
+    /// An example of each query that deserves views, with its name in the plan.
+    pub fn texts(&self, now: Timestamp) -> Vec<(String, String)> {
+        let state = self.state.lock();
+        state.groups(now).iter().map(|it| (wishes::name(it), it.example.text.clone())).collect()
+    }
+
     /// One round, to be run about once a second. It may plan, and so take seconds.
     pub fn learn(&self, replanner: &Replanner, now: Timestamp) -> Result<(), ReplanError> {
         let (state, seen) = (&mut *self.state.lock(), self.inbox.take());

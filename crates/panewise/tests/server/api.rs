@@ -136,9 +136,9 @@ fn a_deeply_nested_query_leaves_the_server_standing() {
 }
 
 #[test]
-fn the_front_page_and_probes_are_plain_text() {
+fn the_probes_are_plain_text() {
     let (server, _dir) = loaded();
-    for path in ["/", "/-/ready", "/-/healthy"] {
+    for path in ["/-/ready", "/-/healthy"] {
         let reply = server.get(path, &[]);
         assert_eq!(
             (reply.status, reply.header("content-type")),

@@ -82,7 +82,8 @@ impl Database {
     pub async fn execute_in(&self, batch: &Batch, query: &Declared) -> Result<Outcome, Error> {
         // A write would leave the others' answers behind.
         blocking(|| query.parse(&self.engine.tables()))?;
-        let asked = Asked { accuracy: query.accuracy, shared: Some(&batch.shared) };
+        let asked =
+            Asked { accuracy: query.accuracy, shared: Some(&batch.shared), ..Asked::default() };
         self.execute_as(&query.sql, &[], &Session::new(query.dialect, batch.now), asked).await
     }
 

@@ -11,6 +11,7 @@ use panewise_promql::{Query, Reply};
 use super::Envelope;
 use super::params::{self, Params, invalid};
 use crate::http::admission::as_limit;
+use crate::activity::{Answered, Language, Reads};
 use crate::http::failure::{Failure, Kind};
 use crate::learn::{Asked, Sighting};
 use crate::service::Service;
@@ -47,9 +48,20 @@ fn answer(
     }
     let (query, started) = (query(service, params)?, Instant::now());
     let reply = evaluate(&query)?;
-    let (query, took) = (Asked::Promql(params.required("query", Ok)?), started.elapsed());
-    service.observe(Sighting { query, steps, took, route: reply.route });
-    Ok(Envelope::success().reply(&reply))
+    let (text, took) = (params.required("query", Ok)?, started.elapsed());
+    service.observe(Sighting { query: Asked::Promql(text), steps, took, route: reply.route });
+    let response = Envelope::success().reply(&reply);
+    service.activity.note(&Answered {
+        language: Language::Promql,
+        text,
+        reads: Reads::Promql(query),
+        steps,
+        via: reply.route.into(),
+        took: started.elapsed(),
+        error_bound: reply.error_bound,
+        obstacle: None,
+    });
+    Ok(response)
 }
 
 pub fn range_steps(start: Timestamp, end: Timestamp, step: Duration) -> Result<Steps, Failure> {

@@ -55,7 +55,9 @@ async fn answer(
     if asked.query.is_empty() && body.is_empty() && request.method != Method::POST {
         return Ok(Response::new(b"Ok.\n".into()));
     }
-    let (statement, data) = asked.statement(body)?;
+    let (statement, data) = asked.statement(body.clone())?;
+    let text = matches!(statement.command, Command::Query(_))
+        .then(|| format!("{}\n{}", asked.query, String::from_utf8_lossy(&body)));
     asked.settings.set_all(&statement.settings)?;
     if statement.command.writes() && (asked.settings.read_only || request.method != Method::POST) {
         let cause =
@@ -71,7 +73,7 @@ async fn answer(
         settings,
         parameters: Some(&asked.parameters),
         now,
-        asked: Default::default(),
+        asked: crate::database::Asked::written_as(text.as_deref()),
     };
 
     let mut response = Response::new(Vec::new());

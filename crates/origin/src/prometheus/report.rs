@@ -1,0 +1,109 @@
+//! What the views hold and why a query is forwarded, for people to look at. It changes nothing.
+
+use panewise_engine::ViewReport;
+use panewise_model::{Span, Spans, Timestamp};
+
+use super::book::Fetch;
+use super::recipe::grid_of;
+use super::{Asked, Prometheus};
+use crate::OriginError;
+use crate::track::{Track, Upkeep};
+
+const REMEMBERED_FILLS: usize = 100;
+
+#[derive(Clone)]
+pub struct FillRecord {
+    pub at: Timestamp,
+    pub expression: String,
+    pub slots: Span,
+    pub took: std::time::Duration,
+    pub error: Option<String>,
+}
+
+/// How far a query has come on its way to being answered from views.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    NotRepeating,
+    Mismatched,
+    /// No view can stand for the origin's answer to it.
+    Unrecordable,
+    AwaitingViews,
+    /// After a failed fill, or for lack of memory.
+    Paused,
+    NotWorthUpkeep,
+    KeptUp,
+}
+
+impl Prometheus {
+    pub fn standing(&self, asked: &Asked<'_>) -> Standing {
+        let (mut book, now) = (self.book(), self.clock.now());
+        let seen = book.seen.get(&(asked.text.to_owned(), grid_of(asked.steps)));
+        let Some(strikes) = seen.filter(|it| it.demand.repeats(now)).map(|it| it.strikes) else {
+            return Standing::NotRepeating;
+        };
+        let (recipes, _) = book.recipes(asked, strikes);
+        let Some(recipe) = recipes.first() else {
+            return match strikes {
+                _ if book.dialect.is_none() => Standing::AwaitingViews,
+                0 => Standing::Unrecordable,
+                _ => Standing::Mismatched,
+            };
+        };
+        let tracks = recipe.parts().into_iter().map(|part| book.tracks.get(&part.track));
+        match tracks.collect::<Option<Vec<_>>>() {
+            None => Standing::AwaitingViews,
+            Some(tracks) if tracks.iter().any(|track| track.is_paused(now)) => Standing::Paused,
+            Some(tracks) if tracks.iter().any(|track| track.upkeep == Upkeep::None) => {
+                Standing::NotWorthUpkeep
+            }
+            Some(_) => Standing::KeptUp,
+        }
+    }
+
+    /// The seconds that the origin takes to answer it, if it has lately.
+    pub fn origin_secs(&self, asked: &Asked<'_>) -> Option<f64> {
+        self.book().seen.get(&(asked.text.to_owned(), grid_of(asked.steps)))?.demand.origin_secs()
+    }
+
+    pub fn view_reports(&self) -> Vec<ViewReport> {
+        let now = self.clock.now();
+        self.book().tracks.values().map(|track| report(track, now)).collect()
+    }
+
+    /// Newest first.
+    pub fn recent_fills(&self) -> Vec<FillRecord> {
+        self.counts.recent_fills.lock().iter().cloned().collect()
+    }
+
+    pub(super) fn note_fill(
+        &self,
+        fetch: &Fetch,
+        took: std::time::Duration,
+        error: Option<&OriginError>,
+    ) {
+        let record = FillRecord {
+            at: self.clock.now(),
+            expression: fetch.track.source.expression.clone(),
+            slots: fetch.track.grid.span(fetch.slots.clone()),
+            took,
+            error: error.map(ToString::to_string),
+        };
+        let mut fills = self.counts.recent_fills.lock();
+        fills.truncate(REMEMBERED_FILLS - 1);
+        fills.push_front(record);
+    }
+}
+
+fn report(track: &Track, now: Timestamp) -> ViewReport {
+    let (held, past) = (track.recording.report(), Span::before(now));
+    let stale = track.freshness.stale(past, now);
+    let complete: Spans = stale.gaps(past).into_iter().collect();
+    let outdated = held.complete.within(past).flat_map(|span| stale.within(span)).collect();
+    ViewReport {
+        wanted: track.want.slots.within(past).collect(),
+        complete,
+        outdated,
+        is_kept_up: track.upkeep == Upkeep::Whole,
+        ..held
+    }
+}

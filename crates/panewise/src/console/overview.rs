@@ -1,0 +1,147 @@
+//! The server's figures at one moment, and their last hour.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use panewise_engine::{Clock, Ingested, SystemClock, Usage, ViewReport};
+use panewise_model::{Duration, Timestamp};
+use panewise_origin::Health;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Console, Subject};
+use crate::activity::{Totals, Via};
+
+pub struct Vitals {
+    pub totals: Totals,
+    pub ingested: Ingested,
+    pub usage: Usage,
+    pub memory_budget: u64,
+    pub views: usize,
+    /// The longest of any view that is kept up.
+    pub fill_lag: Duration,
+    pub origin: Option<OriginCounts>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct OriginCounts {
+    pub served: u64,
+    pub forwarded: u64,
+    pub fetches: u64,
+    pub failed_fetches: u64,
+    pub fetch_secs: f64,
+    pub audits: u64,
+    pub mismatches: u64,
+    pub shadow_saved_secs: f64,
+}
+
+/// Counts are since the start.
+#[derive(Clone, Copy, Serialize)]
+pub struct Sample {
+    time: i64,
+    /// By route.
+    answers: [u64; 4],
+    saved_secs: f64,
+    samples: u64,
+    rows: u64,
+    fetches: u64,
+    memory_bytes: usize,
+}
+
+impl Vitals {
+    pub fn sample(&self, now: Timestamp) -> Sample {
+        let Totals { answers, saved_secs, .. } = self.totals;
+        Sample {
+            time: now.millis(),
+            answers: Via::ALL.map(|(via, _)| answers.iter().map(|by| by[via as usize]).sum()),
+            saved_secs: saved_secs.iter().sum(),
+            samples: self.ingested.samples,
+            rows: self.ingested.rows,
+            fetches: self.origin.map_or(0, |origin| origin.fetches),
+            memory_bytes: self.usage.memory_bytes,
+        }
+    }
+}
+
+impl Console {
+    pub(super) fn vitals(&self, reports: &[ViewReport]) -> Vitals {
+        let (ingested, usage) = match &self.subject {
+            Subject::Standalone(service) => (service.engine.ingested(), service.engine.usage()),
+            Subject::InFront(front) => {
+                let memory_bytes = front.origin.memory_bytes();
+                (Ingested::default(), Usage { series: 0, memory_bytes, disk_bytes: 0 })
+            }
+        };
+        let settings = self.service().map(|service| service.replanner.declared().settings());
+        let kept_up = reports.iter().filter(|report| report.is_kept_up);
+        Vitals {
+            totals: self.activity().totals(),
+            ingested,
+            usage,
+            memory_budget: settings.unwrap_or_default().memory_budget,
+            views: reports.len(),
+            fill_lag: kept_up.map(ViewReport::lag).max().unwrap_or_default(),
+            origin: self.origin_counts(),
+        }
+    }
+
+    fn origin_counts(&self) -> Option<OriginCounts> {
+        let count = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
+        let front = self.front()?;
+        let (ours, origin) = (&front.counters, &front.origin.counts);
+        Some(OriginCounts {
+            served: count(&ours.served),
+            forwarded: count(&ours.forwarded),
+            fetches: count(&origin.fetches),
+            failed_fetches: count(&origin.failed_fetches),
+            fetch_secs: count(&origin.fetch_micros) as f64 / 1e6,
+            audits: count(&origin.audits),
+            mismatches: count(&origin.mismatches),
+            shadow_saved_secs: count(&ours.would_save_micros) as f64 / 1e6,
+        })
+    }
+
+    /// What stays the same while the server runs.
+    pub fn about(&self) -> Value {
+        let languages: &[&str] = match self.subject {
+            Subject::InFront(_) => &["promql"],
+            _ if cfg!(feature = "sql") => &["promql", "sql", "clickhouse", "elastic"],
+            _ => &["promql", "elastic"],
+        };
+        let settings = self.service().map(|service| service.replanner.declared().settings());
+        json!({
+            "version": env!("CARGO_PKG_VERSION"),
+            "started": self.started.millis(),
+            "now": SystemClock.now().millis(),
+            "languages": languages,
+            "in_front": self.front().is_some(),
+            "shadow": self.front().is_some_and(|front| front.is_shadow),
+            "raw_data_retained": settings.unwrap_or_default().raw_data_retained,
+        })
+    }
+
+    pub fn overview(&self, health: &[Health]) -> Value {
+        let vitals = self.vitals(&self.view_reports());
+        let mut samples = Vec::from(self.samples.lock().clone());
+        samples.push(vitals.sample(SystemClock.now()));
+        let origins = health.iter().map(|Health { address, replicas, answer }| {
+            json!({
+                "address": address,
+                "replicas": replicas,
+                "secs": answer.as_ref().ok().map(std::time::Duration::as_secs_f64),
+                "error": answer.as_ref().err(),
+            })
+        });
+        json!({
+            "samples": samples,
+            "estimated_saved_secs": vitals.totals.saved_secs[0],
+            "series": vitals.usage.series,
+            "disk_bytes": vitals.usage.disk_bytes,
+            "memory_budget": vitals.memory_budget,
+            "views": vitals.views,
+            "fill_lag_secs": vitals.fill_lag.secs_f64(),
+            "has_directory": self.service().is_some(),
+            "origins": Vec::from_iter(origins),
+            "origin_counts": vitals.origin,
+        })
+    }
+}
