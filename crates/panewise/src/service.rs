@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use miette::{IntoDiagnostic, WrapErr, ensure};
 use panewise_elastic::{Elastic, Observation};
-use panewise_engine::{Backup, Clock, Engine, StorageError, SystemClock, TableError, views_are_bypassed};
+use panewise_engine::{
+    Backup, Clock, Engine, StorageError, SystemClock, TableError, views_are_bypassed,
+};
 use panewise_promql::QueryCache;
 use parking_lot::Mutex;
 

@@ -60,7 +60,9 @@ impl Chart {
 
         let size = (self.width * FINENESS, self.height * FINENESS);
         let area = SVGBackend::with_string(svg, size).into_drawing_area();
-        let times = (self.start..self.end).with_key_points(self.ticks.clone());
+        let ticks =
+            self.ticks.iter().copied().filter(|time| (self.start..=self.end).contains(time));
+        let times = (self.start..self.end).with_key_points(ticks.collect());
         let mut chart = ChartBuilder::on(&area)
             .margin_top(8 * FINENESS)
             .margin_right(20 * FINENESS)

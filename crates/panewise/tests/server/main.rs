@@ -7,6 +7,7 @@ mod api;
 mod backup;
 #[cfg(feature = "sql")]
 mod commands;
+mod console;
 mod declared;
 mod demo;
 mod durability;

@@ -10,8 +10,8 @@ use panewise_promql::{Query, Reply};
 
 use super::Envelope;
 use super::params::{self, Params, invalid};
-use crate::http::admission::as_limit;
 use crate::activity::{Answered, Language, Reads};
+use crate::http::admission::as_limit;
 use crate::http::failure::{Failure, Kind};
 use crate::learn::{Asked, Sighting};
 use crate::service::Service;
