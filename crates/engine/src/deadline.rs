@@ -67,6 +67,11 @@ impl Deadline {
         }
     }
 
+    /// For work on other threads, which cannot unwind to the request's.
+    pub fn has_passed(&self) -> bool {
+        self.0.as_ref().is_some_and(|terms| terms.verdict().is_some())
+    }
+
     /// Unwinds to [`Self::enforce`], if the current deadline has passed.
     pub fn check() {
         if let Some(stopped) = CURRENT.with_borrow(|current| current.0.as_ref()?.verdict()) {

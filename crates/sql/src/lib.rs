@@ -22,6 +22,7 @@ mod query;
 mod resolver;
 mod session;
 mod syntax;
+mod untrusted;
 mod write;
 
 pub use database::{Batch, Database, Declared, Limits, Observation, readers};

@@ -61,7 +61,11 @@ struct Trial {
 impl Trial {
     fn start(dir: &Path) -> Server {
         let log = std::fs::File::create(dir.join("log")).unwrap();
-        Server::start(serve(dir, None).args(["--query-timeout", "20s"]).stderr(log))
+        let mut command = serve(dir, None);
+        if cfg!(feature = "sql") {
+            command.args(["--pg-listen", "127.0.0.1:0"]);
+        }
+        Server::start(command.args(["--query-timeout", "20s"]).stderr(log))
     }
 
     fn new() -> Self {
@@ -91,7 +95,9 @@ impl Trial {
         let Self { server, dir, faults } = self;
         let assert_calm = || {
             let log = std::fs::read_to_string(dir.path().join("log")).unwrap();
-            assert!(faults.is_empty() && !log.contains("panicked"), "{}\n{log}", faults.join("\n"));
+            // One in a library's decoder becomes a refusal, or else shows among the faults.
+            let has_panicked = log.contains("panicked at crates/");
+            assert!(faults.is_empty() && !has_panicked, "{}\n{log}", faults.join("\n"));
         };
         drop(server);
         assert_calm();
@@ -251,6 +257,57 @@ fn of_clickhouses_dialect_and_formats() {
         let path =
             format!("/clickhouse/?query=INSERT+INTO+{}_+FORMAT+{format}", format.to_lowercase());
         trial.run([&path, "application/octet-stream"], &rows.bytes, 50, <[_]>::to_vec);
+    }
+    trial.finish();
+}
+
+#[cfg(feature = "sql")]
+#[test]
+fn of_postgresqls_messages() {
+    use std::io::{Read, Write};
+
+    let mut trial = with_table();
+    let address = trial.server.postgres_address();
+    // A timestamp, a numeric, an array of integers and an interval, all in binary.
+    let parse =
+        b"\0SELECT $1, $2, 1 = ANY($3), $4\0\0\x04\0\0\x04\xa0\0\0\x06\xa4\0\0\x03\xef\0\0\x04\xa2";
+    let values: [&[u8]; 4] = [
+        b"\0\x02\xcd\x98\x7e\xd4\x80\0",
+        b"\0\x02\0\0\0\0\0\x02\0\x01\x13\x88",
+        b"\0\0\0\x01\0\0\0\0\0\0\0\x17\0\0\0\x01\0\0\0\x01\0\0\0\x04\0\0\0\x01",
+        b"\0\0\0\0\0\x0f\x42\x40\0\0\0\x01\0\0\0\x01",
+    ];
+    let sized =
+        |bytes: &[u8], own: usize| [&((bytes.len() + own) as u32).to_be_bytes(), bytes].concat();
+    let converse = |parts: &[Vec<u8>]| {
+        let values = Vec::from_iter(parts[3..].iter().flat_map(|value| sized(value, 0)));
+        let bind = [&parts[2][..], &values, b"\0\x01\0\x01"].concat();
+        let messages =
+            [("", &parts[0][..]), ("P", &parts[1]), ("B", &bind), ("E", &[0; 5]), ("S", b"")];
+        let sent = messages.map(|(kind, body)| [kind.as_bytes(), &sized(body, 4)].concat());
+        let (mut stream, mut replies) =
+            (std::net::TcpStream::connect(&address).unwrap(), Vec::new());
+        stream.write_all(&sent.concat()).unwrap();
+        // The server may have hung up already.
+        drop(stream.shutdown(std::net::Shutdown::Write));
+        drop(stream.read_to_end(&mut replies));
+        replies.escape_ascii().to_string()
+    };
+    let heads: [&[u8]; 3] =
+        [b"\0\x03\0\0user\0ann\0TimeZone\0UTC\0\0", parse, b"\0\0\0\x01\0\x01\0\x04"];
+    let good = Vec::from_iter(heads.into_iter().chain(values).map(<[_]>::to_vec));
+    assert!(converse(&good).contains("SELECT 1"), "{}", converse(&good));
+    for mut random in seeds().map(StdRng::seed_from_u64) {
+        for part in (0..good.len()).cycle().take(140) {
+            let mut bad = good.clone();
+            bad[part] = mutate(&good[part], &mut random);
+            let replies = converse(&bad);
+            // A session ends with an error, or ready for more.
+            let is_answered = replies.contains("FATAL") || replies.ends_with("x05I") || part == 0;
+            if replies.contains("XX000") || !is_answered {
+                trial.faults.push(format!("{part}: {} {replies}", bad[part].escape_ascii()));
+            }
+        }
     }
     trial.finish();
 }

@@ -15,10 +15,12 @@ use crate::harness::{Server, at, body, eventually, serve};
 const ENDLESS_PROMQL: &str = "/api/v1/query_range?start=0&end=110000&step=10&query=\
     quantile_over_time(time()/110000,sin(vector(time()))[90d:10s])";
 #[cfg(feature = "sql")]
-const ENDLESS_SQL: [&str; 3] = [
+const ENDLESS_SQL: [&str; 4] = [
     "SELECT sum(value % 7) FROM generate_series(1, 1000000000000000)",
     "SELECT sum(a.value % b.value) FROM generate_series(1, 8000) a, generate_series(1, 8000) b,
      generate_series(1, 8000) c",
+    "SELECT count(*) FROM generate_series(1, 500000) a JOIN generate_series(1, 500000) b
+     ON a.value + b.value < 0",
     "WITH RECURSIVE r AS (SELECT 1 AS n UNION ALL SELECT n FROM r) SELECT count(*) FROM r",
 ];
 

@@ -5,6 +5,7 @@ mod date_format;
 mod distinct;
 mod division;
 mod extreme;
+mod lengthening;
 mod nulls;
 mod numbers;
 mod percentile;
@@ -52,6 +53,7 @@ pub fn scalars(zone: Tz) -> Vec<ScalarUDF> {
             .filter_map(numbers::checked),
     );
     functions.extend(numbers::wrapping());
+    functions.extend(lengthening::functions());
     functions
 }
 

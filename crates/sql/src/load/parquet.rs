@@ -30,6 +30,10 @@ impl From<ParquetError> for Fault {
 
 impl Parquet {
     pub fn survey(input: &Input) -> Result<Self, Fault> {
+        crate::untrusted::decode(|| Self::read_through(input), Fault::new)
+    }
+
+    fn read_through(input: &Input) -> Result<Self, Fault> {
         let file = ParquetRecordBatchReaderBuilder::try_new(input.file()?)?;
         let schema = file.schema().clone();
         let mut survey =

@@ -102,7 +102,11 @@ impl Prepared {
             let value = match (bytes, &kind) {
                 (None, None) => Ok(ScalarValue::Null),
                 _ => {
-                    decode(bytes.clone(), kind.unwrap_or(Type::TEXT), is_text, backend.time_zone())
+                    let (kind, zone) = (kind.unwrap_or(Type::TEXT), backend.time_zone());
+                    crate::untrusted::decode(
+                        || decode(bytes.clone(), kind, is_text, zone),
+                        Into::into,
+                    )
                 }
             };
             let state = if is_text {
@@ -164,6 +168,14 @@ fn decode(
         text.zip(parsed_as).map(|(text, kind)| ScalarValue::try_from_string(text.into(), &kind))
     {
         return Ok(value);
+    }
+    // The library lets the nanoseconds of an interval overflow.
+    let micros = bytes.as_deref().and_then(<[u8]>::first_chunk).map(|it| i64::from_be_bytes(*it));
+    if kind == Type::INTERVAL
+        && !is_text
+        && micros.is_some_and(|it| it.checked_mul(1_000).is_none())
+    {
+        return Err("the interval is out of range".into());
     }
     let is_instant = kind == Type::TIMESTAMPTZ;
     let kind = if [Type::BPCHAR, Type::NAME].contains(&kind) { Type::TEXT } else { kind };

@@ -10,6 +10,7 @@ use futures::{SinkExt, StreamExt};
 use tokio_util::codec::Framed;
 
 use super::failure::{Failure, code};
+use crate::untrusted;
 
 pub struct Wire(pub Framed<MaybeTls, PgWireMessageServerCodec<()>>);
 
@@ -19,17 +20,22 @@ impl Wire {
         &mut self,
         limit: usize,
     ) -> Result<Option<PgWireFrontendMessage>, Failure> {
-        poll_fn(|context| match self.0.poll_next_unpin(context) {
-            Poll::Ready(message) => {
-                let message = message.transpose();
-                Poll::Ready(message.map_err(|error| Failure::new(code::PROTOCOL_VIOLATION, error)))
+        let malformed = |_| Failure::new(code::PROTOCOL_VIOLATION, "the message is malformed");
+        poll_fn(|context| {
+            match untrusted::decode(|| Ok(self.0.poll_next_unpin(context)), malformed)? {
+                Poll::Ready(message) => {
+                    let message = message.transpose();
+                    Poll::Ready(
+                        message.map_err(|error| Failure::new(code::PROTOCOL_VIOLATION, error)),
+                    )
+                }
+                // The codec itself would buffer a gigabyte.
+                Poll::Pending if self.0.read_buffer().len() > limit => {
+                    let cause = format!("the message is longer than {limit} bytes");
+                    Poll::Ready(Err(Failure::new(code::PROGRAM_LIMIT_EXCEEDED, cause)))
+                }
+                Poll::Pending => Poll::Pending,
             }
-            // The codec itself would buffer a gigabyte.
-            Poll::Pending if self.0.read_buffer().len() > limit => {
-                let cause = format!("the message is longer than {limit} bytes");
-                Poll::Ready(Err(Failure::new(code::PROGRAM_LIMIT_EXCEEDED, cause)))
-            }
-            Poll::Pending => Poll::Pending,
         })
         .await
     }

@@ -75,3 +75,17 @@ fn a_large_table_is_written_and_scanned_in_parallel() {
     let sql = "SELECT n % 2, count(*), median(n), round(approx_distinct(n) / 5000.0)::int FROM t GROUP BY 1 ORDER BY 1";
     assert_eq!(rig.text(sql), "0 60000 59999 12; 1 60000 60000 12");
 }
+
+#[test]
+fn text_is_lengthened_only_within_a_limit() {
+    let rig = Rig::new();
+    let sql = "SELECT repeat('ab', value), lpad('7', value + 1, '0'), rpad('x', 2, '.'),
+        repeat(NULL, 2) IS NULL FROM range(2, 3)";
+    assert_eq!(rig.text(sql), "abab 007 x. true");
+    for call in
+        ["repeat('abcd', 500000000)", "repeat('a', 1000000 + value)", "rpad('a', 2000000 + value)"]
+    {
+        let refused = rig.try_run(&format!("SELECT sum(length({call})) FROM range(8000)"));
+        assert!(matches!(refused, Err(Error::Limit(_))), "{call}");
+    }
+}

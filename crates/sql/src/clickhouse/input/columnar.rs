@@ -10,7 +10,8 @@ use datafusion::arrow::ipc::root_as_message;
 use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::{MAX_DECODED_BYTES, Target, too_large};
-use crate::Error;
+use crate::clickhouse::format::Format;
+use crate::{Error, untrusted};
 
 const BATCH_ROWS: usize = 1 << 16;
 
@@ -23,7 +24,16 @@ fn add(batch: &RecordBatch, target: &mut Target) -> Result<(), Error> {
     target.add_named(batch.num_rows(), names.zip(batch.columns().iter().map(Arc::clone)))
 }
 
-pub fn parquet(data: Bytes, target: &mut Target) -> Result<(), Error> {
+pub fn read(format: Format, data: Bytes, target: &mut Target) -> Result<(), Error> {
+    let decode = || match format {
+        Format::Parquet => parquet(data, target),
+        Format::Arrow => arrow_file(&data, target),
+        _ => arrow_stream(data, target),
+    };
+    untrusted::decode(decode, |cause| damaged("in its format", cause))
+}
+
+fn parquet(data: Bytes, target: &mut Target) -> Result<(), Error> {
     let file = ParquetRecordBatchReaderBuilder::try_new(data).map_err(|e| damaged("Parquet", e))?;
     let chunks = file.metadata().row_groups().iter().flat_map(|group| group.columns());
     let size: i128 = chunks.map(|chunk| i128::from(chunk.uncompressed_size()).abs()).sum();
@@ -37,7 +47,7 @@ pub fn parquet(data: Bytes, target: &mut Target) -> Result<(), Error> {
 }
 
 /// A file is a stream between a padded mark and a footer.
-pub fn arrow_file(data: &Bytes, target: &mut Target) -> Result<(), Error> {
+fn arrow_file(data: &Bytes, target: &mut Target) -> Result<(), Error> {
     const MARK: &[u8] = b"ARROW1";
     let stream = || {
         let inside = data.strip_prefix(MARK)?.strip_suffix(MARK)?;
@@ -50,7 +60,7 @@ pub fn arrow_file(data: &Bytes, target: &mut Target) -> Result<(), Error> {
 }
 
 /// The arrays borrow the request's bytes, where those are aligned and not compressed.
-pub fn arrow_stream(data: Bytes, target: &mut Target) -> Result<(), Error> {
+fn arrow_stream(data: Bytes, target: &mut Target) -> Result<(), Error> {
     let size =
         unpacked_size(&data).ok_or_else(|| damaged("ArrowStream", "a message is cut short"))?;
     if size > MAX_DECODED_BYTES {

@@ -35,9 +35,9 @@ pub async fn read(
         Format::Csv(header) => delimited::csv(&data, header, target),
         Format::JsonEachRow => json::read(&data, target),
         Format::Native => native::read(&data, target),
-        Format::Parquet => columnar::parquet(data, target),
-        Format::Arrow => columnar::arrow_file(&data, target),
-        Format::ArrowStream => columnar::arrow_stream(data, target),
+        Format::Parquet | Format::Arrow | Format::ArrowStream => {
+            columnar::read(format, data, target)
+        }
         Format::Json | Format::JsonCompact => {
             Err(Error::Unsupported("JSON is a format for results; insert JSONEachRow".into()))
         }
