@@ -13,6 +13,7 @@ mod case;
 mod graph;
 mod knapsack;
 mod search;
+mod stakes;
 
 pub use graph::{Arc, Graph, Role, Vertex};
 

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::graph::{Graph, Role};
+use super::stakes::Stakes;
 
 /// Bounds the effort. Most graphs stop improving after one or two.
 const MOST_PASSES: usize = 4;
@@ -33,6 +34,8 @@ struct Search<'a> {
     /// The vertices toggled by the move under trial, and what that has added to the total cost.
     toggled: Vec<usize>,
     change: f64,
+    /// Worked out when first needed after a move.
+    stakes: Option<Stakes>,
 }
 
 /// Takes a reduced graph, and the vertices to start from.
@@ -49,6 +52,7 @@ pub(super) fn improve(graph: &Graph, start: &[bool]) -> Choice {
         fallbacks,
         toggled: Vec::new(),
         change: 0.0,
+        stakes: None,
     };
     for (position, vertex) in graph.vertices.iter().enumerate() {
         vertex.arcs.iter().for_each(|arc| search.outputs[arc.from].push((position, arc.cost)));
@@ -97,19 +101,30 @@ impl Search<'_> {
             self.open_greedily(&others);
             self.close_needless(supplier.as_slice());
         } else {
-            let path: Vec<_> =
-                std::iter::successors(Some(vertex), |it| self.lacking(*it)).collect();
-            let outputs =
-                path.iter().flat_map(|it| &self.outputs[*it]).filter(|(it, _)| self.is_open[*it]);
-            let used = distinct(outputs.filter_map(|(output, _)| self.supplies[*output].1));
+            let Some(needless) = self.worth_opening(vertex) else { return false };
             self.open(vertex);
-            self.close_needless(&used);
+            self.close_needless(&needless);
         }
         let stands = self.change < -negligible;
-        if !stands {
+        if stands {
+            self.stakes = None;
+        } else {
             std::mem::take(&mut self.toggled).into_iter().for_each(|vertex| self.toggle(vertex));
         }
         stands
+    }
+
+    /// The vertices to close in its place, unless the move is hopeless.
+    fn worth_opening(&mut self, vertex: usize) -> Option<Vec<usize>> {
+        let mut stakes = self.stakes.take().unwrap_or_else(|| {
+            let second_price = |user, supplier| self.supply_without(user, supplier).0;
+            Stakes::new(self.graph, &self.is_open, &self.supplies, second_price)
+        });
+        let path = std::iter::successors(Some(vertex), |it| self.lacking(*it));
+        let offers = path.flat_map(|it| &self.outputs[it]).filter(|(it, _)| self.is_open[*it]);
+        let (saving, needless) = stakes.weigh(offers.copied(), &self.supplies);
+        self.stakes = Some(stakes);
+        (saving > self.own_cost(vertex)).then_some(needless)
     }
 
     /// Opens the vertex that saves the most until none saves anything. Opening one seldom raises
