@@ -18,6 +18,10 @@ mod system;
 
 use clap::{Parser, Subcommand};
 
+/// As in the server, whose planner and engine some benchmarks run in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(version, about)]
 struct Cli {

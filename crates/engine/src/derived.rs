@@ -1,8 +1,10 @@
 //! The views of derived sources: which slots are out of date, and which the front end fills next.
 
 use std::ops::Range;
+use std::sync::{Arc, Weak};
 
 use panewise_model::{Duration, Filter, Labels, Source, Span, Spans, Steps, Timestamp, View};
+use parking_lot::Mutex;
 
 use crate::read::{Recorded, Snapshot};
 use crate::state::State;
@@ -13,6 +15,8 @@ use crate::{Engine, Leaf, Recording, Route, StorageError, Supply};
 const USUAL_SLOTS: i64 = 1_500;
 /// Bounds the memory and the time of one fill, in series × slots.
 const FILL_WORK: usize = 1 << 21;
+/// A read that lacks no more than these of the newest slots fills them for all readers.
+const FEW_SLOTS: i64 = 8;
 /// These views cannot spill, so together they keep to this part of the memory budget.
 const BUDGET_DIVISOR: u64 = 4;
 
@@ -24,8 +28,8 @@ struct DerivedView {
     /// The slots behind the clock that reads have asked for, and how many of them memory allows.
     wanted_slots: i64,
     allowed_slots: i64,
-    /// Slots that are being evaluated, until a write outdates that work.
-    filling: Spans,
+    /// For each running fill, the slots that no write has outdated since it started.
+    filling: Vec<Weak<Mutex<Spans>>>,
     /// Slots that the expression fails at. They are tried again once a write has changed them.
     unfillable: Spans,
 }
@@ -34,6 +38,7 @@ struct DerivedView {
 pub struct Fill {
     pub view: View,
     pub steps: Steps,
+    current: Arc<Mutex<Spans>>,
 }
 
 impl DerivedViews {
@@ -45,7 +50,7 @@ impl DerivedViews {
                     recording: Recording::new(view.clone()),
                     wanted_slots: USUAL_SLOTS,
                     allowed_slots: i64::MAX,
-                    filling: Spans::default(),
+                    filling: Vec::new(),
                     unfillable: Spans::default(),
                 });
             }
@@ -58,7 +63,6 @@ impl DerivedViews {
 
     /// After a commit, which also moves the retention's horizon.
     pub fn note(&mut self, metric: &str, written: Span, timeline: &Timeline) {
-        let expired = timeline.data.intersect(Span::before(timeline.expired_before));
         for kept in &mut self.0 {
             let view = kept.recording.view();
             if !matches!(&view.source, Source::Derived(derived) if derived.metrics.contains(metric))
@@ -66,11 +70,12 @@ impl DerivedViews {
                 continue;
             }
             let layout = view.layout;
-            for changed in [written, expired].into_iter().filter(|span| !span.is_empty()) {
+            for changed in [written, timeline.expired()].into_iter().filter(|span| !span.is_empty())
+            {
                 let slots = layout.slots_reading(changed);
                 let span = layout.grid().span(slots.clone());
                 kept.recording.withdraw(slots);
-                kept.filling.remove(span);
+                kept.filling.iter().filter_map(Weak::upgrade).for_each(|it| it.lock().remove(span));
                 kept.unfillable.remove(span);
             }
         }
@@ -120,25 +125,38 @@ impl DerivedView {
         (end - self.wanted_slots.min(self.allowed_slots)).max(unexpired)..end
     }
 
-    /// The newest slots that are missing.
-    fn next_fill(&mut self, inputs: &Inputs) -> Option<Fill> {
+    /// The newest slots of `within` that are missing, and that nobody is filling.
+    fn next_fill(&mut self, inputs: &Inputs, within: Span) -> Option<Fill> {
         let grid = self.recording.grid();
-        let missing = self.recording.missing().within(grid.span(self.kept_slots(inputs)));
-        let slots =
-            grid.slots_touching(missing.flat_map(|span| self.unfillable.gaps(span)).last()?);
+        self.filling.retain(|fill| fill.strong_count() > 0);
+        let mut barred = self.unfillable.clone();
+        for fill in self.filling.iter().filter_map(Weak::upgrade) {
+            fill.lock().within(Span::ALL).for_each(|span| barred.insert(span));
+        }
+        let missing =
+            self.recording.missing().within(grid.span(self.kept_slots(inputs)).intersect(within));
+        let slots = grid.slots_touching(missing.flat_map(|span| barred.gaps(span)).last()?);
         // Before the first sample there is next to nothing to evaluate.
         let series = if grid.point(slots.end) <= inputs.first_sample { 0 } else { inputs.series };
         let count = (FILL_WORK / series.max(1)).clamp(1, (slots.end - slots.start) as usize);
         let first = slots.end - count as i64;
-        self.filling.insert(grid.span(first..slots.end));
+        let current = Arc::new(Mutex::new(Spans::from_iter([grid.span(first..slots.end)])));
+        self.filling.push(Arc::downgrade(&current));
         let steps = Steps { first: grid.point(first), step: grid.step(), count };
-        Some(Fill { view: self.recording.view().clone(), steps })
+        Some(Fill { view: self.recording.view().clone(), steps, current })
+    }
+}
+
+impl DerivedViews {
+    /// The view that holds most of the leaf, and what it holds.
+    fn pin(&mut self, leaf: &Leaf<'_>) -> Option<(Recorded, &mut DerivedView)> {
+        let pinned = self.0.iter_mut().filter_map(|kept| Some((kept.recording.pin(leaf)?, kept)));
+        pinned.min_by_key(|(recorded, kept)| (recorded.holes.len(), kept.recording.group_count()))
     }
 }
 
 impl Engine {
-    /// For each view of a derived source that has work, its next fill. Each must be answered with
-    /// [`Self::finish_fill`] before this is called again.
+    /// For each view of a derived source that has work, its next fill.
     pub fn start_fills(&self) -> Result<Vec<Fill>, StorageError> {
         let state = self.state.read();
         let mut views = state.derived.lock();
@@ -153,24 +171,45 @@ impl Engine {
             }
             let start = grid.point(kept.kept_slots(&inputs).start);
             kept.recording.retain(|tile| tile.end > start)?;
-            fills.extend(kept.next_fill(&inputs));
+            fills.extend(kept.next_fill(&inputs, Span::ALL));
         }
         Ok(fills)
+    }
+
+    /// The fill of the few slots that a leaf lacks, if evaluating them for it alone would be as much work.
+    pub fn start_fill_for(&self, leaf: &Leaf<'_>) -> Option<Fill> {
+        let state = self.state.read();
+        let inputs = state.inputs(&leaf.aggregation.source)?;
+        let mut views = state.derived.lock();
+        let (Recorded { holes, share, .. }, kept) = views.pin(leaf)?;
+        let lacking = Leaf { steps: leaf.steps.part(holes), ..*leaf };
+        let grid = kept.recording.grid();
+        let slots = |time| leaf.aggregation.window.at(time).last();
+        let slots = grid.slots_touching(Span::inclusive(
+            slots(lacking.steps.first),
+            slots(lacking.steps.last()),
+        ));
+        let is_worth =
+            lacking.steps.count > 0 && slots.end - slots.start <= FEW_SLOTS && share >= 0.5;
+        is_worth.then(|| kept.next_fill(&inputs, grid.span(slots)))?
     }
 
     /// Takes each series' values at the fill's steps, or `None` if they cannot be recorded.
     pub fn finish_fill(
         &self,
-        Fill { view, steps }: &Fill,
+        Fill { view, steps, current }: &Fill,
         evaluated: Option<(&[Labels], &[f64])>,
     ) -> Result<(), StorageError> {
         let state = self.state.read();
         let mut views = state.derived.lock();
-        let Some(kept) = views.find(view) else { return Ok(()) };
+        // A view that was dropped and added again has not followed the writes for this fill.
+        let is_its_own = |kept: &&mut DerivedView| {
+            kept.filling.iter().any(|it| it.as_ptr() == Arc::as_ptr(current))
+        };
+        let Some(kept) = views.find(view).filter(is_its_own) else { return Ok(()) };
         let grid = kept.recording.grid();
         let first_slot = grid.slot(steps.first);
-        let evaluated_span = grid.span(first_slot..first_slot + steps.count as i64);
-        for span in std::mem::take(&mut kept.filling).within(evaluated_span) {
+        for span in std::mem::take(&mut *current.lock()).within(Span::ALL) {
             match evaluated {
                 Some((series, values)) => {
                     let supply = Supply { first_slot, slots: steps.count, series, values };
@@ -191,9 +230,7 @@ impl Snapshot<'_> {
         let inputs =
             state.inputs(&leaf.aggregation.source).filter(|_| !crate::views_are_bypassed())?;
         let mut views = state.derived.lock();
-        let pinned = views.0.iter_mut().filter_map(|kept| Some((kept.recording.pin(leaf)?, kept)));
-        let (recorded, kept) = pinned
-            .min_by_key(|(recorded, kept)| (recorded.holes.len(), kept.recording.group_count()))?;
+        let (recorded, kept) = views.pin(leaf)?;
         let grid = kept.recording.grid();
         let asked = grid.slot(inputs.clock) - grid.slot(leaf.steps.first) + 1;
         // One look far back must not make the view evaluate everything since.

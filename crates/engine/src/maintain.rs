@@ -138,7 +138,7 @@ impl State {
             .sum()
     }
 
-    /// Drops saved tiles from memory, oldest first, until the budget is met. Says whether it is
+    /// Drops what reads have left, and saved tiles, oldest first, until the budget is met. Says whether it is
     /// not, and a checkpoint would free enough to be worth taking.
     fn spill(&self) -> bool {
         let budget = usize::try_from(self.settings.memory_budget).unwrap_or(usize::MAX);
@@ -151,6 +151,11 @@ impl State {
         unsaved += self.table_head_bytes();
         let mut resident = Vec::new();
         for view in self.sources().flat_map(|source| &source.views) {
+            let read_bytes = view.store.read().read_bytes();
+            if excess > 0 && read_bytes > 0 {
+                excess = excess.saturating_sub(read_bytes);
+                view.store.write().forget_reads(Span::ALL);
+            }
             for (depth, level) in view.store.read().levels.iter().enumerate() {
                 // The newest tile is about to be written again.
                 for (age, (number, page)) in level.pages.iter().rev().enumerate().skip(1) {

@@ -57,6 +57,17 @@ impl Timeline {
         self.data.intersect(Span::since(self.expired_before))
     }
 
+    /// Where samples that no longer count may lie.
+    pub fn expired(&self) -> Span {
+        self.data.intersect(Span::before(self.expired_before))
+    }
+
+    /// A cell that straddles the retention's horizon holds expired samples. Raw data can leave them
+    /// out; without it they stay until the whole cell has expired.
+    pub fn cuts_exactly(&self) -> bool {
+        self.dropped().is_empty()
+    }
+
     /// Whether a timestamp that counts can lie in `span`.
     pub fn may_hold(&self, span: Span) -> bool {
         let (ticks, span) =

@@ -33,7 +33,15 @@ impl Test {
             !pattern.text().contains(special)
         };
         Some(match self {
-            Self::Matches(pattern) if pattern.text() == ".*" => return None,
+            // Dashboards write `$pod.*`, which is `.*.*` for all pods.
+            Self::Matches(pattern)
+                if pattern
+                    .text()
+                    .strip_prefix(".*")
+                    .is_some_and(|rest| rest.trim_start_matches(".*").is_empty()) =>
+            {
+                return None;
+            }
             Self::Matches(pattern) if pattern.text() == ".+" => Self::Differs(String::new()),
             Self::Matches(pattern) if literal(&pattern) => Self::Equals(pattern.into()),
             Self::Mismatches(pattern) if literal(&pattern) => Self::Differs(pattern.into()),

@@ -115,6 +115,16 @@ impl Steps {
         self.time(self.count.saturating_sub(1))
     }
 
+    /// The grid that holds them, if the step is not zero.
+    pub fn grid(self) -> Grid {
+        Grid::new(self.step, self.first - Timestamp::EPOCH)
+    }
+
+    /// Those at some positions.
+    pub fn part(self, positions: Range<usize>) -> Self {
+        Self { first: self.time(positions.start), count: positions.len(), ..self }
+    }
+
     pub fn times(self) -> impl ExactSizeIterator<Item = Timestamp> + Clone {
         (0..self.count).map(move |index| self.time(index))
     }
@@ -147,11 +157,7 @@ impl Schedule {
 
 impl From<Steps> for Schedule {
     fn from(steps: Steps) -> Self {
-        if steps.count > 1 {
-            Self::Every(Grid::new(steps.step, steps.first - Timestamp::EPOCH))
-        } else {
-            Self::Once(steps.first)
-        }
+        if steps.count > 1 { Self::Every(steps.grid()) } else { Self::Once(steps.first) }
     }
 }
 

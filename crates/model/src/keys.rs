@@ -101,11 +101,10 @@ impl Keys {
                 let bit = |name: &str| 1u64 << (name.len() % 64);
                 let lengths = kept.iter().fold(0, |bits, key| bits | bit(key.as_str()));
                 let is_kept = |name: &str| lengths & bit(name) != 0 && kept.contains(name);
-                let pairs = labels.iter().filter(|(name, _)| is_kept(name));
-                LabelsRef::encode(pairs.take(kept.len()), buffer)
+                labels.borrowed().retain(kept.len(), is_kept, buffer)
             }
             Self::Without(_) => {
-                LabelsRef::encode(labels.iter().filter(|(name, _)| self.keeps(name)), buffer)
+                labels.borrowed().retain(usize::MAX, |name| self.keeps(name), buffer)
             }
         }
     }

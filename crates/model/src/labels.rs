@@ -101,9 +101,8 @@ impl Labels {
     }
 
     /// The labels whose names pass `keep`.
-    pub fn retain(&self, mut keep: impl FnMut(&str) -> bool) -> Self {
-        let kept = self.iter().filter(|(name, _)| keep(name));
-        LabelsRef::encode(kept, &mut String::with_capacity(self.0.len())).to_labels()
+    pub fn retain(&self, keep: impl FnMut(&str) -> bool) -> Self {
+        self.borrowed().retain(usize::MAX, keep, &mut String::new()).to_labels()
     }
 
     /// With one label set, or removed if `value` is empty.
@@ -166,6 +165,34 @@ impl<'a> LabelsRef<'a> {
                 buffer.push_str(part);
             }
         }
+        Self(buffer)
+    }
+
+    /// The first `most` labels whose names pass `keep`, in `buffer` unless they lie side by side.
+    #[inline]
+    pub fn retain(
+        self,
+        mut most: usize,
+        mut keep: impl FnMut(&str) -> bool,
+        buffer: &'a mut String,
+    ) -> Self {
+        buffer.clear();
+        let (mut rest, mut run) = (self.0, 0..0);
+        while most > 0 {
+            let start = self.0.len() - rest.len();
+            let Some((name, _)) = take_part(&mut rest).zip(take_part(&mut rest)) else { break };
+            if keep(name) {
+                if run.end < start {
+                    buffer.push_str(&self.0[std::mem::replace(&mut run, start..start)]);
+                }
+                run.end = self.0.len() - rest.len();
+                most -= 1;
+            }
+        }
+        if buffer.is_empty() {
+            return Self(&self.0[run]);
+        }
+        buffer.push_str(&self.0[run]);
         Self(buffer)
     }
 

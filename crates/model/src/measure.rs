@@ -284,6 +284,13 @@ impl StateKind {
         }
     }
 
+    /// Whether reads of these states are quicker from a window's panes merged once for all of them.
+    /// Plain states merge as quickly as that is read, and lists of values do not shrink by it.
+    pub fn gain_by_stretches(mut kinds: impl Iterator<Item = Self> + Clone) -> bool {
+        let lists = |kind| matches!(kind, Self::Values | Self::Distinct | Self::Frequencies);
+        kinds.clone().any(Self::is_sketch) && !kinds.any(lists)
+    }
+
     pub fn is_sketch(self) -> bool {
         matches!(
             self,

@@ -1,11 +1,11 @@
 //! Fills the views of derived sources, by evaluating them over the engine's own data.
 
-use panewise_engine::{Engine, Fill, StorageError};
-use panewise_model::Source;
+use panewise_engine::{Engine, Fill, Leaf, ReadError, StorageError};
+use panewise_model::{Labels, Source, Steps};
 
-use crate::Query;
 use crate::lower::filtered_expression;
-use crate::matrix::Matrix;
+use crate::tree::Reads;
+use crate::{Error, Query};
 
 /// The fills of one call for each view, so that the caller's other work does not wait long.
 const MOST_ROUNDS: usize = 8;
@@ -17,16 +17,33 @@ pub fn fill_derived_views(engine: &Engine) -> Result<(), StorageError> {
         if fills.is_empty() {
             break;
         }
-        for fill in fills {
-            // A read of these slots evaluates them itself, and reports whatever failed here.
-            let matrix = evaluate(engine, &fill);
-            engine.finish_fill(&fill, matrix.as_ref().map(|m| (&m.labels[..], &m.values[..])))?;
+        fills.iter().try_for_each(|fill| run(engine, fill))?;
+    }
+    Ok(())
+}
+
+/// Fills the newest steps that a request would otherwise evaluate for itself, so that the other
+/// panels over the same join find them.
+pub fn fill_for(engine: &Engine, reads: &Reads, request: Steps) -> Result<(), Error> {
+    for read in &reads.derived {
+        let leaf = read
+            .timeline
+            .steps(request)?
+            .map(|steps| Leaf { aggregation: &read.aggregation, steps });
+        if let Some(fill) = leaf.and_then(|leaf| engine.start_fill_for(&leaf)) {
+            run(engine, &fill).map_err(ReadError::from)?;
         }
     }
     Ok(())
 }
 
-fn evaluate(engine: &Engine, Fill { view, steps }: &Fill) -> Option<Matrix> {
+fn run(engine: &Engine, fill: &Fill) -> Result<(), StorageError> {
+    // A read of these slots evaluates them itself, and reports whatever failed here.
+    let rows = evaluate(engine, fill);
+    engine.finish_fill(fill, rows.as_ref().map(|(series, values)| (&series[..], &values[..])))
+}
+
+fn evaluate(engine: &Engine, Fill { view, steps, .. }: &Fill) -> Option<(Vec<Labels>, Vec<f64>)> {
     let Source::Derived(derived) = &view.source else { return None };
     let query = Query::parse(&filtered_expression(derived, &view.filter)?).ok()?;
     query.range(engine, *steps).ok()?.into_recordable()

@@ -190,9 +190,13 @@ impl Matrix {
         None
     }
 
+    pub fn has_equal_labels(&self) -> bool {
+        self.labels.iter().collect::<HashSet<_>>().len() < self.labels.len()
+    }
+
     /// Joins rows with equal labels, which is an error only where two have a value at one step.
     pub fn merge_equal_labels(self) -> Result<Self, Failure> {
-        if self.labels.iter().collect::<HashSet<_>>().len() == self.labels.len() {
+        if !self.has_equal_labels() {
             return Ok(self);
         }
         let groups = self.groups(&Keys::Series);

@@ -7,12 +7,9 @@ use panewise_summary::{AnySamplesBuf, Histogram, Histograms, is_absent, is_histo
 use crate::annotation::{Annotation, Annotations, Info};
 use crate::histogram_text::write_histogram;
 use crate::json::{write_labels_json, write_list, write_string};
-use crate::matrix::{Matrix, has_values};
+use crate::matrix::Matrix;
+use crate::matrix_text::MatrixText;
 use crate::number::{write_decimal, write_time, write_value};
-
-/// A point with a ten-digit time and a seventeen-digit value.
-const USUAL_POINT_BYTES: usize = 36;
-const POINTS_WORTH_A_THREAD: usize = 1 << 15;
 
 #[derive(Debug)]
 pub struct Reply {
@@ -44,13 +41,14 @@ impl Reply {
         }
     }
 
-    /// The result of a range query, if a view can hold all that there is to it.
-    pub(crate) fn into_recordable(self) -> Option<Matrix> {
+    /// A range query's series and their rows of values, if a view can hold all that there is to it.
+    pub fn into_recordable(self) -> Option<(Vec<Labels>, Vec<f64>)> {
         let Body::Matrix(_, matrix) = self.body else { return None };
         // A remark on a name is not worth giving up the view for.
         let is_on_name =
             |one: &Annotation| matches!(one, Annotation::Info(Info::NotNamedAsCounter(_)));
-        (matrix.histograms.is_empty() && self.annotations.iter().all(is_on_name)).then_some(matrix)
+        (matrix.histograms.is_empty() && self.annotations.iter().all(is_on_name))
+            .then_some((matrix.labels, matrix.values))
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -77,14 +75,30 @@ impl Reply {
         matrix.histograms.get(row[steps.times().position(|step| step == time)?])
     }
 
-    /// Appends the API's `data` object.
-    pub fn write_json(&self, out: &mut Vec<u8>) {
+    /// As [`Self::write_json`]. Of a large reply it appends only the start, and returns the rest,
+    /// after whose pieces the object is still to be closed.
+    pub fn write_json_start(self, out: &mut Vec<u8>) -> Option<MatrixText> {
+        if !matches!(&self.body, Body::Matrix(_, matrix) if MatrixText::is_long(matrix)) {
+            self.write_json(out);
+            return None;
+        }
+        self.write_type(out);
+        let Body::Matrix(steps, matrix) = self.body else { return None };
+        Some(MatrixText::new(steps, matrix))
+    }
+
+    fn write_type(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(match self.body {
             Body::Scalar(..) => br#"{"resultType":"scalar","result":"#,
             Body::Text(..) => br#"{"resultType":"string","result":"#,
             Body::Vector(..) => br#"{"resultType":"vector","result":"#,
             Body::Matrix(..) | Body::Samples(_) => br#"{"resultType":"matrix","result":"#,
         });
+    }
+
+    /// Appends the API's `data` object.
+    pub fn write_json(&self, out: &mut Vec<u8>) {
+        self.write_type(out);
         match &self.body {
             Body::Scalar(time, value) => write_lone(*time, out, |out| {
                 out.push(b'"');
@@ -100,7 +114,10 @@ impl Reply {
                     write_point((*time, *value), &matrix.histograms, out);
                 });
             }
-            Body::Matrix(steps, matrix) => write_matrix(*steps, matrix, out),
+            Body::Matrix(steps, matrix) => {
+                let text = MatrixText::new(*steps, matrix);
+                (0..text.pieces()).for_each(|piece| text.write_piece(piece, out));
+            }
             Body::Samples(series) => {
                 let series = series.iter().map(|(labels, any)| (labels, any.borrowed()));
                 write_series(series, out, |any, out| {
@@ -136,7 +153,7 @@ fn write_point((time, value): (Timestamp, f64), histograms: &Histograms, out: &m
 }
 
 /// A list of the floats and one of the histograms, each only if there are some.
-fn write_points<P: Iterator<Item = (Timestamp, f64)>>(
+pub(crate) fn write_points<P: Iterator<Item = (Timestamp, f64)>>(
     points: impl Fn() -> P,
     histograms: &Histograms,
     out: &mut Vec<u8>,
@@ -151,7 +168,7 @@ fn write_points<P: Iterator<Item = (Timestamp, f64)>>(
     }
 }
 
-fn write_field(name: &str, out: &mut Vec<u8>) {
+pub(crate) fn write_field(name: &str, out: &mut Vec<u8>) {
     out.push(b',');
     write_string(name, out);
     out.push(b':');
@@ -163,86 +180,17 @@ fn write_series<'a, T>(
     mut write: impl FnMut(T, &mut Vec<u8>),
 ) {
     write_list(*b"[]", series, out, |(labels, content), out| {
-        out.extend_from_slice(br#"{"metric":"#);
-        write_labels_json(labels, out);
-        write(content, out);
-        out.push(b'}');
+        write_one_series(labels, out, |out| write(content, out));
     });
 }
 
-fn write_matrix(steps: Steps, matrix: &Matrix, out: &mut Vec<u8>) {
-    let series = matrix.labels.iter().zip(matrix.rows());
-    let mut series: Vec<_> = series.filter(|(_, row)| has_values(row)).collect();
-    series.sort_unstable_by_key(|(labels, _)| *labels);
-    if !matrix.histograms.is_empty() {
-        return write_series(series, out, |row, out| {
-            write_points(|| steps.times().zip(row.iter().copied()), &matrix.histograms, out);
-        });
-    }
-    let mut scratch = Vec::new();
-    let openings: Vec<_> = steps.times().map(|time| Opening::new(time, &mut scratch)).collect();
-    let points = matrix.values.iter().filter(|value| !is_absent(**value)).count();
-    let points_a_row = points.div_ceil(series.len().max(1));
-    let write = |series: &[(&Labels, &[f64])], out: &mut Vec<u8>| {
-        out.reserve(series.len() * points_a_row * USUAL_POINT_BYTES);
-        write_series(series.iter().copied(), out, |row, out| write_row(&openings, row, out));
-    };
-    let shares = (points / POINTS_WORTH_A_THREAD).min(rayon::current_num_threads());
-    if shares < 2 {
-        return write(&series, out);
-    }
-    // Spelling floats is most of a large reply's time. The first share needs no copying.
-    out.reserve(points * USUAL_POINT_BYTES);
-    let (first, others) = series.split_at(series.len().div_ceil(shares));
-    let mut lists = vec![Vec::new(); others.len().div_ceil(first.len())];
-    rayon::in_place_scope(|scope| {
-        for (share, list) in others.chunks(first.len()).zip(&mut lists) {
-            scope.spawn(|_| write(share, list));
-        }
-        write(first, out);
-    });
-    for list in lists {
-        out.pop();
-        out.push(b',');
-        out.extend_from_slice(&list[1..]);
-    }
-}
-
-fn write_row(openings: &[Opening], row: &[f64], out: &mut Vec<u8>) {
-    write_field("values", out);
-    out.push(b'[');
-    for (opening, value) in openings.iter().zip(row) {
-        if !is_absent(*value) {
-            opening.write(out);
-            write_value(*value, out);
-            out.extend_from_slice(b"\"],");
-        }
-    }
-    out.pop();
-    out.push(b']');
-}
-
-/// The text of a point up to its value, padded so that copying it takes no call.
-struct Opening {
-    padded: [u8; 24],
-    length: usize,
-}
-
-impl Opening {
-    fn new(time: Timestamp, scratch: &mut Vec<u8>) -> Self {
-        scratch.clear();
-        scratch.push(b'[');
-        write_time(time, scratch);
-        scratch.extend_from_slice(b",\"");
-        let mut padded = [0; 24];
-        padded[..scratch.len()].copy_from_slice(scratch);
-        Self { padded, length: scratch.len() }
-    }
-
-    #[inline]
-    fn write(&self, out: &mut Vec<u8>) {
-        let end = out.len() + self.length;
-        out.extend_from_slice(&self.padded);
-        out.truncate(end);
-    }
+pub(crate) fn write_one_series(
+    labels: &Labels,
+    out: &mut Vec<u8>,
+    write: impl FnOnce(&mut Vec<u8>),
+) {
+    out.extend_from_slice(br#"{"metric":"#);
+    write_labels_json(labels, out);
+    write(out);
+    out.push(b'}');
 }

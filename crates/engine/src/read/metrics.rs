@@ -17,24 +17,29 @@ use crate::parallel::Lane;
 use crate::scan::{Member, Scan};
 use crate::source::SourceState;
 use crate::state::{MetricId, State};
+use crate::views::answers::Recall;
 use crate::views::regroup::{Rollup, group_by};
 use crate::views::tile::Tile;
 
 /// Up to this many series × windows, scanning the tails in place is quicker than copying them.
 const SCANNED_IN_PLACE: usize = 1 << 18;
+/// For no more steps than these, looking for absent groups takes as long as reading them.
+const FEW_STEPS: usize = 8;
 
 /// All that is needed to answer a leaf for one metric, without the lock.
 pub struct Plan {
     pub assembly: Assembly,
+    /// The assembly has only the steps after those that this knows.
+    recall: Recall,
     scanned: Scanned,
     pub route: Route,
 }
 
 impl Plan {
     /// For a read of stored cells alone.
-    pub fn stored(assembly: Assembly) -> Self {
+    pub fn stored(assembly: Assembly, recall: Recall) -> Self {
         let scanned = Scanned::Done(Tile::new(&assembly.read_kinds(), 0));
-        Self { assembly, scanned, route: Route::Summary }
+        Self { assembly, recall, scanned, route: Route::Summary }
     }
 }
 
@@ -92,7 +97,7 @@ impl State {
         leaf: &Leaf<'_>,
         choice: Choice<'_>,
     ) -> Result<Plan, ReadError> {
-        let Choice { view, read, pieces } = choice;
+        let Choice { view, read, mut pieces } = choice;
         let (raw, layout) = (self.raw_data(metric), view.definition.layout);
         let rollup =
             view.groups.rollup(&read.residual, &leaf.aggregation.keys, Ok::<_, ReadError>)?;
@@ -102,9 +107,10 @@ impl State {
             .intersect(Span::before(self.metrics[metric].head_start(&self.settings)));
         let route = match pieces.first_step_reading(before_head) {
             None => Route::Summary,
-            Some(_) if pieces.pages.is_empty() => Route::Raw,
+            Some(_) if !pieces.has_cells() => Route::Raw,
             Some(_) => Route::Mixed,
         };
+        let recall = pieces.recall(leaf, layout, &view.store.read(), raw.timeline);
         let in_panes = matches!(layout, Layout::Panes { .. });
         let assembly = Assembly {
             rollup,
@@ -120,7 +126,7 @@ impl State {
             let groups = assembly.rollup.sources.iter().map(|(_, group)| *group);
             Scanned::start(Scan::of_view(raw, view, Some(groups), windows, kinds), &assembly)?
         };
-        Ok(Plan { assembly, scanned, route })
+        Ok(Plan { assembly, recall, scanned, route })
     }
 
     fn plan_unserved(
@@ -154,7 +160,7 @@ impl State {
         let (windows, kinds) = (assembly.pieces.raw.clone(), assembly.read_kinds());
         let scan = Scan::new(raw, members, windows, leaf.aggregation.per_series, kinds);
         let scanned = Scanned::start(scan, &assembly)?;
-        Ok(Plan { assembly, scanned, route: self.unserved_route() })
+        Ok(Plan { assembly, recall: Recall::default(), scanned, route: self.unserved_route() })
     }
 
     fn check_complete(
@@ -239,8 +245,9 @@ impl Plan {
             states: states.clone(),
             in_panes: *in_panes,
         };
-        let plan = Self { assembly, scanned: Scanned::Done(tile.clone()), route: self.route };
-        (aggregation.measures.len() == 1).then_some(plan)
+        let (recall, scanned) = (Recall::default(), Scanned::Done(tile.clone()));
+        let plan = Self { assembly, recall, scanned, route: self.route };
+        (aggregation.measures.len() == 1 && !self.recall.is_in_use()).then_some(plan)
     }
 }
 
@@ -264,12 +271,26 @@ impl Scanned {
 }
 
 /// Without the lock. Takes a plan for each metric that the leaf reads.
-pub fn answer(leaf: &Leaf<'_>, plans: Vec<Plan>) -> Result<Answer, ReadError> {
+pub fn answer(leaf: &Leaf<'_>, mut plans: Vec<Plan>) -> Result<Answer, ReadError> {
+    // A view serves only leaves of one metric.
+    let Some(plan) = plans.first_mut().filter(|plan| plan.recall.is_in_use()) else {
+        return assemble(leaf, plans);
+    };
+    let recall = std::mem::take(&mut plan.recall);
+    let rest = leaf.after(recall.steps);
+    let rest = assemble(&rest, if rest.steps.count == 0 { Vec::new() } else { plans })?;
+    if (rest.groups.len() + recall.groups()).saturating_mul(leaf.steps.count) > MOST_VALUES {
+        return Err(TOO_LARGE);
+    }
+    Ok(recall.complete(leaf.steps, rest))
+}
+
+fn assemble(leaf: &Leaf<'_>, plans: Vec<Plan>) -> Result<Answer, ReadError> {
     let (steps, several_metrics, windows) = (leaf.steps.count, plans.len() > 1, leaf.windows());
     let (mut parts, mut cells) = (Vec::with_capacity(plans.len()), 0);
     for Plan { mut assembly, scanned, .. } in plans {
         let scanned = scanned.finish()?;
-        if steps > 1 {
+        if steps > FEW_STEPS {
             assembly.drop_absent_groups(&scanned)?;
         }
         cells += assembly.rollup.outputs.len().saturating_mul(steps);

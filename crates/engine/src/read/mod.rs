@@ -11,6 +11,7 @@ mod metrics_together;
 mod pieces;
 mod recorded;
 mod samples;
+mod sharing;
 mod table_answer;
 mod tables;
 mod together;
@@ -44,8 +45,12 @@ impl Leaf<'_> {
         self.steps.times().map(|time| self.aggregation.window.at(time)).collect()
     }
 
+    fn after(self, steps: usize) -> Self {
+        Self { steps: self.steps.part(steps..self.steps.count), ..self }
+    }
+
     /// From the start of its first window to the end of its last.
-    fn span(&self) -> Span {
+    pub fn span(&self) -> Span {
         let window = self.aggregation.window;
         window.at(self.steps.first).hull(window.at(self.steps.last()))
     }

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use panewise_model::{Layout, Span};
 
+use super::Leaf;
+use super::sharing::Unmerged;
 use crate::timeline::Timeline;
+use crate::views::answers::Recall;
 use crate::views::level::{Page, locate};
 use crate::views::store::Store;
 
@@ -27,6 +30,7 @@ pub struct Pieces {
     pub raw: Vec<Span>,
     /// Those of one step are in time order.
     pub runs: Vec<Run>,
+    pub unmerged: Option<Box<Unmerged>>,
 }
 
 impl Pieces {
@@ -45,38 +49,23 @@ impl Pieces {
     /// For a view that serves the windows, which are in order.
     pub fn served(windows: &[Span], layout: Layout, store: &Store, timeline: &Timeline) -> Self {
         let mut pieces = Self::default();
-        // A cell that straddles the retention's horizon holds expired samples. Raw data can leave
-        // them out; without it they stay until the whole cell has expired.
-        let cuts_exactly = timeline.dropped().is_empty();
         let (base, retained) = (store.base(), timeline.retained());
         let start = windows.first().map_or(retained.end, |window| window.start);
         let windows =
             windows.iter().copied().enumerate().filter(|(_, window)| window.overlaps(retained));
         if let Layout::Panes { .. } = layout {
-            let horizon = if cuts_exactly {
-                timeline.expired_before
-            } else {
-                base.grid.floor(timeline.expired_before)
-            };
             for (step, window) in windows {
-                pieces.cover(
-                    store,
-                    store.levels.len(),
-                    window.intersect(Span::since(horizon)),
-                    step,
-                    timeline,
-                );
+                let window = Self::unexpired(window, store, timeline);
+                pieces.cover(store, store.levels.len(), window, step, timeline);
             }
             return pieces;
         }
-        let expired = timeline.data.intersect(Span::before(timeline.expired_before));
+        let expired = if timeline.cuts_exactly() { timeline.expired() } else { Span::EMPTY };
         let holes = base.coverage.holes(Span::since(start));
         for (step, window) in windows {
             let slot = base.grid.slot(window.last());
             let (number, position) = locate(slot);
-            if holes.overlaps(base.grid.span(slot..slot + 1))
-                || cuts_exactly && window.overlaps(expired)
-            {
+            if holes.overlaps(base.grid.span(slot..slot + 1)) || window.overlaps(expired) {
                 pieces.push_step(None, pieces.raw.len(), step);
                 pieces.raw.push(window);
             } else if let Some(page) = base.pages.get(&number) {
@@ -87,7 +76,40 @@ impl Pieces {
         pieces
     }
 
-    fn page(&mut self, key: (usize, i64), page: &Arc<Page>) -> usize {
+    /// The part of a window of panes that is read.
+    pub(super) fn unexpired(window: Span, store: &Store, timeline: &Timeline) -> Span {
+        let horizon = timeline.expired_before;
+        let start =
+            if timeline.cuts_exactly() { horizon } else { store.base().grid.floor(horizon) };
+        window.intersect(Span::since(start))
+    }
+
+    /// Whether some of it is read from a view's cells.
+    pub fn has_cells(&self) -> bool {
+        !self.pages.is_empty() || self.unmerged.is_some()
+    }
+
+    /// Of a step view's read. Leaves it with only the steps that no earlier read has answered.
+    pub fn recall(
+        &mut self,
+        leaf: &Leaf<'_>,
+        layout: Layout,
+        store: &Store,
+        timeline: &Timeline,
+    ) -> Recall {
+        let is_of_steps = matches!(layout, Layout::Steps { .. });
+        if !is_of_steps || leaf.span().overlaps(timeline.expired()) {
+            return Recall::default();
+        }
+        let first_raw = self.runs.iter().find(|run| run.page.is_none()).map(|run| run.step);
+        let recall = store.answers.recall(leaf, first_raw.unwrap_or(leaf.steps.count));
+        if recall.steps > 0 {
+            *self = Self::served(&leaf.after(recall.steps).windows(), layout, store, timeline);
+        }
+        recall
+    }
+
+    pub(super) fn page(&mut self, key: (usize, i64), page: &Arc<Page>) -> usize {
         let entry = self.pages.entry(key);
         let position = entry.index();
         entry.or_insert_with(|| Arc::clone(page));
@@ -108,7 +130,7 @@ impl Pieces {
     }
 
     /// Takes the complete panes of the widest of the first `levels`, and covers the rest likewise.
-    fn cover(
+    pub(super) fn cover(
         &mut self,
         store: &Store,
         levels: usize,

@@ -13,7 +13,9 @@ use crate::{ReadError, Recording};
 
 /// What a read has pinned of a recording.
 pub struct Recorded {
-    assembly: Assembly,
+    plan: Plan,
+    /// The share of the view's groups that it reads.
+    pub(crate) share: f64,
     /// From the first step that is missing to the last; the answer is whole outside them.
     pub holes: Range<usize>,
 }
@@ -25,7 +27,7 @@ impl Recording {
         // An expression can have a value where its metrics have none.
         let all_time =
             Timeline { data: Span::new(Timestamp::MIN, Timestamp::MAX), ..Timeline::default() };
-        let pieces = Pieces::served(&leaf.windows(), self.view.layout, &self.store, &all_time);
+        let mut pieces = Pieces::served(&leaf.windows(), self.view.layout, &self.store, &all_time);
         let missing = pieces.runs.iter().filter(|run| run.page.is_none());
         let holes = missing
             .map(|run| run.step..run.step + run.slots.len())
@@ -33,14 +35,16 @@ impl Recording {
             .unwrap_or_default();
         let rollup =
             self.groups.rollup(&read.residual, &leaf.aggregation.keys, Ok::<_, ()>).ok()?;
+        let recall = pieces.recall(leaf, self.view.layout, &self.store, &all_time);
+        let share = rollup.sources.len() as f64 / self.group_count().max(1) as f64;
         let (kinds, states) = (self.view.kinds(), read.states);
         let assembly = Assembly { rollup, pieces, kinds, states, in_panes: false };
-        Some(Recorded { assembly, holes })
+        Some(Recorded { plan: Plan::stored(assembly, recall), share, holes })
     }
 }
 
 impl Recorded {
     pub fn answer(self, leaf: &Leaf<'_>) -> Result<Answer, ReadError> {
-        metrics::answer(leaf, vec![Plan::stored(self.assembly)])
+        metrics::answer(leaf, vec![self.plan])
     }
 }

@@ -137,6 +137,7 @@ impl Plan {
         folded: &Tile,
         groups: impl ExactSizeIterator<Item = Labels>,
     ) -> Result<TableAnswer, ReadError> {
+        self.assembly.pieces.merge_stretch(&self.assembly.kinds)?;
         if groups.len() > 0 {
             self.assembly.rollup =
                 Arc::new(Rollup::joined(&self.assembly.rollup, (FIRST_FOLDED_GROUP..).zip(groups)));

@@ -7,7 +7,8 @@ use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use indexmap::IndexSet;
 use panewise_model::{
-    Edges, Filter, Labels, Measure, Source, Span, Spans, State as ViewState, Timestamp, serves,
+    Edges, Filter, Labels, Measure, Source, Span, Spans, State as ViewState, StateKind, Timestamp,
+    serves,
 };
 
 use super::assemble::Assembly;
@@ -150,17 +151,20 @@ impl Table {
         let columns = columns.map(|state| states.insert_full(state).0).collect();
         let states = Vec::from_iter(states);
         let assembly = match choice {
-            Some(Choice { view, read, pieces }) => {
+            Some(Choice { view, read, mut pieces }) => {
                 let select =
                     |groups: Vec<_>| passing_groups(&self.compiler, &read.residual, groups);
                 let rollup = view.groups.rollup(&read.residual, &aggregation.keys, select)?;
-                Assembly {
-                    rollup,
-                    pieces,
-                    kinds: view.definition.kinds(),
-                    states: IndexSet::<_>::from_iter(read.states).into_iter().collect(),
-                    in_panes: true,
+                let kinds = view.definition.kinds();
+                let states = Vec::from_iter(IndexSet::<_>::from_iter(read.states));
+                // A stretch holds every group.
+                if let [window] = windows[..]
+                    && rollup.sources.len() * 2 >= view.groups.index.len()
+                    && StateKind::gain_by_stretches(states.iter().map(|state| kinds[*state]))
+                {
+                    pieces = Pieces::shared(window, &states, &view.store.read(), timeline);
                 }
+                Assembly { rollup, pieces, kinds, states, in_panes: true }
             }
             None => {
                 let pieces = Pieces::unserved(&windows, timeline);
@@ -183,7 +187,7 @@ impl Table {
             .collect();
         let route = match assembly.in_panes {
             true if parts.is_empty() => Route::Summary,
-            true if !assembly.pieces.pages.is_empty() => Route::Mixed,
+            true if assembly.pieces.has_cells() => Route::Mixed,
             _ => Route::Raw,
         };
         Ok(Plan { starts, windows, assembly, states, columns, fold, parts, route })

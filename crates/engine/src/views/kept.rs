@@ -45,11 +45,7 @@ impl KeptView {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let store = self.store.read();
-        let pages = store.levels.iter().flat_map(|level| level.pages.values());
-        self.groups.heap_bytes()
-            + self.recent.heap_bytes()
-            + pages.map(|page| page.heap_bytes()).sum::<usize>()
+        self.groups.heap_bytes() + self.recent.heap_bytes() + self.store.read().heap_bytes()
     }
 
     /// The length of one slot's window.

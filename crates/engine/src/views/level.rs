@@ -32,6 +32,10 @@ impl Page {
         Self { saved: Some(blob), ..Self::default() }
     }
 
+    pub fn of(tile: Tile) -> Self {
+        Self { tile: Arc::new(tile).into(), ..Self::default() }
+    }
+
     /// Loads it if need be; it then stays in memory until it is spilled.
     pub fn tile(&self, kinds: &[StateKind]) -> Result<&Arc<Tile>, StorageError> {
         if let Some(tile) = self.tile.get() {
@@ -112,13 +116,7 @@ impl Level {
     pub fn reduce(&self, kinds: &[StateKind], slots: Range<i64>) -> Result<Tile, StorageError> {
         let mut reduced = Tile::new(kinds, 1);
         for (_, page, positions) in self.pages_of(slots) {
-            let tile = page.tile(kinds)?;
-            for (group, row) in tile.rows() {
-                let target = reduced.row_or_new(group);
-                for (cells, from) in reduced.columns.iter_mut().zip(&tile.columns) {
-                    cells.reduce(target, from, row + positions.start..row + positions.end);
-                }
-            }
+            reduced.reduce(page.tile(kinds)?, positions, 0..kinds.len());
         }
         Ok(reduced)
     }

@@ -114,7 +114,6 @@ impl Recording {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let pages = self.store.base().pages.values();
-        self.groups.heap_bytes() + pages.map(|page| page.heap_bytes()).sum::<usize>()
+        self.groups.heap_bytes() + self.store.heap_bytes()
     }
 }

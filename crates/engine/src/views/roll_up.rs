@@ -50,6 +50,7 @@ impl Store {
 
     /// Drops the tiles that end before `time`, and marks their panes missing.
     pub fn forget_before(&mut self, time: Timestamp) {
+        self.forget_reads(Span::before(time));
         for level in &mut self.levels {
             let kept = level.pages.split_off(&locate(level.grid.slot(time)).0);
             for number in std::mem::replace(&mut level.pages, kept).into_keys() {

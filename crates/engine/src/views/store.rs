@@ -6,7 +6,9 @@ use std::ops::Range;
 use foldhash::HashSet;
 use panewise_model::{Coverage, Layout, Span, Spans, StateKind, Timestamp};
 
+use super::answers::Answers;
 use super::level::{Level, TILE_SLOTS, locate};
+use super::stretches::Stretches;
 use super::tile::Tile;
 use crate::StorageError;
 use crate::index::Id;
@@ -24,6 +26,9 @@ pub struct Store {
     pub unfillable: Spans,
     /// Slots with changes past the view's offset. They are read from raw rows.
     pub behind: Spans,
+    /// What reads have computed from complete slots, for the next ones.
+    pub stretches: Stretches,
+    pub answers: Answers,
 }
 
 impl Store {
@@ -39,6 +44,8 @@ impl Store {
             filling: None,
             unfillable: Spans::default(),
             behind: Spans::default(),
+            stretches: Stretches::default(),
+            answers: Answers::default(),
         };
         if !unread.is_empty() {
             store.mark_missing(layout.slots_reading(unread));
@@ -68,7 +75,26 @@ impl Store {
         span
     }
 
+    /// Drops what reads have left that depends on `span`.
+    pub fn forget_reads(&mut self, span: Span) {
+        if !span.is_empty() {
+            self.stretches.outdate(span);
+            self.answers.outdate(span);
+        }
+    }
+
+    /// The part of [`Self::heap_bytes`] that reads have left.
+    pub fn read_bytes(&self) -> usize {
+        self.stretches.heap_bytes() + self.answers.heap_bytes()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let pages = self.levels.iter().flat_map(|level| level.pages.values());
+        pages.map(|page| page.heap_bytes()).sum::<usize>() + self.read_bytes()
+    }
+
     fn outdate_wider(&mut self, span: Span) {
+        self.forget_reads(span);
         for wider in self.levels[1..].iter_mut().filter(|_| !span.is_empty()) {
             wider.coverage.mark_missing(wider.grid.span(wider.grid.slots_touching(span)));
         }
@@ -144,6 +170,7 @@ impl Store {
         fresh: &Tile,
     ) -> Result<(), StorageError> {
         let chosen = |group| groups.is_none_or(|groups| groups.contains(&group));
+        self.forget_reads(self.base().grid.span(slots.clone()));
         self.levels[0].replace(kinds, slots, chosen, fresh)?;
         if self.base().coverage.dirty().is_empty() {
             self.dirty_groups.clear();
@@ -200,6 +227,7 @@ impl Store {
     pub fn expire(&mut self, time: Timestamp) {
         let first_needed =
             self.layout.grid().point(self.layout.slots_reading(Span::since(time)).start);
+        self.forget_reads(Span::before(first_needed));
         for level in &mut self.levels {
             let slot = level.grid.slot(first_needed);
             level.pages = level.pages.split_off(&locate(slot).0);

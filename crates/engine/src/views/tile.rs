@@ -69,6 +69,25 @@ impl Tile {
         }
     }
 
+    /// Merges some `columns` of some slots of `source` into its own first slot.
+    pub fn reduce(
+        &mut self,
+        source: &Self,
+        slots: Range<usize>,
+        columns: impl Iterator<Item = usize> + Clone,
+    ) {
+        for (group, row) in source.rows() {
+            let target = self.row_or_new(group);
+            for column in columns.clone() {
+                self.columns[column].reduce(
+                    target,
+                    &source.columns[column],
+                    row + slots.start..row + slots.end,
+                );
+            }
+        }
+    }
+
     /// Merges some of a partial's cells in, given its groups' ids and the tile's first slot.
     pub fn add(&mut self, partial: &Partial, cells: Range<usize>, groups: &[Id], first_slot: i64) {
         let places = self.places(&partial.cells[cells.clone()], groups, first_slot);

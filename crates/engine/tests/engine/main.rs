@@ -5,6 +5,7 @@ mod durability;
 mod edits;
 mod histograms;
 mod plain;
+mod repeats;
 mod rig;
 mod simulation;
 mod statistics;

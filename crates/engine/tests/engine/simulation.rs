@@ -139,7 +139,7 @@ fn random_reader(random: &mut StdRng) -> (Aggregation, i64, View) {
 }
 
 /// Compares a reading with plain evaluation. Without raw data, a cell expires only as a whole.
-fn check(rig: &Rig, data: &Data, leaf: Leaf<'_>, context: &str) -> Result<Route, ReadError> {
+pub fn check(rig: &Rig, data: &Data, leaf: Leaf<'_>, context: &str) -> Result<Route, ReadError> {
     let reading = rig.read(&[leaf], &[])?;
     let Answer { groups, measures, .. } = &reading.answers[0];
     assert!(groups.is_sorted());

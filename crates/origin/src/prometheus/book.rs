@@ -9,7 +9,7 @@ use panewise_model::{Duration, Grid, Span, Steps, Timestamp, View};
 use panewise_promql::{Query, Subqueries};
 
 use super::api::Dialect;
-use super::recipe::{Part, Recipe, Views, grid_of};
+use super::recipe::{Part, Recipe, Views};
 use super::{Asked, Zoom};
 use crate::demand::Demand;
 use crate::freshness::{OLD_BOUND, RECENT, RECENT_BOUND, UNSETTLED, UNSETTLED_BOUND};
@@ -90,7 +90,7 @@ impl Book {
 
     /// `None` once there are too many.
     pub fn seen(&mut self, asked: &Asked<'_>) -> Option<&mut Seen> {
-        let key = (asked.text.to_owned(), grid_of(asked.steps));
+        let key = (asked.text.to_owned(), asked.steps.grid());
         let has_room = self.seen.len() < MOST_QUERIES && asked.text.len() <= LONGEST_QUERY;
         (has_room || self.seen.contains_key(&key)).then(|| {
             self.seen.entry(key).or_insert_with(|| Seen {
@@ -122,8 +122,7 @@ impl Book {
             .collect();
         let awaits_a_plan = leaves.is_some() && recipes.is_empty();
         // VictoriaMetrics moves the steps of a longer range onto multiples of the step.
-        let keeps_its_steps =
-            dialect != Dialect::Foreign || grid_of(steps).phase() == Duration::ZERO;
+        let keeps_its_steps = dialect != Dialect::Foreign || steps.grid().phase() == Duration::ZERO;
         if query.is_step_local() && keeps_its_steps && strikes < 2 * STRIKES {
             recipes.push(Recipe::whole(text, steps));
         }

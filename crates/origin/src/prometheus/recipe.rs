@@ -9,8 +9,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use panewise_engine::Leaf;
 use panewise_model::{
-    Aggregation, Duration, Edges, Filter, Grid, Keys, Layout, Predicate, Read, SeriesFunction,
-    Source, Span, Statistic, Steps, Test, Timestamp, View, Window, merges_groups, serves,
+    Aggregation, Duration, Edges, Filter, Keys, Layout, Predicate, Read, SeriesFunction, Source,
+    Span, Statistic, Steps, Test, View, Window, merges_groups, serves,
 };
 use panewise_promql::view_expression;
 
@@ -78,7 +78,7 @@ impl Way {
 
 impl Recipe {
     pub fn whole(text: &str, steps: Steps) -> Self {
-        let track = TrackId::new(text.to_owned(), grid_of(steps));
+        let track = TrackId::new(text.to_owned(), steps.grid());
         let all_series = (Filter::default(), Keys::Series, Duration::ZERO);
         Self::Whole(Part::new(track, all_series, Statistic::Value, steps))
     }
@@ -109,10 +109,6 @@ fn average(sum: Part, count: Part) -> Way {
         }
         Part { track: both.clone(), ..part }
     }))
-}
-
-pub fn grid_of(steps: Steps) -> Grid {
-    Grid::new(steps.step, steps.first - Timestamp::EPOCH)
 }
 
 /// The views of one plan.

@@ -4,7 +4,6 @@ use panewise_engine::ViewReport;
 use panewise_model::{Span, Spans, Timestamp};
 
 use super::book::Fetch;
-use super::recipe::grid_of;
 use super::{Asked, Prometheus};
 use crate::OriginError;
 use crate::track::{Track, Upkeep};
@@ -37,7 +36,7 @@ pub enum Standing {
 impl Prometheus {
     pub fn standing(&self, asked: &Asked<'_>) -> Standing {
         let (mut book, now) = (self.book(), self.clock.now());
-        let seen = book.seen.get(&(asked.text.to_owned(), grid_of(asked.steps)));
+        let seen = book.seen.get(&(asked.text.to_owned(), asked.steps.grid()));
         let Some(strikes) = seen.filter(|it| it.demand.repeats(now)).map(|it| it.strikes) else {
             return Standing::NotRepeating;
         };
@@ -62,7 +61,7 @@ impl Prometheus {
 
     /// The seconds that the origin takes to answer it, if it has lately.
     pub fn origin_secs(&self, asked: &Asked<'_>) -> Option<f64> {
-        self.book().seen.get(&(asked.text.to_owned(), grid_of(asked.steps)))?.demand.origin_secs()
+        self.book().seen.get(&(asked.text.to_owned(), asked.steps.grid()))?.demand.origin_secs()
     }
 
     pub fn view_reports(&self) -> Vec<ViewReport> {

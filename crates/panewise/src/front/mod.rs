@@ -132,9 +132,8 @@ impl Front {
 
     pub fn anticipate_zooms(&self, range: &RangeQuery) {
         let RangeQuery { text, steps, .. } = range;
-        let grid =
-            panewise_model::Grid::new(steps.step, steps.first - panewise_model::Timestamp::EPOCH);
-        let zooms = learn::zooms(text, grid, steps.last() - steps.first, LONGEST_ZOOM).into_iter();
+        let zooms =
+            learn::zooms(text, steps.grid(), steps.last() - steps.first, LONGEST_ZOOM).into_iter();
         let zooms = zooms.filter_map(|zoom| {
             let query = Arc::new(Query::parse(&zoom.text).ok()?);
             Some(Zoom { text: zoom.text, query, grid: zoom.grid, range: zoom.range })

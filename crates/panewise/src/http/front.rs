@@ -190,7 +190,7 @@ impl App {
         let pinned = self.front.origin.answer(&range.asked(), !self.front.is_shadow).await?;
         let (as_of, wants_audit) = (pinned.as_of, pinned.wants_audit);
         let evaluate = || {
-            Ok(pinned.evaluate().map(|reply| (reply.route, Envelope::success().reply(&reply)))?)
+            Ok(pinned.evaluate().map(|reply| (reply.route, Envelope::success().reply(reply)))?)
         };
         let (route, response) = self.admission.reads.enter().ok()?.run(evaluate).await.ok()?;
         let (mut head, body) = response.into_parts();

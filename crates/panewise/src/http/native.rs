@@ -88,7 +88,7 @@ fn evaluate(service: &Service, name: &str) -> Result<Response, Failure> {
         None => query.instant(engine, time)?,
     };
     let envelope = Envelope::success().field("name", name).field("time", time.secs_f64());
-    Ok(envelope.reply(&reply))
+    Ok(envelope.reply(reply))
 }
 
 /// A range query's points up to `time`.

@@ -90,8 +90,19 @@ impl Demand<'_> {
                     + self.measuring_ns(groups)
             }
             Layout::Panes { .. } => {
-                groups * self.merging_ns(&footprint.levels, merge_ns)
-                    + finish_ns(self.groups * self.buckets, values)
+                let mut group_ns = self.merging_ns(&footprint.levels, merge_ns);
+                let kinds = read.states.iter().map(|state| view.states[*state].kind);
+                if self.shares_windows()
+                    && groups * 2.0 >= footprint.groups
+                    && StateKind::gain_by_stretches(kinds)
+                {
+                    // The reads of one window merge its panes once, and each takes that and the open pane.
+                    let reads = self.reader.reads_per_second
+                        * self.reader.schedule.step().max(base.width).secs_f64();
+                    let stretch_ns: f64 = cells().map(|cell| cell.merge_ns(values / groups)).sum();
+                    group_ns = group_ns.min(group_ns / reads + stretch_ns + merge_ns(base));
+                }
+                groups * group_ns + finish_ns(self.groups * self.buckets, values)
             }
         };
         let mut ns = groups * units::READ_GROUP + points * point_ns + self.answering_ns();
@@ -107,6 +118,10 @@ impl Demand<'_> {
     pub fn resident_bytes(&self, view: &View, footprint: &Footprint) -> f64 {
         let window = if let Layout::Panes { .. } = view.layout { self.window } else { 0.0 };
         footprint.resident_bytes(self.range, window)
+    }
+
+    fn shares_windows(&self) -> bool {
+        self.data.is_table() && self.reader.repeats() && self.reader.aggregation.bucket.is_none()
     }
 
     /// Of getting so many samples or rows to their groups.

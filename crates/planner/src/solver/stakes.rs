@@ -28,7 +28,8 @@ impl Stakes {
         let own_cost = |vertex: usize| graph.vertices[vertex].weight + supplies[vertex].0;
         let mut closing_savings = Vec::from_iter((0..count).map(own_cost));
         let (mut second_prices, mut users) = (vec![0.0; count], vec![0; count]);
-        let supplied = || (0..count).filter_map(|it| Some((it, supplies[it].1.filter(|_| is_open[it])?)));
+        let supplied =
+            || (0..count).filter_map(|it| Some((it, supplies[it].1.filter(|_| is_open[it])?)));
         for (user, supplier) in supplied() {
             second_prices[user] = second_price(user, supplier);
             closing_savings[supplier] -= second_prices[user] - supplies[user].0;

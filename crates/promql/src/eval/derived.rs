@@ -25,7 +25,7 @@ impl DerivedParts {
     ) -> Evaluated {
         let Self { recorded: mut whole, holes } = self;
         let Some((holes, mut evaluation)) = holes else { return Ok(whole) };
-        let fresh = evaluation.vector(unrecorded, steps_in(steps, &holes))?;
+        let fresh = evaluation.vector(unrecorded, steps.part(holes.clone()))?;
         annotations.merge(evaluation.annotations);
         if holes.len() == steps.count {
             return Ok(fresh);
@@ -41,8 +41,4 @@ impl DerivedParts {
         }
         Ok(Matrix { histograms: fresh.histograms, ..whole })
     }
-}
-
-pub fn steps_in(steps: Steps, positions: &Range<usize>) -> Steps {
-    Steps { first: steps.time(positions.start), count: positions.len(), ..steps }
 }

@@ -6,7 +6,7 @@ use panewise_engine::{Answer, Engine, Leaf, PinnedRead, Recorded, Route, Selecti
 use panewise_model::{SeriesFunction, Statistic, Steps};
 use panewise_summary::Note;
 
-use super::derived::{DerivedParts, steps_in};
+use super::derived::DerivedParts;
 use super::{Evaluation, matrix};
 use crate::Error;
 use crate::annotation::Annotations;
@@ -29,6 +29,7 @@ impl<T: Clone + Default> Fetched<T> {
 
 impl Evaluation {
     pub fn read(engine: &Engine, reads: &Reads, request: Steps) -> Result<(Self, Route), Error> {
+        crate::fill::fill_for(engine, reads, request)?;
         let pinned = Pinned::new(&engine.snapshot(), reads, request)?;
         let (mut evaluation, mut route) = pinned.finish()?;
         if evaluation.sums_what_does_not_add(reads) {
@@ -156,7 +157,7 @@ impl<'q> Pinned<'q> {
             let holes =
                 recorded.as_ref().map_or(0..steps.count, |(recorded, _)| recorded.holes.clone());
             let parts = (!holes.is_empty())
-                .then(|| Self::new(snapshot, &read.reads, steps_in(steps, &holes)));
+                .then(|| Self::new(snapshot, &read.reads, steps.part(holes.clone())));
             let holes = parts.transpose()?.map(|parts| (holes, parts));
             Ok(Some(PinnedDerived { leaf, recorded, holes }))
         });

@@ -52,7 +52,8 @@ impl Matching {
             }
         }
 
-        self.check_unambiguous(&pairs, &pairs_of_group)?;
+        let has_equal_labels = pairs.has_equal_labels();
+        self.check_unambiguous(&pairs, &pairs_of_group, has_equal_labels)?;
         let (mut rows, operands) =
             (pairs.rows_mut().zip(right_rows), [&left.histograms, &right.histograms]);
         let mut mixed = MixedOperation::new(self.operator, operands, annotations, self.site);
@@ -62,7 +63,7 @@ impl Matching {
         }
         drop(rows);
         pairs.histograms = mixed.map(|mixed| mixed.results).unwrap_or_default();
-        let pairs = pairs.merge_equal_labels()?;
+        let pairs = if has_equal_labels { pairs.merge_equal_labels()? } else { pairs };
         if matches!(self.operator, Operator::Test(_)) { pairs.without_name() } else { Ok(pairs) }
     }
 
@@ -84,11 +85,16 @@ impl Matching {
     }
 
     /// Comparisons have not yet filtered the pairs, so that the error does not depend on values.
-    fn check_unambiguous(&self, pairs: &Matrix, of_group: &[Vec<usize>]) -> Result<(), Failure> {
+    fn check_unambiguous(
+        &self,
+        pairs: &Matrix,
+        of_group: &[Vec<usize>],
+        has_equal_labels: bool,
+    ) -> Result<(), Failure> {
         let overlap = |rows: &Vec<usize>| pairs.overlap(rows, |_| true).is_some();
         match self.group {
             None if of_group.iter().any(overlap) => Err(Failure::ManyToOne),
-            Some(_) if pairs.groups(&Keys::Series).values().any(overlap) => {
+            Some(_) if has_equal_labels && pairs.groups(&Keys::Series).values().any(overlap) => {
                 Err(Failure::AmbiguousGrouping)
             }
             _ => Ok(()),

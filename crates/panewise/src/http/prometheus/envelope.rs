@@ -1,16 +1,22 @@
 //! The JSON object that wraps every reply of the Prometheus API.
 
+use std::sync::Arc;
+
 use axum::Json;
+use axum::body::Body;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, stream};
 use panewise_engine::Route;
-use panewise_promql::Reply;
+use panewise_promql::{MatrixText, Reply};
 use serde_json::{Value, json};
 
 use crate::http::failure::{Failure, Kind};
 
 const ROUTE: HeaderName = HeaderName::from_static("x-panewise-route");
+const DATA: &[u8] = br#","data":"#;
+const PIECES_AHEAD: usize = 8;
 
 /// A successful reply, written once into the buffer that goes to the socket.
 pub struct Envelope(Vec<u8>);
@@ -28,28 +34,55 @@ impl Envelope {
     }
 
     pub fn data(mut self, route: Route, write: impl FnOnce(&mut Vec<u8>)) -> Response {
-        self.0.extend_from_slice(br#","data":"#);
+        self.0.extend_from_slice(DATA);
         write(&mut self.0);
         self.0.push(b'}');
-        let headers = [
-            (CONTENT_TYPE, HeaderValue::from_static("application/json")),
-            (ROUTE, HeaderValue::from_static(route.as_str())),
-        ];
-        (headers, self.0).into_response()
+        respond(route, self.0.into())
     }
 
-    pub fn reply(mut self, reply: &Reply) -> Response {
+    pub fn reply(mut self, reply: Reply) -> Response {
         for (name, lines) in [("warnings", reply.warnings()), ("infos", reply.infos())] {
             if !lines.is_empty() {
                 self = self.field(name, lines);
             }
         }
-        let mut response = self.data(reply.route, |out| reply.write_json(out));
-        if let Some(Ok(bound)) = reply.error_bound.map(|bound| bound.to_string().try_into()) {
+        let Reply { route, error_bound, .. } = reply;
+        self.0.extend_from_slice(DATA);
+        let mut response = match reply.write_json_start(&mut self.0) {
+            Some(series) => respond(route, streamed(self.0, series)),
+            None => {
+                self.0.push(b'}');
+                respond(route, self.0.into())
+            }
+        };
+        if let Some(Ok(bound)) = error_bound.map(|bound| bound.to_string().try_into()) {
             response.headers_mut().insert("x-panewise-error", bound);
         }
         response
     }
+}
+
+fn respond(route: Route, body: Body) -> Response {
+    let headers = [
+        (CONTENT_TYPE, HeaderValue::from_static("application/json")),
+        (ROUTE, HeaderValue::from_static(route.as_str())),
+    ];
+    (headers, body).into_response()
+}
+
+/// Spelling floats is most of a large reply's time, so it runs on every core, just ahead of the socket.
+fn streamed(start: Vec<u8>, series: MatrixText) -> Body {
+    let series = Arc::new(series);
+    let pieces = stream::iter(0..series.pieces()).map(move |piece| {
+        let series = Arc::clone(&series);
+        tokio::spawn(async move {
+            let mut text = Vec::new();
+            series.write_piece(piece, &mut text);
+            text
+        })
+    });
+    let [start, end] = [start, b"}}".into()].map(|text| stream::iter([Ok(text)]));
+    Body::from_stream(start.chain(pieces.buffered(PIECES_AHEAD)).chain(end))
 }
 
 pub fn in_envelope(failure: &Failure) -> Response {

@@ -50,15 +50,16 @@ fn answer(
     let reply = evaluate(&query)?;
     let (text, took) = (params.required("query", Ok)?, started.elapsed());
     service.observe(Sighting { query: Asked::Promql(text), steps, took, route: reply.route });
-    let response = Envelope::success().reply(&reply);
+    let (via, error_bound) = (reply.route.into(), reply.error_bound);
+    let response = Envelope::success().reply(reply);
     service.activity.note(&Answered {
         language: Language::Promql,
         text,
         reads: Reads::Promql(query),
         steps,
-        via: reply.route.into(),
+        via,
         took: started.elapsed(),
-        error_bound: reply.error_bound,
+        error_bound,
         obstacle: None,
     });
     Ok(response)

@@ -1,0 +1,114 @@
+//! The JSON of a range query's series, in pieces that can be spelled side by side and sent as they come.
+
+use std::borrow::Borrow;
+
+use panewise_model::{Steps, Timestamp};
+use panewise_summary::is_absent;
+
+use crate::matrix::{Matrix, has_values};
+use crate::number::{write_time, write_value};
+use crate::reply::{write_field, write_one_series, write_points};
+
+/// A point with a ten-digit time and a seventeen-digit value.
+const USUAL_POINT_BYTES: usize = 36;
+/// A piece stays in the processor's cache until it is sent.
+const POINTS_A_PIECE: usize = 1 << 13;
+
+pub struct MatrixText<M = Matrix> {
+    matrix: M,
+    steps: Steps,
+    /// Those with a value, in the order of their labels.
+    rows: Vec<usize>,
+    openings: Vec<Opening>,
+}
+
+impl MatrixText {
+    pub(crate) fn is_long(matrix: &Matrix) -> bool {
+        matrix.values.len() > 4 * POINTS_A_PIECE
+    }
+}
+
+impl<M: Borrow<Matrix>> MatrixText<M> {
+    pub(crate) fn new(steps: Steps, matrix: M) -> Self {
+        let all: &Matrix = matrix.borrow();
+        let mut rows =
+            Vec::from_iter((0..all.labels.len()).filter(|row| has_values(all.row(*row))));
+        rows.sort_unstable_by_key(|row| &all.labels[*row]);
+        let mut scratch = Vec::new();
+        let openings = steps.times().map(|time| Opening::new(time, &mut scratch)).collect();
+        Self { matrix, steps, rows, openings }
+    }
+
+    fn rows_a_piece(&self) -> usize {
+        POINTS_A_PIECE.div_ceil(self.steps.count)
+    }
+
+    pub fn pieces(&self) -> usize {
+        self.rows.len().div_ceil(self.rows_a_piece()).max(1)
+    }
+
+    /// All pieces in their order make a list.
+    pub fn write_piece(&self, piece: usize, out: &mut Vec<u8>) {
+        let matrix: &Matrix = self.matrix.borrow();
+        let rows = self
+            .rows
+            .iter()
+            .enumerate()
+            .skip(piece * self.rows_a_piece())
+            .take(self.rows_a_piece());
+        out.reserve(rows.len() * (self.steps.count + 2) * USUAL_POINT_BYTES);
+        out.extend((piece == 0).then_some(b'['));
+        for (position, row) in rows {
+            out.extend((position > 0).then_some(b','));
+            let values = matrix.row(*row);
+            write_one_series(&matrix.labels[*row], out, |out| match matrix.histograms.is_empty() {
+                true => write_row(&self.openings, values, out),
+                false => write_points(
+                    || self.steps.times().zip(values.iter().copied()),
+                    &matrix.histograms,
+                    out,
+                ),
+            });
+        }
+        out.extend((piece + 1 == self.pieces()).then_some(b']'));
+    }
+}
+
+fn write_row(openings: &[Opening], row: &[f64], out: &mut Vec<u8>) {
+    write_field("values", out);
+    out.push(b'[');
+    for (opening, value) in openings.iter().zip(row) {
+        if !is_absent(*value) {
+            opening.write(out);
+            write_value(*value, out);
+            out.extend_from_slice(b"\"],");
+        }
+    }
+    out.pop();
+    out.push(b']');
+}
+
+/// The text of a point up to its value, padded so that copying it takes no call.
+struct Opening {
+    padded: [u8; 24],
+    length: usize,
+}
+
+impl Opening {
+    fn new(time: Timestamp, scratch: &mut Vec<u8>) -> Self {
+        scratch.clear();
+        scratch.push(b'[');
+        write_time(time, scratch);
+        scratch.extend_from_slice(b",\"");
+        let mut padded = [0; 24];
+        padded[..scratch.len()].copy_from_slice(scratch);
+        Self { padded, length: scratch.len() }
+    }
+
+    #[inline]
+    fn write(&self, out: &mut Vec<u8>) {
+        let end = out.len() + self.length;
+        out.extend_from_slice(&self.padded);
+        out.truncate(end);
+    }
+}
