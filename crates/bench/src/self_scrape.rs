@@ -17,7 +17,7 @@ const STEP: Duration = Duration::from_secs(1);
 const RANGE: Duration = Duration::from_secs(6);
 /// The longest window of the queries.
 const WINDOW: Duration = Duration::from_secs(10);
-const QUERIES: [&str; 6] = [
+pub const QUERIES: [&str; 6] = [
     "sum by (job) (rate(prometheus_tsdb_head_samples_appended_total[10s]))",
     "sum by (handler) (increase(prometheus_http_requests_total[5s]))",
     "histogram_quantile(0.9, \

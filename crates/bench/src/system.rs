@@ -101,7 +101,10 @@ impl System {
     }
 
     fn start_again(&mut self, config: &str) -> Result<()> {
-        fs::write(self.dir.path().join(CONFIG), config)?;
+        fs::write(
+            self.dir.path().join(CONFIG),
+            config.replace("ADDRESS", &self.address.to_string()),
+        )?;
         self.process = Process::spawn(&mut self.command, &self.dir.path().join(LOG))?;
         self.wait_until_ready()
     }

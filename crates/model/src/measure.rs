@@ -122,6 +122,11 @@ pub enum SeriesFunction {
 }
 
 impl SeriesFunction {
+    /// To the others, a stale marker is no sample.
+    pub fn reads_stale_markers(self) -> bool {
+        matches!(self, Self::Latest | Self::LatestTime)
+    }
+
     /// The state whose panes, merged in time order, yield the function's value.
     pub fn pane_state(self) -> Option<StateKind> {
         match self {

@@ -11,6 +11,8 @@ const MOST_READS: usize = 64;
 const FEWEST_READS: usize = 3;
 /// A burst of reads is taken to be spread over this long.
 const SHORTEST_SPREAD: Duration = Duration::from_secs(15);
+/// History is rechecked each minute, which a viewer who comes less often would never make up for.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(75);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(45);
 
 #[derive(Default)]
@@ -58,7 +60,10 @@ impl Demand {
             return false;
         };
         let gaps = self.reads.len() as i64 - 1;
-        self.reads.len() >= FEWEST_READS
+        let is_frequent = |(since, _): &(Timestamp, Steps)| {
+            *last - *since <= LONGEST_INTERVAL * (FEWEST_READS as i64 - 1)
+        };
+        self.reads.iter().nth_back(FEWEST_READS - 1).is_some_and(is_frequent)
             && ((now - *last) * gaps <= (*last - *first) * 2 || now - *last <= SHORTEST_PAUSE)
     }
 

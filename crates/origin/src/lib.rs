@@ -15,6 +15,6 @@ mod upstream;
 
 pub use access::Identity;
 pub use forward::{Forwarded, Payload};
-pub use prometheus::{Asked, Counts, FillRecord, Lane, Pinned, Prometheus, Standing, Zoom};
+pub use prometheus::{Asked, Counts, FillRecord, Lane, Pinned, Prometheus, Sent, Standing, Zoom};
 pub use reqwest::Url;
 pub use upstream::{Connection, Health, OriginError, Upstream};

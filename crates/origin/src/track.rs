@@ -10,6 +10,7 @@ use panewise_model::{
 };
 
 use crate::freshness::{Freshness, OLD_BOUND, RECENT, RECENT_BOUND, UNSETTLED, UNSETTLED_BOUND};
+use crate::prometheus::Selector;
 
 /// A fetch of this many slots costs about what one of a single slot does.
 pub const FEW_SLOTS: i64 = 12;
@@ -17,20 +18,27 @@ pub const FEW_SLOTS: i64 = 12;
 const FETCH_SECS: f64 = 3.0;
 const MOST_SLOTS: i64 = 4_096;
 const MOST_POINTS: usize = 1 << 20;
+const LEAST_LEAD: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
 /// Costs are estimates, and doing no harm matters more than a marginal gain.
-const MARGIN: f64 = 1.25;
+pub const MARGIN: f64 = 1.25;
 const TRIAL_SHARE: f64 = 0.25;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TrackId {
     pub source: Arc<Derived>,
     pub grid: Grid,
+    /// If a slot depends only on these series' samples in a window of this length.
+    pub samples: Option<(Selector, Duration)>,
 }
 
 impl TrackId {
     pub fn new(expression: String, grid: Grid) -> Self {
-        Self { source: Arc::new(Derived { expression, metrics: Default::default() }), grid }
+        Self {
+            source: Arc::new(Derived { expression, metrics: Default::default() }),
+            grid,
+            samples: None,
+        }
     }
 
     /// The expression is the source, so a slot depends on no other time than its own.
@@ -76,6 +84,10 @@ pub struct Track {
     pub freshness: Freshness,
     pub want: Want,
     pub upkeep: Upkeep,
+    /// If a fingerprint rechecks its recent slots: what that costs, as a share of fetching them.
+    pub recheck_share: Option<f64>,
+    /// When one last did.
+    pub checked: Timestamp,
     /// Sums this large may have overflowed, where the origin's average would not.
     pub has_huge_values: bool,
     /// Held while a request or the upkeep fetches the newest slots, so that the others wait for it.
@@ -95,6 +107,8 @@ impl Track {
             freshness: Freshness::default(),
             want: Want::default(),
             upkeep: Upkeep::None,
+            recheck_share: None,
+            checked: Timestamp::MIN,
             has_huge_values: false,
             turn: Arc::default(),
             base_secs: None,
@@ -143,7 +157,7 @@ impl Track {
         }
     }
 
-    fn wanted_slots(&self, part: Span) -> i64 {
+    pub fn wanted_slots(&self, part: Span) -> i64 {
         let secs: f64 = self.want.slots.within(part).map(|span| span.length().secs_f64()).sum();
         (secs / self.recording.grid().step().secs_f64()).ceil() as i64
     }
@@ -154,7 +168,10 @@ impl Track {
             let slots = self.wanted_slots(part);
             if slots == 0 { 0.0 } else { self.fetch_secs(slots) / bound.secs_f64() }
         };
-        let history = renewing(Span::since(now - RECENT), RECENT_BOUND)
+        let refetching = renewing(Span::since(now - RECENT), RECENT_BOUND);
+        // The newest slots are fetched once more, since no check came before their last fetch.
+        let checking = |share| refetching * share + self.fetch_secs(0) / RECENT_BOUND.secs_f64();
+        let history = self.recheck_share.map_or(refetching, checking)
             + renewing(Span::before(now - RECENT), OLD_BOUND);
         // A long step has an unsettled slot for only a part of the time.
         let unsettled_share = ((UNSETTLED + UNSETTLED_BOUND).secs_f64() / step.secs_f64()).min(1.0);
@@ -170,12 +187,21 @@ impl Track {
     /// The wanted slots inside `part` that must be fetched now, if they are to stay within their
     /// bound: the newest of them, and with them the neighbours that would soon follow.
     pub fn due(&self, part: Span, now: Timestamp, bound: Duration) -> Option<Range<i64>> {
+        // What the last check has vouched for is left to the next.
+        let horizon = match self.checked + RECENT_BOUND {
+            vouched_until if vouched_until > now + LEAST_LEAD && bound == RECENT_BOUND => {
+                vouched_until
+            }
+            _ => now + bound,
+        };
         self.want.slots.within(part).rev().find_map(|wanted| {
-            let soon = self.stale(wanted, now + bound);
+            let soon = self.stale(wanted, horizon);
             let run = soon.last().map_or(0, |slots| slots.end - slots.start);
-            let lead = Duration::from_millis((1_000.0 + 2_000.0 * self.fetch_secs(run)) as i64);
-            let newest =
-                self.stale(wanted, now + lead.min(Duration::from_micros(bound.micros() / 2)));
+            let lead = LEAST_LEAD + Duration::from_millis((2e3 * self.fetch_secs(run)) as i64);
+            let newest = self.stale(
+                wanted,
+                horizon.min(now + lead.min(Duration::from_micros(bound.micros() / 2))),
+            );
             let newest = newest.last()?;
             let with_neighbours = soon.into_iter().find(|slots| slots.contains(&newest.start))?;
             let start = with_neighbours.start.max(newest.end - self.slots_at_once());
@@ -193,12 +219,7 @@ impl Track {
     }
 
     /// Keeps the slots, but for those that a later fetch has brought meanwhile.
-    pub fn store(
-        &mut self,
-        supply: Supply<'_>,
-        as_of: Timestamp,
-        secs: f64,
-    ) -> Result<(), StorageError> {
+    pub fn store(&mut self, supply: Supply<'_>, as_of: Timestamp) -> Result<(), StorageError> {
         let grid = self.recording.grid();
         let slots: Vec<_> = (supply.first_slot..).take(supply.slots).collect();
         let is_news =
@@ -209,12 +230,16 @@ impl Track {
             self.freshness.record(grid.span(run), as_of);
         }
         self.has_huge_values |= supply.values.iter().any(|value| value.abs() > 1e300);
+        Ok(())
+    }
 
+    /// Takes the origin's time for a fetch that succeeded.
+    pub fn note_fetch(&mut self, slots: usize, secs: f64, now: Timestamp) {
         // A slow fetch may only have waited for its turn, so estimates rise slower than they fall.
         let blend = |known: Option<f64>, new: f64| {
             known.map_or(new, |known| new.min(known * 0.8 + new * 0.2))
         };
-        match supply.slots as i64 - FEW_SLOTS {
+        match slots as i64 - FEW_SLOTS {
             ..=0 => self.base_secs = Some(blend(self.base_secs, secs)),
             more if more >= FEW_SLOTS => {
                 let per_slot = (secs - self.base_secs.unwrap_or(0.0)).max(0.0) / more as f64;
@@ -222,8 +247,7 @@ impl Track {
             }
             _ => {}
         }
-        (self.backoff, self.measured) = (Duration::ZERO, as_of);
-        Ok(())
+        (self.backoff, self.measured) = (Duration::ZERO, now);
     }
 
     /// If the origin refused that many slots, the next fetches ask for fewer.

@@ -40,7 +40,7 @@ pub fn run(args: Args) -> miette::Result<()> {
         Options { learns: !args.no_learning, watched: args.workload, ..Options::default() };
     if let Some(connection) = args.front.connection()? {
         workload.as_ref().map(Front::check).transpose()?;
-        let front = Arc::new(Front::new(connection, args.front.shadow)?);
+        let front = Arc::new(Front::new(connection, &args.front)?);
         return server.run_in_front(&front, |runtime, running| {
             front.learn(&args.data_dir, workload, options, runtime, running);
         });

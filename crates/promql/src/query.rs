@@ -10,7 +10,7 @@ use crate::matrix::Matrix;
 use crate::reply::Body;
 use crate::syntax::Extent;
 use crate::tree::{Reads, Root};
-use crate::{Error, Invalid, Reply, accuracy, lower, timeline};
+use crate::{Error, Input, Invalid, Reply, accuracy, lower, timeline};
 
 /// Parsed and lowered, with no time bounds.
 #[derive(Debug)]
@@ -94,6 +94,11 @@ impl Query {
     /// Whether its value at a step depends only on that step's time and on the data up to it.
     pub fn is_step_local(&self) -> bool {
         self.timing.is_step_local && !self.timing.is_open
+    }
+
+    /// `None` if they are not known by name.
+    pub fn inputs(&self, steps: Steps) -> Option<Vec<Input<'_>>> {
+        self.reads.inputs(steps).filter(|_| !self.timing.is_open)
     }
 
     pub fn subqueries(&self) -> Subqueries {

@@ -2,6 +2,7 @@
 
 mod board;
 mod check;
+mod head;
 mod live;
 mod speed;
 mod zoom;
@@ -33,6 +34,8 @@ pub struct Args {
 enum Trial {
     /// Compare answers through learning, a zoom, restarts and a failover
     Check,
+    /// Compare instant queries that are answered from the origin's remote writes
+    Head,
     /// Time refreshes, and the origin's CPU with ten viewers and with an occasional one
     Speed,
     /// Time the first load and the first zoom at an hour, a day and a week
@@ -43,6 +46,7 @@ pub fn run(args: &Args, programs: &Programs) -> Result<()> {
     let size = |default| args.size.unwrap_or(default) as usize;
     match args.trial {
         Trial::Check => check::run(args, size(20), programs),
+        Trial::Head => head::run(programs),
         Trial::Speed => speed::run(args, size(1_000), programs),
         Trial::Zoom => zoom::run(args, size(4), programs),
     }

@@ -30,8 +30,8 @@ pub enum Dialect {
 }
 
 #[derive(Deserialize)]
-struct Envelope<T> {
-    data: T,
+pub struct Envelope<T> {
+    pub data: T,
     #[serde(default)]
     warnings: Vec<String>,
     /// How a cluster of VictoriaMetrics says that some of its nodes were left out.

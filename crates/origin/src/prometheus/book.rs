@@ -9,6 +9,7 @@ use panewise_model::{Duration, Grid, Span, Steps, Timestamp, View};
 use panewise_promql::{Query, Subqueries};
 
 use super::api::Dialect;
+use super::fingerprint::{Fingerprint, Selector};
 use super::recipe::{Part, Recipe, Views};
 use super::{Asked, Zoom};
 use crate::demand::Demand;
@@ -16,12 +17,12 @@ use crate::freshness::{OLD_BOUND, RECENT, RECENT_BOUND, UNSETTLED, UNSETTLED_BOU
 use crate::track::{FEW_SLOTS, Track, TrackId, Turn, Upkeep, Want};
 use crate::upstream::Term;
 
-const MOST_QUERIES: usize = 4_096;
-const LONGEST_QUERY: usize = 16 << 10;
+pub const MOST_QUERIES: usize = 4_096;
+pub const LONGEST_QUERY: usize = 16 << 10;
 /// A query that no plan has a view for by then is recorded whole.
 const PLANNING_TIME: Duration = Duration::from_secs(15);
 /// The part of a core that upkeep may take beyond what it spares, so that cheap queries gain too.
-const FREE_SHARE: f64 = 0.01;
+pub const FREE_SHARE: f64 = 0.01;
 /// The part of what a query spares the origin that may go into its zooms.
 const ZOOM_SHARE: f64 = 0.02;
 /// Zooms are extended by this much at a time.
@@ -54,6 +55,10 @@ pub struct Seen {
 }
 
 impl Seen {
+    pub fn reads(&self, metric: &str, now: Timestamp) -> bool {
+        self.query.inputs(Steps::at(now)).iter().flatten().any(|input| input.metric == metric)
+    }
+
     pub fn note_audit(&mut self, matched: bool) {
         // A match forgives one mismatch, but does not bring back a recipe that was given up.
         self.strikes =
@@ -71,6 +76,7 @@ pub struct Book {
     views: [Views; 2],
     pub seen: HashMap<(String, Grid), Seen>,
     pub tracks: HashMap<TrackId, Track>,
+    pub fingerprints: HashMap<Selector, Fingerprint>,
 }
 
 impl Book {
@@ -79,6 +85,7 @@ impl Book {
         if term > self.term {
             (self.term, self.dialect) = (term, None);
             self.tracks.clear();
+            self.fingerprints.clear();
         }
     }
 
@@ -139,6 +146,7 @@ impl Book {
         }
         self.seen = seen;
 
+        self.review_fingerprints(now);
         let repeating = self.tracks.values().filter(|track| track.want.repeats).count();
         let mut idle = Vec::new();
         for (id, track) in &mut self.tracks {
@@ -146,6 +154,7 @@ impl Book {
             idle.extend((!track.tidy(now)?).then(|| id.clone()));
         }
         idle.iter().for_each(|id| drop(self.tracks.remove(id)));
+        self.review_fingerprints(now);
         while self.memory_budget.is_some_and(|budget| self.heap_bytes() > budget) {
             let holding =
                 self.tracks.values_mut().filter(|track| track.recording.group_count() > 0);

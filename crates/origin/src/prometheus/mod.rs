@@ -2,13 +2,18 @@
 
 mod api;
 mod book;
+mod fingerprint;
+mod head;
+mod head_demand;
 mod pinned;
+mod recheck;
 mod recipe;
 mod report;
+mod setup;
 mod upkeep;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use panewise_engine::{Clock, Route};
 use panewise_model::{Duration, Grid, Steps, Timestamp, View};
@@ -17,6 +22,9 @@ use parking_lot::{Mutex, MutexGuard};
 
 pub use self::book::Lane;
 use self::book::{Book, Fetch};
+pub(crate) use self::fingerprint::Selector;
+use self::head::Head;
+pub use self::head::Sent;
 pub use self::pinned::Pinned;
 use self::recipe::Recipe;
 pub use self::report::{FillRecord, Standing};
@@ -55,13 +63,20 @@ pub struct Prometheus {
     pub upstream: Upstream,
     pub counts: Counts,
     book: Mutex<Book>,
+    head: OnceLock<Head>,
     clock: Arc<dyn Clock>,
 }
 
 impl Prometheus {
     pub fn new(connection: Connection, clock: Arc<dyn Clock>) -> Result<Self, OriginError> {
         let upstream = Upstream::new(connection, api::PROBE)?;
-        Ok(Self { upstream, counts: Counts::default(), book: Mutex::default(), clock })
+        Ok(Self {
+            upstream,
+            counts: Counts::default(),
+            book: Mutex::default(),
+            head: OnceLock::new(),
+            clock,
+        })
     }
 
     fn book(&self) -> MutexGuard<'_, Book> {
@@ -75,6 +90,13 @@ impl Prometheus {
         let mut book = self.book();
         book.memory_budget = Some(usize::try_from(memory_budget).unwrap_or(usize::MAX));
         book.set_views(views);
+    }
+
+    /// Whether queries that read the metric have come lately, and none of them often enough for upkeep.
+    pub fn is_seldom_read(&self, metric: &str) -> bool {
+        let (book, now) = (self.book(), self.clock.now());
+        let mut readers = book.seen.values().filter(|seen| seen.reads(metric, now)).peekable();
+        readers.peek().is_some() && readers.all(|seen| !seen.demand.repeats(now))
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -14,6 +14,7 @@ use panewise_model::{
 };
 use panewise_promql::view_expression;
 
+use super::Selector;
 use crate::track::TrackId;
 
 /// A read of one track.
@@ -98,7 +99,8 @@ fn average(sum: Part, count: Part) -> Way {
     let labelled = halves.each_ref().map(|(half, part)| {
         format!(r#"label_replace({}, "{HALF}", "{half}", "", "")"#, part.track.source.expression)
     });
-    let both = TrackId::new(labelled.join(" or "), halves[0].1.track.grid);
+    let TrackId { grid, samples, .. } = halves[0].1.track.clone();
+    let both = TrackId { samples, ..TrackId::new(labelled.join(" or "), grid) };
     Way::Average(halves.map(|(half, mut part)| {
         let Aggregation { source, filter, keys, .. } = &mut *part.aggregation;
         *source = Source::Derived(Arc::clone(&both.source));
@@ -159,7 +161,8 @@ impl Views {
         let merges = merges_groups(&view.keys, keys, &read.residual);
         let mut part = |recorded: Statistic, combined: Statistic| {
             let track = self.tracks.entry((position, recorded)).or_insert_with(|| {
-                view_expression(view, recorded).map(|text| TrackId::new(text, view.layout.grid()))
+                let track = TrackId::new(view_expression(view, recorded)?, view.layout.grid());
+                Some(TrackId { samples: Selector::of_view(view), ..track })
             });
             let reader = (read.residual.clone(), keys.clone(), offset);
             Some(Part::new(track.clone()?, reader, combined, leaf.steps))

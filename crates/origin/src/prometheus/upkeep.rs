@@ -4,11 +4,15 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use panewise_engine::Supply;
+use panewise_model::{Steps, Timestamp};
 
+use super::api::Rows;
 use super::book::Fetch;
 use super::{Lane, Prometheus};
 use crate::OriginError;
-use crate::freshness::RECENT_BOUND;
+use crate::freshness::{RECENT_BOUND, UNSETTLED};
+use crate::track::FEW_SLOTS;
+use crate::upstream::Term;
 
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
 const IDLE_PAUSE: Duration = Duration::from_millis(100);
@@ -37,7 +41,13 @@ impl Prometheus {
                     .await;
             }
         };
-        tokio::join!(reviewing, watching, fetching(Lane::Tail), fetching(Lane::History));
+        let advancing = async {
+            loop {
+                self.advance_head().await;
+                tokio::time::sleep(IDLE_PAUSE).await;
+            }
+        };
+        tokio::join!(reviewing, watching, advancing, fetching(Lane::Tail), fetching(Lane::History));
     }
 
     /// Decides from the latest requests what is to be kept up.
@@ -61,6 +71,10 @@ impl Prometheus {
 
     /// Says whether a fetch was due.
     pub async fn fetch_next(&self, lane: Lane) -> bool {
+        // Before any fetch, so that it can vouch for that.
+        if lane == Lane::History && self.check_next().await {
+            return true;
+        }
         let Some(fetch) = self.book().next_fetch(lane, self.clock.now()) else { return false };
         let turn = self.book().tracks.get(&fetch.track).map(|track| track.turn.clone());
         let _turn = match turn.filter(|_| lane == Lane::Tail) {
@@ -72,16 +86,50 @@ impl Prometheus {
         true
     }
 
-    /// A fetch that fails or may be partial leaves its slots as they were.
-    pub(super) async fn fetch(&self, fetch: Fetch) -> Result<(), OriginError> {
-        let (term, as_of, started) = (self.upstream.term(), self.clock.now(), Instant::now());
-        let (expression, steps) = (&fetch.track.source.expression, fetch.steps());
+    pub(super) fn secs_since(&self, start: Timestamp) -> f64 {
+        (self.clock.now() - start).secs_f64().max(0.0)
+    }
+
+    /// A range query of Panewise's own, counted.
+    pub(super) async fn ask_range(
+        &self,
+        term: Term,
+        expression: &str,
+        steps: Steps,
+    ) -> Result<Rows, OriginError> {
+        let started = Instant::now();
         let rows = self.upstream.range(term, expression, steps).await;
-        let took = started.elapsed();
-        self.note_fill(&fetch, took, rows.as_ref().err());
         self.counts.fetches.fetch_add(1, Ordering::Relaxed);
         self.counts.failed_fetches.fetch_add(rows.is_err().into(), Ordering::Relaxed);
-        self.counts.fetch_micros.fetch_add(took.as_micros() as u64, Ordering::Relaxed);
+        self.counts.fetch_micros.fetch_add(started.elapsed().as_micros() as u64, Ordering::Relaxed);
+        rows
+    }
+
+    /// A fetch that fails or may be partial leaves its slots as they were.
+    pub(super) async fn fetch(&self, fetch: Fetch) -> Result<(), OriginError> {
+        let (term, now) = (self.upstream.term(), self.clock.now());
+        let (expression, steps) = (&fetch.track.source.expression, fetch.steps());
+        let is_newest = steps.last() >= now - UNSETTLED && steps.count as i64 <= 2 * FEW_SLOTS;
+        let from_head = is_newest.then(|| self.rows_from_head(expression, steps)).flatten();
+        // The head's cut may not have moved since it gave these slots.
+        let from_head = from_head.filter(|(_, cut)| {
+            self.book()
+                .tracks
+                .get(&fetch.track)
+                .is_some_and(|track| track.freshness.as_of(steps.last()) < Some(*cut))
+        });
+        let (rows, as_of, took) = match from_head {
+            Some((rows, cut)) => (Ok(rows), cut, None),
+            None => {
+                (self.ask_range(term, expression, steps).await, now, Some(self.secs_since(now)))
+            }
+        };
+        if let Some(took) = took.map(Duration::from_secs_f64) {
+            self.note_fill(&fetch, took, rows.as_ref().err());
+            if is_newest {
+                self.note_spared_time(expression, took);
+            }
+        }
 
         let mut book = self.book();
         let is_current = book.term == term;
@@ -92,9 +140,8 @@ impl Prometheus {
             let (series, values) = (&rows.series[..], &rows.values[..]);
             let supply =
                 Supply { first_slot: fetch.slots.start, slots: steps.count, series, values };
-            track
-                .store(supply, as_of, took.as_secs_f64())
-                .map_err(|error| OriginError::Unusable(error.to_string()))
+            took.inspect(|took| track.note_fetch(steps.count, *took, now));
+            track.store(supply, as_of).map_err(|error| OriginError::Unusable(error.to_string()))
         });
         if let Err(error) = &stored {
             tracing::warn!("could not fetch {expression}: {error}");

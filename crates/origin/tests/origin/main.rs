@@ -2,5 +2,6 @@
 
 mod answers;
 mod forwarding;
+mod head;
 mod rig;
 mod upkeep;

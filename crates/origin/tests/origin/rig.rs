@@ -1,7 +1,6 @@
 //! The stand-in, and a front whose clock and upkeep the test moves.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
@@ -29,7 +28,8 @@ pub struct StandIn {
     engine: Engine,
     pub health: Mutex<Health>,
     pub build: Mutex<&'static str>,
-    pub ranges: AtomicUsize,
+    pub config: Mutex<String>,
+    pub asked: Mutex<Vec<(String, Steps)>>,
     _directory: TempDir,
 }
 
@@ -48,12 +48,20 @@ impl StandIn {
             engine: Engine::open(directory.path(), Settings::default(), clock).unwrap(),
             health: Mutex::new(Health::Well),
             build: Mutex::new(r#"{"data":{"version":"3.5.0","revision":"a"}}"#),
-            ranges: 0.into(),
+            config: Mutex::new("global: {}".to_owned()),
+            asked: Mutex::default(),
             _directory: directory,
         });
         let routes = Router::new()
             .route("/api/v1/query_range", any(query_range))
             .route("/api/v1/query", get(async |State(this): State<Arc<Self>>| this.status()))
+            .route("/api/v1/status/flags", get(r#"{"data":{"query.lookback-delta":"5m"}}"#))
+            .route(
+                "/api/v1/status/config",
+                get(async |State(this): State<Arc<Self>>| {
+                    format!(r#"{{"data":{{"yaml":"{}"}}}}"#, this.config.lock().unwrap())
+                }),
+            )
             .route(
                 "/api/v1/status/buildinfo",
                 get(async |State(this): State<Arc<Self>>| *this.build.lock().unwrap()),
@@ -79,18 +87,22 @@ impl StandIn {
         json(&Query::parse(text).unwrap().range(&self.engine, steps).unwrap())
     }
 
+    pub fn instant(&self, text: &str, time: Timestamp) -> String {
+        json(&Query::parse(text).unwrap().instant(&self.engine, time).unwrap())
+    }
+
     pub fn ranges(&self) -> usize {
-        self.ranges.load(Ordering::SeqCst)
+        self.asked.lock().unwrap().len()
     }
 }
 
 async fn query_range(State(this): State<Arc<StandIn>>, form: Bytes) -> (StatusCode, String) {
-    this.ranges.fetch_add(1, Ordering::SeqCst);
     let form: HashMap<_, _> = form_urlencoded::parse(&form).into_owned().collect();
     let time = |name: &str| {
         Timestamp::from_millis((form[name].parse::<f64>().unwrap() * 1e3).round() as i64)
     };
     let steps = Steps::between(time("start"), time("end"), form["step"].parse().unwrap());
+    this.asked.lock().unwrap().push((form["query"].clone(), steps));
     let body = match *this.health.lock().unwrap() {
         Health::Partial => r#"{"data":{"result":[]},"warnings":["a store is down"]}"#.to_owned(),
         _ => format!(r#"{{"data":{}}}"#, this.answer(&form["query"], steps)),
@@ -175,6 +187,10 @@ impl Rig {
         Some(self.origin.answer(text, self.steps()))
     }
 
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
     pub fn skip(&self, secs: i64) {
         self.clock.set(self.clock.now() + Duration::from_secs(secs));
     }
@@ -184,6 +200,7 @@ impl Rig {
         for _ in 0..secs {
             self.skip(1);
             self.front.review().await;
+            self.front.advance_head().await;
             for lane in [Lane::Tail, Lane::History] {
                 while self.front.fetch_next(lane).await {}
             }

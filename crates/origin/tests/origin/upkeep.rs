@@ -7,7 +7,7 @@ use panewise_model::{Duration, Grid, Steps};
 use panewise_origin::{Asked, Zoom};
 use panewise_promql::Query;
 
-use crate::rig::{Health, Rig, StandIn, json};
+use crate::rig::{Health, Rig, START, StandIn, json};
 
 const SUM: &str = "sum(m)";
 
@@ -161,4 +161,27 @@ async fn a_zoom_of_a_busy_panel_fetches_only_its_last_hours() {
     }
     let (found, expected) = zoomed().await.unwrap();
     assert_eq!(found, expected);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn history_is_fetched_again_only_where_its_samples_have_changed() {
+    let (rig, query) = (Rig::new().await, "sum(increase(m[1m]))");
+    let counter = |from, to| (from..=to).step_by(15).map(|secs: i64| (secs, (secs + 900) as f64));
+    rig.origin.write(&[("__name__", "m"), ("s", "a")], counter(-900, 900));
+    rig.plan(&[query], &[]);
+    rig.learn(&[query]).await;
+    let fetches_of = |secs| {
+        let (time, asked) = (START + Duration::from_secs(secs), rig.origin.asked.lock().unwrap());
+        let holds = |steps: &Steps| (steps.first..=steps.last()).contains(&time);
+        asked.iter().filter(|(text, steps)| text.contains("increase") && holds(steps)).count()
+    };
+    watch(&rig, query, 130).await;
+    assert_eq!(fetches_of(-300), 1);
+
+    // Their sum is zero.
+    rig.origin.write(&[("__name__", "m"), ("s", "late")], [(-310, -1.0), (-305, 1.0)].into_iter());
+    assert_ne!(rig.served(query).await, rig.expected(query));
+    watch(&rig, query, 60).await;
+    assert_eq!(rig.served(query).await, rig.expected(query));
+    assert_eq!((fetches_of(-300), fetches_of(-405)), (2, 1));
 }

@@ -24,15 +24,19 @@ use self::counters::Counters;
 pub use self::options::Options;
 use self::site::OriginSite;
 use crate::activity::{Activity, Answered, Language, Reads, Via};
+use crate::ingest::Held;
 use crate::learn::{self, Sighting};
 use crate::service::{self, Service, WorkloadText};
 use crate::workload::Declared;
 
+const HEAD_DIR: &str = "head";
 const LONGEST_ZOOM: panewise_model::Duration = panewise_model::Duration::from_mins(7 * 1440);
 
 pub struct Front {
     pub origin: Arc<Prometheus>,
     pub is_shadow: bool,
+    /// Set if the origin writes its samples here.
+    pub held: Option<Arc<Held>>,
     pub promql: QueryCache,
     pub counters: Counters,
     pub activity: Arc<Activity>,
@@ -54,11 +58,12 @@ impl RangeQuery {
 }
 
 impl Front {
-    pub fn new(connection: Connection, is_shadow: bool) -> miette::Result<Self> {
+    pub fn new(connection: Connection, options: &Options) -> miette::Result<Self> {
+        let (is_shadow, held) = (options.shadow, options.prometheus_writes.then(Arc::default));
         let origin =
             Arc::new(Prometheus::new(connection, Arc::new(SystemClock)).into_diagnostic()?);
         let (promql, counters, activity, service) = Default::default();
-        Ok(Self { origin, is_shadow, promql, counters, activity, service })
+        Ok(Self { origin, is_shadow, held, promql, counters, activity, service })
     }
 
     /// The memory budget of a workload that suits an origin.
@@ -92,7 +97,12 @@ impl Front {
             Service::open_with(dir, workload, service::Options { site, activity, ..options })
         };
         match open() {
-            Ok(service) => self.service.get_or_init(|| service).keep_learning(running),
+            Ok(service) => {
+                if let Some(held) = self.held.clone() {
+                    self.origin.keep_head(held, dir.join(HEAD_DIR));
+                }
+                self.service.get_or_init(|| service).keep_learning(running);
+            }
             Err(error) => tracing::error!("every request is forwarded, since Panewise {error:#}"),
         }
     }

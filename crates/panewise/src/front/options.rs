@@ -51,6 +51,9 @@ pub struct Options {
         requires = "prometheus"
     )]
     harmless_header: Vec<HeaderName>,
+    /// Take the origin's remote writes instead of forwarding them, to answer instant queries too
+    #[arg(long, env = "PANEWISE_PROMETHEUS_WRITES", value_parser = BoolishValueParser::new(), requires = "prometheus")]
+    pub prometheus_writes: bool,
     /// Return the origin's answers, and only report what views would have given and saved
     #[arg(long, env = "PANEWISE_SHADOW", value_parser = BoolishValueParser::new(), requires = "prometheus")]
     pub shadow: bool,

@@ -42,7 +42,7 @@ impl Site for OriginSite {
         known.retain(|_, (_, until)| now < *until);
         statistics.at_origin = true;
         for name in sources.iter().flat_map(|source| source.metrics()) {
-            if !known.contains_key(name) && now >= *resumes {
+            if !known.contains_key(name) && now >= *resumes && !self.origin.is_seldom_read(name) {
                 // On the runtime, so that its shutdown ends the wait.
                 let (origin, metric) = (Arc::clone(&self.origin), name.clone());
                 let probe = self.runtime.spawn(async move { origin.probe(&metric).await });

@@ -1,5 +1,7 @@
 //! The routes in front of Prometheus: a few of Panewise's own, and all else to views or the origin.
 
+mod head;
+
 use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -12,12 +14,12 @@ use axum::http::request::Parts;
 use axum::http::{Extensions, HeaderName, HeaderValue, Method};
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use bytes::Bytes;
 use futures::FutureExt;
 use panewise_engine::Route;
-use panewise_origin::{OriginError, Payload};
+use panewise_origin::{Forwarded, OriginError, Payload};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -28,6 +30,7 @@ use super::native;
 use super::prometheus::{Envelope, MAX_FORM_BYTES, Params, in_envelope, requested_steps};
 use super::router::{guard, probes};
 use crate::front::{Front, RangeQuery, Served};
+use crate::ingest::Intake;
 use crate::service::Service;
 
 const ROUTE: HeaderName = HeaderName::from_static("x-panewise-route");
@@ -35,7 +38,7 @@ const AS_OF: HeaderName = HeaderName::from_static("x-panewise-as-of");
 const BYPASS: HeaderName = HeaderName::from_static("x-panewise-bypass");
 const RANGE_PATH: &str = "/api/v1/query_range";
 /// Their requests only read, also by POST.
-const READ_PATHS: [&str; 4] = [RANGE_PATH, "/api/v1/query", "/api/v1/labels", "/api/v1/series"];
+const READ_PATHS: [&str; 4] = [RANGE_PATH, head::INSTANT_PATH, "/api/v1/labels", "/api/v1/series"];
 /// With a read-only token, these may be called too.
 const QUERY_CALLS: [&str; 8] = [
     "query",
@@ -63,6 +66,11 @@ struct App {
 pub fn routes(front: Arc<Front>, access: Arc<Access>, admission: Admission) -> Router {
     let guard = from_fn_with_state((Arc::clone(&access), in_envelope as Wording), guard);
     let (auditing, differences) = (Arc::new(Semaphore::new(1)), Mutex::default());
+    let writes = front.held.clone().map_or_else(Router::new, |held| {
+        let intake = Arc::new(Intake::holding(held));
+        Router::new()
+            .route("/api/v1/write", post(move |app, request| head::write(app, request, intake)))
+    });
     let plan =
         async |State(app): State<Arc<App>>| app.service().map(|it| Json(it.replanner.plan()));
     let workload =
@@ -74,6 +82,7 @@ pub fn routes(front: Arc<Front>, access: Arc<Access>, admission: Admission) -> R
         .route(crate::backup::PATH, get(backup))
         .route("/panewise/v1/plan", get(plan))
         .route("/panewise/v1/workload", get(workload))
+        .merge(writes)
         .fallback(relay)
         .layer(guard)
         .merge(probes())
@@ -100,11 +109,23 @@ async fn relay(State(app): State<Arc<App>>, request: Request) -> Result<Response
             .relayed(upstream.forward(&head, Payload::Streamed(body)).await.map(|it| it.response));
     }
     let form = app.admission.reads.enter()?.receive(body, MAX_FORM_BYTES).await?;
+    let instant = app.instant_query(&head, &form).filter(|_| !bypasses);
+    if let Some(instant) = &instant
+        && let Ok(Some(response)) =
+            AssertUnwindSafe(app.serve_instant(instant)).catch_unwind().await
+    {
+        return Ok(response);
+    }
     let Some(range) = app.range_query(&head, &form).filter(|_| !bypasses) else {
         let started = Instant::now();
         let forwarded = upstream.forward(&head, Payload::Repeatable(form.clone())).await;
         if forwarded.as_ref().is_ok_and(|it| it.response.status().is_success()) {
             super::passed_on::note(&app.front, &head, &form, is_alert, started.elapsed());
+            if let (Some(instant), Ok(Forwarded { origin_time: Some(took), .. })) =
+                (instant, &forwarded)
+            {
+                app.front.origin.note_spared_time(&instant.text, *took);
+            }
         }
         return app.relayed(forwarded.map(|it| it.response));
     };

@@ -17,7 +17,7 @@ pub const LABEL: u64 = 1;
 pub const SAMPLE: u64 = 2;
 pub const HISTOGRAM: u64 = 4;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Message(Vec<u8>);
 
 /// One series on its way into a message. It is emptied there, and keeps its buffer.

@@ -2,17 +2,20 @@
 
 mod descriptions;
 mod election;
+mod held;
 mod message;
 pub mod otlp;
 mod replicas;
 pub mod version_two;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use panewise_engine::{Batch, BatchError, Engine, MAX_BODY_BYTES, Refusals, WriteError};
 
 pub use self::descriptions::Descriptions;
+pub use self::held::Held;
 use self::message::Message;
 pub use self::replicas::Options;
 use self::replicas::Replicas;
@@ -40,6 +43,8 @@ const TOO_LARGE: Error = Error::TooLarge { limit: MAX_BODY_BYTES };
 pub struct Intake {
     pub descriptions: Descriptions,
     replicas: Option<Replicas>,
+    /// Set in front of an origin, where it takes the samples instead of the engine.
+    held: Option<Arc<Held>>,
 }
 
 impl Intake {
@@ -48,10 +53,14 @@ impl Intake {
         Ok(Self { replicas: Replicas::open(dir, options)?, ..Self::default() })
     }
 
+    pub fn holding(held: Arc<Held>) -> Self {
+        Self { held: Some(held), ..Self::default() }
+    }
+
     /// Stores a remote write 1.0 body, and returns the samples that were refused.
     pub fn version_one(&self, engine: &Engine, body: Bytes) -> Result<Refusals, Error> {
         let unpack = || decompress(&body, message::PROTOCOL).map(Message::from);
-        if self.replicas.is_some() {
+        if self.replicas.is_some() || self.held.is_some() {
             let message = unpack()?;
             self.descriptions.read(&message)?;
             return self.store(engine, &message);
@@ -65,6 +74,9 @@ impl Intake {
     }
 
     fn store(&self, engine: &Engine, message: &Message) -> Result<Refusals, Error> {
+        if let Some(held) = &self.held {
+            return held.hold(message, engine.now()).map(|()| Refusals::default());
+        }
         let Some(replicas) = &self.replicas else { return write(engine, message.to_batch()?) };
         let chosen = replicas.choose(message, engine.now())?;
         for missed in &chosen.missed {

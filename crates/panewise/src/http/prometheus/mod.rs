@@ -17,7 +17,8 @@ use axum::routing::{MethodRouter, get, post};
 
 pub use self::envelope::{Envelope, in_envelope};
 pub use self::params::{MAX_FORM_BYTES, Params};
-pub use self::query::{range_steps, requested_steps};
+pub use self::query::{range_steps, requested_steps, requested_time};
+pub use self::write::receive_write;
 use super::App;
 use super::failure::{Failure, Kind};
 use crate::service::Service;

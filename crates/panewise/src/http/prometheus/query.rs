@@ -21,14 +21,17 @@ const MAX_POINTS: usize = 11_000;
 const LOOKBACK: Duration = Duration::from_mins(5);
 
 pub fn instant(service: &Service, params: &Params) -> Result<Response, Failure> {
-    let now = || Timestamp::from_millis(service.engine.now().millis());
-    let time = params.optional("time", params::time)?.unwrap_or_else(now);
+    let time = requested_time(params, service.engine.now())?;
     answer(service, params, Steps::at(time), |query| query.instant(&service.engine, time))
 }
 
 pub fn range(service: &Service, params: &Params) -> Result<Response, Failure> {
     let steps = requested_steps(params)?;
     answer(service, params, steps, |query| query.range(&service.engine, steps))
+}
+
+pub fn requested_time(params: &Params, now: Timestamp) -> Result<Timestamp, Failure> {
+    Ok(params.optional("time", params::time)?.unwrap_or(Timestamp::from_millis(now.millis())))
 }
 
 pub fn requested_steps(params: &Params) -> Result<Steps, Failure> {

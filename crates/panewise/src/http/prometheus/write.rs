@@ -5,11 +5,13 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use panewise_engine::{MAX_BODY_BYTES, Refusals};
+use panewise_engine::{Engine, MAX_BODY_BYTES, Refusals};
 
 use crate::http::App;
 use crate::http::access::require_write;
+use crate::http::admission::Admission;
 use crate::http::failure::{Failure, Kind, in_plain_text};
+use crate::ingest::Intake;
 use crate::ingest::version_two::{self, Written};
 
 enum Version {
@@ -21,8 +23,17 @@ pub async fn remote_write(
     State(app): State<Arc<App>>,
     request: Request,
 ) -> Result<Response, Failure> {
+    receive_write(&app.admission, &app.intake, &app.service.engine, request).await
+}
+
+pub async fn receive_write(
+    admission: &Admission,
+    intake: &Intake,
+    engine: &Engine,
+    request: Request,
+) -> Result<Response, Failure> {
     require_write(request.extensions(), request.uri().path())?;
-    let mut ticket = app.admission.writes.enter()?;
+    let mut ticket = admission.writes.enter()?;
     let (head, body) = request.into_parts();
     // Read first: a sender that is cut off in mid-body may never see why it was refused.
     let body = ticket.receive(body, MAX_BODY_BYTES).await?;
@@ -30,7 +41,6 @@ pub async fn remote_write(
     // A length that is unreadable or past the limit takes no memory: decoding refuses it.
     let decompressed = snap::raw::decompress_len(&body).ok();
     ticket.reserve(decompressed.filter(|length| *length <= MAX_BODY_BYTES).unwrap_or(0))?;
-    let (intake, engine) = (&app.intake, &app.service.engine);
     let write = || match version {
         Version::One => Ok(acknowledge(&intake.version_one(engine, body)?)),
         Version::Two => {
