@@ -15,6 +15,8 @@ use crate::readers::Reader;
 pub(crate) struct Offer {
     pub candidate: usize,
     pub read_ns: f64,
+    /// Without what its states add, which depends on the accuracy.
+    pub plain_read_ns: f64,
     /// Of the view's cells. Its readers share them, so only the most that one needs counts.
     pub resident_bytes: f64,
     pub ragged: bool,
@@ -74,7 +76,9 @@ pub(crate) fn judge(candidates: &[View], readers: &[Reader<'_>], costs: Costs<'_
             let view = &candidates[candidate];
             let read_ns = demand.read_ns(view, &footprints[candidate], &read);
             let resident_bytes = demand.resident_bytes(view, &footprints[candidate]);
-            let offer = Offer { candidate, read_ns, resident_bytes, ragged: read.ragged };
+            let plain_read_ns = demand.plain_read_ns(view, &footprints[candidate], &read);
+            let offer =
+                Offer { candidate, read_ns, plain_read_ns, resident_bytes, ragged: read.ragged };
             if !verdicts.can_scan || read_ns < verdicts.scan_ns {
                 verdicts.offers.push(offer);
             } else if read.ragged {

@@ -66,10 +66,7 @@ impl Demand<'_> {
     /// The nanoseconds of one read from a view.
     pub fn read_ns(&self, view: &View, footprint: &Footprint, read: &Read) -> f64 {
         let (leaf, points) = (self.reader.aggregation, self.reader.points as f64);
-        let groups = match read.residual.is_empty() {
-            true => footprint.groups,
-            false => self.data.groups(&view.keys),
-        };
+        let groups = self.groups_read(view, footprint, read);
         let base = &footprint.levels[0];
         let merge_ns = |level: &Level| read.states.iter().map(|s| level.merge_ns[*s]).sum::<f64>();
         let cells = || read.states.iter().map(|state| footprint.cells[*state]);
@@ -107,11 +104,37 @@ impl Demand<'_> {
         };
         let mut ns = groups * units::READ_GROUP + points * point_ns + self.answering_ns();
         if read.ragged {
-            // The two edges of a window add up to one pane on average.
-            let edges = self.data.per_second * base.width.secs_f64() * points;
+            let edges = self.edge_values(base);
             ns += self.decoding_ns(edges) + edges * cells().map(Cell::fold_ns).sum::<f64>();
         }
         ns
+    }
+
+    /// The same if every state were a count: what the view's groups and panes alone make it take.
+    pub fn plain_read_ns(&self, view: &View, footprint: &Footprint, read: &Read) -> f64 {
+        let cell_ns = units::state_times(StateKind::Count).merge.cell;
+        let point_ns = match view.layout {
+            Layout::Steps { .. } => cell_ns,
+            Layout::Panes { .. } => self.merging_ns(&footprint.levels, |_| cell_ns),
+        };
+        let edges_ns = if read.ragged {
+            self.decoding_ns(self.edge_values(&footprint.levels[0]))
+        } else {
+            0.0
+        };
+        self.groups_read(view, footprint, read)
+            * (units::READ_GROUP + self.reader.points as f64 * point_ns)
+            + self.answering_ns()
+            + edges_ns
+    }
+
+    fn groups_read(&self, view: &View, footprint: &Footprint, read: &Read) -> f64 {
+        if read.residual.is_empty() { footprint.groups } else { self.data.groups(&view.keys) }
+    }
+
+    /// The two edges of a window add up to one pane on average.
+    fn edge_values(&self, base: &Level) -> f64 {
+        self.data.per_second * base.width.secs_f64() * self.reader.points as f64
     }
 
     /// The cells of a view that its reads keep in memory.

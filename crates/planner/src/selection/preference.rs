@@ -53,10 +53,14 @@ impl Wishes {
         let lifted = offers.iter().filter(is_lifted).map(cost).reduce(f64::min);
         let lifted = lifted.filter(|cost| *cost <= cheapest * lifting.most_cost_ratio);
         let is_fit = |offer: &&&Offer| lifted.is_none() || is_lifted(offer);
-        let quickest =
-            offers.iter().filter(is_fit).map(|offer| offer.read_ns).fold(f64::INFINITY, f64::min);
+        // Judged without the states, or a looser target could make a plan dearer.
+        let quickest = offers
+            .iter()
+            .filter(is_fit)
+            .map(|offer| offer.plain_read_ns)
+            .fold(f64::INFINITY, f64::min);
         let is_slow =
-            |offer: &Offer| offer.ragged && offer.read_ns > quickest * SLOWER + UNNOTICED_NS;
+            |offer: &Offer| offer.ragged && offer.plain_read_ns > quickest * SLOWER + UNNOTICED_NS;
         let (wished, unwished): (Vec<&&Offer>, Vec<_>) =
             offers.iter().partition(|offer| is_fit(offer) && !is_slow(offer));
         let mut unwished: Vec<_> = unwished.iter().map(|offer| offer.candidate).collect();
