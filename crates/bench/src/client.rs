@@ -16,7 +16,7 @@ const REPLY_LIMIT: Duration = Duration::from_secs(300);
 pub struct Client {
     agent: Agent,
     pub url: String,
-    /// Kept between requests, so that growing it is not part of their time.
+    /// Kept between requests, so that growing and zeroing it are not part of their time.
     body: Vec<u8>,
 }
 
@@ -116,16 +116,25 @@ impl Client {
         &mut self,
         send: impl FnOnce() -> Result<Response<Body>, ureq::Error>,
     ) -> Result<Reply<'_>> {
-        self.body.clear();
         let started = Instant::now();
         let mut response = send()?;
-        response.body_mut().as_reader().read_to_end(&mut self.body)?;
+        let (mut reader, mut length) = (response.body_mut().as_reader(), 0);
+        loop {
+            if length == self.body.len() {
+                self.body.resize((length * 2).max(1 << 16), 0);
+            }
+            match reader.read(&mut self.body[length..])? {
+                0 => break,
+                more => length += more,
+            }
+        }
+        drop(reader);
         let elapsed = started.elapsed();
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         let route = header("x-panewise-route").map(str::to_owned);
         let own_time = header("x-query-nanoseconds").map(str::parse).transpose()?;
         let elapsed = own_time.map_or(elapsed, Duration::from_nanos);
-        Ok(Reply { status: response.status(), route, elapsed, body: &self.body })
+        Ok(Reply { status: response.status(), route, elapsed, body: &self.body[..length] })
     }
 }
 

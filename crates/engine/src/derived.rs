@@ -17,6 +17,8 @@ const USUAL_SLOTS: i64 = 1_500;
 const FILL_WORK: usize = 1 << 21;
 /// A read that lacks no more than these of the newest slots fills them for all readers.
 const FEW_SLOTS: i64 = 8;
+/// That is if it reads this share of the view's groups.
+const LARGE_SHARE: f64 = 0.3;
 /// These views cannot spill, so together they keep to this part of the memory budget.
 const BUDGET_DIVISOR: u64 = 4;
 
@@ -126,15 +128,14 @@ impl DerivedView {
     }
 
     /// The newest slots of `within` that are missing, and that nobody is filling.
-    fn next_fill(&mut self, inputs: &Inputs, within: Span) -> Option<Fill> {
+    fn next_fill(&mut self, inputs: &Inputs, within: Range<i64>) -> Option<Fill> {
         let grid = self.recording.grid();
         self.filling.retain(|fill| fill.strong_count() > 0);
         let mut barred = self.unfillable.clone();
         for fill in self.filling.iter().filter_map(Weak::upgrade) {
             fill.lock().within(Span::ALL).for_each(|span| barred.insert(span));
         }
-        let missing =
-            self.recording.missing().within(grid.span(self.kept_slots(inputs)).intersect(within));
+        let missing = self.recording.missing().within(grid.span(within));
         let slots = grid.slots_touching(missing.flat_map(|span| barred.gaps(span)).last()?);
         // Before the first sample there is next to nothing to evaluate.
         let series = if grid.point(slots.end) <= inputs.first_sample { 0 } else { inputs.series };
@@ -171,12 +172,12 @@ impl Engine {
             }
             let start = grid.point(kept.kept_slots(&inputs).start);
             kept.recording.retain(|tile| tile.end > start)?;
-            fills.extend(kept.next_fill(&inputs, Span::ALL));
+            fills.extend(kept.next_fill(&inputs, kept.kept_slots(&inputs)));
         }
         Ok(fills)
     }
 
-    /// The fill of the few slots that a leaf lacks, if evaluating them for it alone would be as much work.
+    /// The fill of the few slots that a leaf lacks, if evaluating them for it alone would be much of that work.
     pub fn start_fill_for(&self, leaf: &Leaf<'_>) -> Option<Fill> {
         let state = self.state.read();
         let inputs = state.inputs(&leaf.aggregation.source)?;
@@ -190,8 +191,11 @@ impl Engine {
             slots(lacking.steps.last()),
         ));
         let is_worth =
-            lacking.steps.count > 0 && slots.end - slots.start <= FEW_SLOTS && share >= 0.5;
-        is_worth.then(|| kept.next_fill(&inputs, grid.span(slots)))?
+            lacking.steps.count > 0 && slots.end - slots.start <= FEW_SLOTS && share >= LARGE_SHARE;
+        // A panel that ends at now mostly ends past the clock.
+        let held = kept.kept_slots(&inputs);
+        let slots = slots.start.max(held.start)..slots.end.min(held.end + FEW_SLOTS);
+        is_worth.then(|| kept.next_fill(&inputs, slots))?
     }
 
     /// Takes each series' values at the fill's steps, or `None` if they cannot be recorded.

@@ -3,6 +3,9 @@
 use foldhash::HashMap;
 use hashbrown::HashTable;
 use panewise_model::{Filter, Labels, LabelsRef, Test};
+use parking_lot::Mutex;
+
+use crate::label_order::LabelOrder;
 
 /// The position of a label set in its index. It is reused once that set is removed.
 pub type Id = u32;
@@ -22,6 +25,7 @@ pub struct LabelIndex {
     successors: Vec<Id>,
     /// By name, then value.
     postings: HashMap<Box<str>, HashMap<Box<str>, Vec<Id>>>,
+    order: Mutex<LabelOrder>,
     heap_bytes: usize,
 }
 
@@ -86,11 +90,12 @@ impl LabelIndex {
             (self.labels.len() - 1) as Id
         });
         self.place(id, hash, labels);
+        self.order.get_mut().note_new(id);
         id
     }
 
     fn place(&mut self, id: Id, labels_hash: u64, labels: Labels) {
-        self.heap_bytes += labels.borrowed().encoded().len() + 48;
+        self.heap_bytes += labels.borrowed().encoded().len() + 56;
         for (name, value) in labels.iter() {
             self.heap_bytes += size_of::<Id>();
             match self.postings.get_mut(name).and_then(|values| values.get_mut(value)) {
@@ -127,6 +132,16 @@ impl LabelIndex {
 
     pub fn iter(&self) -> impl Iterator<Item = (Id, &Labels)> {
         (0..).zip(&self.labels).filter_map(|(id, slot)| Some((id, slot.as_ref()?)))
+    }
+
+    /// Puts some of its sets in the order of their labels.
+    pub fn sort(&self, some: &mut [(Id, &Labels)]) {
+        // A read of few of them must not wait for all to be sorted.
+        if some.len() * 16 < self.len() {
+            some.sort_unstable_by_key(|(_, labels)| *labels);
+        } else {
+            self.order.lock().sort(&self.labels, some);
+        }
     }
 
     /// The label sets that pass, in the order of their ids.

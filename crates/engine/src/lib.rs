@@ -18,6 +18,7 @@ mod disk;
 mod engine;
 mod error;
 mod index;
+mod label_order;
 mod maintain;
 mod materialized;
 mod metadata;

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 
 use panewise_model::{Steps, Timestamp};
-use panewise_summary::is_absent;
+use panewise_summary::{ABSENT, is_absent};
 
 use crate::matrix::{Matrix, has_values};
 use crate::number::{write_time, write_value};
@@ -19,7 +19,7 @@ pub struct MatrixText<M = Matrix> {
     steps: Steps,
     /// Those with a value, in the order of their labels.
     rows: Vec<usize>,
-    openings: Vec<Opening>,
+    openings: Vec<Short>,
 }
 
 impl MatrixText {
@@ -35,7 +35,7 @@ impl<M: Borrow<Matrix>> MatrixText<M> {
             Vec::from_iter((0..all.labels.len()).filter(|row| has_values(all.row(*row))));
         rows.sort_unstable_by_key(|row| &all.labels[*row]);
         let mut scratch = Vec::new();
-        let openings = steps.times().map(|time| Opening::new(time, &mut scratch)).collect();
+        let openings = steps.times().map(|time| opening(time, &mut scratch)).collect();
         Self { matrix, steps, rows, openings }
     }
 
@@ -74,35 +74,46 @@ impl<M: Borrow<Matrix>> MatrixText<M> {
     }
 }
 
-fn write_row(openings: &[Opening], row: &[f64], out: &mut Vec<u8>) {
+fn write_row(openings: &[Short], row: &[f64], out: &mut Vec<u8>) {
     write_field("values", out);
     out.push(b'[');
-    for (opening, value) in openings.iter().zip(row) {
-        if !is_absent(*value) {
-            opening.write(out);
+    // Many series keep their value, whose text is then copied.
+    let (mut previous, mut spelled, mut repeated) = (ABSENT, 0..0, None);
+    for (opening, value) in openings.iter().zip(row).filter(|(_, value)| !is_absent(**value)) {
+        opening.write(out);
+        if value.to_bits() == previous.to_bits() {
+            repeated.get_or_insert_with(|| Short::new(&out[spelled.clone()])).write(out);
+        } else {
+            let start = out.len();
             write_value(*value, out);
             out.extend_from_slice(b"\"],");
+            (previous, spelled, repeated) = (*value, start..out.len(), None);
         }
     }
     out.pop();
     out.push(b']');
 }
 
-/// The text of a point up to its value, padded so that copying it takes no call.
-struct Opening {
-    padded: [u8; 24],
+/// The text of a point up to its value.
+fn opening(time: Timestamp, scratch: &mut Vec<u8>) -> Short {
+    scratch.clear();
+    scratch.push(b'[');
+    write_time(time, scratch);
+    scratch.extend_from_slice(b",\"");
+    Short::new(scratch)
+}
+
+/// Half a point's text, padded so that copying it takes no call.
+struct Short {
+    padded: [u8; 32],
     length: usize,
 }
 
-impl Opening {
-    fn new(time: Timestamp, scratch: &mut Vec<u8>) -> Self {
-        scratch.clear();
-        scratch.push(b'[');
-        write_time(time, scratch);
-        scratch.extend_from_slice(b",\"");
-        let mut padded = [0; 24];
-        padded[..scratch.len()].copy_from_slice(scratch);
-        Self { padded, length: scratch.len() }
+impl Short {
+    fn new(text: &[u8]) -> Self {
+        let mut padded = [0; 32];
+        padded[..text.len()].copy_from_slice(text);
+        Self { padded, length: text.len() }
     }
 
     #[inline]

@@ -1,8 +1,8 @@
 //! Reads of metrics: cells from a view, and the rest scanned from samples.
 
 use panewise_model::{
-    Aggregation, Duration, Edges, Labels, Layout, Reason, Schedule, Span, StateKind, Statistic,
-    serves,
+    Aggregation, Duration, Edges, Keys, Labels, Layout, Reason, Schedule, Span, StateKind,
+    Statistic, serves,
 };
 use panewise_summary::{Finisher, is_absent};
 
@@ -18,7 +18,7 @@ use crate::scan::{Member, Scan};
 use crate::source::SourceState;
 use crate::state::{MetricId, State};
 use crate::views::answers::Recall;
-use crate::views::regroup::{Rollup, group_by};
+use crate::views::regroup::{Rollup, group_by, merge_sorted};
 use crate::views::tile::Tile;
 
 /// Up to this many series × windows, scanning the tails in place is quicker than copying them.
@@ -110,7 +110,9 @@ impl State {
             Some(_) if !pieces.has_cells() => Route::Raw,
             Some(_) => Route::Mixed,
         };
-        let recall = pieces.recall(leaf, layout, &view.store.read(), raw.timeline);
+        // Every write withdraws the slots that it touches, so scanned steps hold as long as stored ones.
+        let recall =
+            pieces.recall(leaf, leaf.steps.count, layout, &view.store.read(), raw.timeline);
         let in_panes = matches!(layout, Layout::Panes { .. });
         let assembly = Assembly {
             rollup,
@@ -140,7 +142,13 @@ impl State {
         let span = leaf.span().intersect(raw.timeline.retained());
         let selected: Vec<_> = raw
             .partitions()
-            .map(|partition| partition.select(&leaf.aggregation.filter, span))
+            .map(|partition| {
+                let mut selected = partition.select(&leaf.aggregation.filter, span);
+                if leaf.aggregation.keys == Keys::Series {
+                    partition.index.sort(&mut selected);
+                }
+                selected
+            })
             .collect();
         // Series are remembered after their samples are dropped, so none selected means none lost.
         let any_selected = selected.iter().any(|series| !series.is_empty());
@@ -208,15 +216,19 @@ fn group_members(
     leaf: &Leaf<'_>,
     selected: &[Vec<(Id, &Labels)>],
 ) -> (Vec<Labels>, Vec<Vec<Member>>) {
-    let (outputs, groups) =
-        group_by(&leaf.aggregation.keys, selected.iter().flatten().map(|(_, labels)| *labels));
+    let all = selected.iter().flatten().map(|(_, labels)| *labels);
+    let (outputs, groups) = match &leaf.aggregation.keys {
+        Keys::Series => merge_sorted(all),
+        keys => group_by(keys, all),
+    };
     let mut groups = groups.into_iter();
     let members = selected.iter().map(|of_shard| {
-        of_shard
-            .iter()
-            .zip(&mut groups)
-            .map(|((series, _), group)| Member { series: *series, group })
-            .collect()
+        let members = of_shard.iter().zip(&mut groups);
+        let mut members =
+            Vec::from_iter(members.map(|((series, _), group)| Member { series: *series, group }));
+        // As they lie in memory.
+        members.sort_unstable_by_key(|member| member.series);
+        members
     });
     (outputs, members.collect())
 }

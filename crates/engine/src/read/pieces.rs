@@ -89,10 +89,12 @@ impl Pieces {
         !self.pages.is_empty() || self.unmerged.is_some()
     }
 
-    /// Of a step view's read. Leaves it with only the steps that no earlier read has answered.
+    /// Of a step view's read, whose first `whole_steps` it will answer. Leaves it with only the
+    /// steps that no earlier read has answered.
     pub fn recall(
         &mut self,
         leaf: &Leaf<'_>,
+        whole_steps: usize,
         layout: Layout,
         store: &Store,
         timeline: &Timeline,
@@ -101,8 +103,7 @@ impl Pieces {
         if !is_of_steps || leaf.span().overlaps(timeline.expired()) {
             return Recall::default();
         }
-        let first_raw = self.runs.iter().find(|run| run.page.is_none()).map(|run| run.step);
-        let recall = store.answers.recall(leaf, first_raw.unwrap_or(leaf.steps.count));
+        let recall = store.answers.recall(leaf, whole_steps);
         if recall.steps > 0 {
             *self = Self::served(&leaf.after(recall.steps).windows(), layout, store, timeline);
         }

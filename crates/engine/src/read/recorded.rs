@@ -35,7 +35,8 @@ impl Recording {
             .unwrap_or_default();
         let rollup =
             self.groups.rollup(&read.residual, &leaf.aggregation.keys, Ok::<_, ()>).ok()?;
-        let recall = pieces.recall(leaf, self.view.layout, &self.store, &all_time);
+        let whole_steps = if holes.is_empty() { leaf.steps.count } else { holes.start };
+        let recall = pieces.recall(leaf, whole_steps, self.view.layout, &self.store, &all_time);
         let share = rollup.sources.len() as f64 / self.group_count().max(1) as f64;
         let (kinds, states) = (self.view.kinds(), read.states);
         let assembly = Assembly { rollup, pieces, kinds, states, in_panes: false };

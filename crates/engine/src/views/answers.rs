@@ -32,7 +32,7 @@ struct Reader {
 #[derive(Clone)]
 struct Known {
     steps: Steps,
-    /// The slots that were complete when it was pinned, and have not changed since.
+    /// The slots that it answers, and that have not changed since it was pinned.
     valid: Span,
     answer: Arc<OnceLock<Answer>>,
 }
@@ -47,7 +47,7 @@ pub struct Recall {
 }
 
 impl Answers {
-    /// Takes the number of the leaf's first steps whose slots are complete.
+    /// Takes the number of the leaf's first steps that the read answers.
     pub fn recall(&self, leaf: &Leaf<'_>, complete: usize) -> Recall {
         let Leaf { aggregation, steps } = *leaf;
         // Frequent values become series of their own.

@@ -67,6 +67,7 @@ impl Recording {
                 rows.push((self.groups.number(key, || key.to_labels()), row));
             }
         }
+        self.store.forget_reads(self.grid().span(slots.clone()));
         let kinds: Vec<StateKind> = self.view.kinds();
         let mut start = slots.start;
         while start < slots.end {

@@ -157,10 +157,24 @@ pub fn group_by<'a>(
         (groups.into_iter().collect(), numbers)
     };
     let order = Labels::order(&groups);
-    let mut position_of: Vec<Id> = vec![0; order.len()];
-    (0..).zip(&order).for_each(|(position, number)| position_of[*number] = position);
+    let position_of = positions(&order);
     (
         order.into_iter().map(|number| groups[number].clone()).collect(),
         numbers.into_iter().map(|number| position_of[number]).collect(),
     )
+}
+
+/// As [`group_by`] each series, for inputs that come in a few sorted runs.
+pub fn merge_sorted<'a>(inputs: impl Iterator<Item = &'a Labels>) -> (Vec<Labels>, Vec<Id>) {
+    let inputs = Vec::from_iter(inputs);
+    let mut order = Vec::from_iter(0..inputs.len());
+    order.sort_by_key(|number| inputs[*number]);
+    (order.iter().map(|number| inputs[*number].clone()).collect(), positions(&order))
+}
+
+/// The inverse of an order.
+fn positions(order: &[usize]) -> Vec<Id> {
+    let mut positions = vec![0; order.len()];
+    (0..).zip(order).for_each(|(position, number)| positions[*number] = position);
+    positions
 }

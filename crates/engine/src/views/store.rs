@@ -26,7 +26,7 @@ pub struct Store {
     pub unfillable: Spans,
     /// Slots with changes past the view's offset. They are read from raw rows.
     pub behind: Spans,
-    /// What reads have computed from complete slots, for the next ones.
+    /// What reads have computed, for the next ones.
     pub stretches: Stretches,
     pub answers: Answers,
 }
@@ -170,7 +170,6 @@ impl Store {
         fresh: &Tile,
     ) -> Result<(), StorageError> {
         let chosen = |group| groups.is_none_or(|groups| groups.contains(&group));
-        self.forget_reads(self.base().grid.span(slots.clone()));
         self.levels[0].replace(kinds, slots, chosen, fresh)?;
         if self.base().coverage.dirty().is_empty() {
             self.dirty_groups.clear();
