@@ -5,6 +5,7 @@
 
 import { get, now, send } from "./api.js";
 import { MINUTE, bound, counted, exact, moment, percent } from "./format.js";
+import { isAccelerated } from "./widgets.js";
 
 const ROUNDING = 1e-9;
 /** Below this size the tolerance stops shrinking: a difference of equal sums is only near zero. */
@@ -16,7 +17,8 @@ const ATTEMPTS = 3;
 export function questionOf({ language, text, start, end, step }) {
   if (language === "elastic") {
     const { index, body } = JSON.parse(text);
-    return { language, index, text: JSON.stringify(body, null, 2) };
+    const members = Object.entries(body).map(([key, value]) => `  ${JSON.stringify(key)}: ${JSON.stringify(value)}`);
+    return { language, index, text: `{\n${members.join(",\n")}\n}` };
   }
   return { language, text: text.trim(), ...(step ? { range: end - start, step, phase: start % step } : { range: 0 }) };
 }
@@ -171,18 +173,22 @@ function differences(ours, theirs, tolerance) {
 export async function compare(question) {
   const time = now();
   for (let attempt = 1; ; attempt++) {
-    const [ours, raw] = [await ask(question, time), await ask(question, time, true)];
+    const ours = await ask(question, time);
+    if (!isAccelerated(ours.route)) return { ours, tone: "warn", title: "Not compared", text: "No view was used, so this is the raw answer already.", examples: [] };
+    // Asked again, it shows whether the data has changed meanwhile, and is timed with its plan cached.
+    const [raw, again] = [await ask(question, time, true), await ask(question, time)];
     const verdict = (tone, title, text, examples = []) => ({ ours, raw, tone, title, text, examples });
-    if (!["raw", "origin"].includes(raw.route)) return verdict("warn", "Not compared", "There is no raw data to compare it with.");
+    if (isAccelerated(raw.route)) return verdict("warn", "Not compared", "There is no raw data to compare it with.");
     // An origin's newest minute may rightly have changed since it was fetched.
     const until = ours.asOf - MINUTE || Infinity;
     const allowed = ours.errorBound + raw.errorBound;
     const { values, count, largest, examples } = differences(ours.content(until), raw.content(until), allowed + ROUNDING);
     const all = counted(values, "value") + (until === Infinity ? "" : ", leaving out the origin's newest minute");
+    if (!values) return verdict("warn", "Not compared", "Neither answer has a value to compare.");
     if (!count && largest <= ROUNDING) return verdict("good", "Same as the raw answer", `Compared ${all}.`);
     const bounds = `The bound is ${bound(ours.errorBound)}${raw.errorBound ? `, and the raw answer's ${bound(raw.errorBound)}` : ""}.`;
     if (!count) return verdict("good", "Within its error bound", `Compared ${all}: the largest difference is ${percent(largest)}. ${bounds}`);
-    const hasMoved = differences((await ask(question, time)).content(until), ours.content(until), ROUNDING).count > 0;
+    const hasMoved = differences(again.content(until), ours.content(until), ROUNDING).count > 0;
     if (hasMoved && attempt < ATTEMPTS) continue;
     if (hasMoved) return verdict("warn", "Not compared", "Data keeps arriving between the two answers. Give the query an upper bound in time.");
     const share = `${counted(count, "difference")} in ${all}.`;

@@ -5,7 +5,7 @@ import { get, server, showTrouble } from "./api.js";
 import { timeChart } from "./chart.js";
 import { fill, h } from "./dom.js";
 import { DAY, HOUR, MINUTE, bound, duration, exact, moment, ratio, seconds, whole } from "./format.js";
-import { LANGUAGES, card, code, empty, explanation, isAccelerated, link, notice, page, routeBadge, segmented, table } from "./widgets.js";
+import { LANGUAGES, card, code, empty, explanation, isAccelerated, link, notice, page, preview, routeBadge, segmented, table } from "./widgets.js";
 
 const RANGES = [0, 15 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY];
 const STEPS = [15e3, 30e3, MINUTE, 2 * MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR];
@@ -78,7 +78,7 @@ async function suggestions(language, choose) {
   const entries = (await get("queries")).filter((it) => it.language === language && it.is_whole && !it.from_console);
   const items = entries.sort((a, b) => b.answers - a.answers).slice(0, 6).map(({ id, source, text }) => {
     const onclick = () => get(`queries/${id}`).then((entry) => choose(questionOf(entry)), showTrouble);
-    return h("li", h("button.item", { type: "button", onclick }, h("strong", source.panel ?? "Recent query"), h(".clipped", code(text))));
+    return h("li", h("button.item", { type: "button", onclick }, h("strong", source.panel ?? "Recent query"), preview(text)));
   });
   return items.length > 0 && card("Start from a recent query", null, h("ul.items", items));
 }

@@ -1,6 +1,7 @@
 // Numbers, sizes and times, written for a person.
 
 const significant = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const rough = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const precise = new Intl.NumberFormat("en", { maximumFractionDigits: 4 });
 
@@ -26,14 +27,19 @@ export function exact(value) {
   return Math.abs(value) < 1 ? String(Number(value.toPrecision(5))) : precise.format(value).replaceAll(",", "");
 }
 
-export const percent = (share) => `${significant.format(share * 100)}%`;
+export const percent = (share) => `${(share < 0.1 ? rough : significant).format(share * 100)}%`;
 export const bound = (error) => (error ? `±${percent(error)}` : "exact");
 export const ratio = (times) => `${times >= 10 ? whole(Math.round(times)) : times.toFixed(1)}×`;
-export const monthly = (dollarsPerSecond) => `$${significant.format(dollarsPerSecond * 30 * 86_400)}`;
+
+export function monthly(dollarsPerSecond) {
+  const dollars = dollarsPerSecond * 30 * 86_400;
+  return `$${dollars < 0.1 ? rough.format(dollars) : dollars < 100 ? dollars.toFixed(2) : whole(Math.round(dollars))}`;
+}
 
 export function seconds(secs) {
   if (secs === null || secs === undefined) return NONE;
   if (secs === 0) return "0 s";
+  if (secs < 1e-5) return `${rough.format(secs * 1e6)} µs`;
   if (secs < 0.001) return `${(secs * 1e3).toFixed(2)} ms`;
   const units = [[172_800, 86_400, "d"], [7_200, 3_600, "h"], [120, 60, "min"], [0.9995, 1, "s"], [0, 1e-3, "ms"]];
   const [, size, unit] = units.find(([least]) => secs >= least);
@@ -42,7 +48,7 @@ export function seconds(secs) {
 
 export function bytes(count) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(count, 1) * 1.024) / 10));
-  return `${significant.format(count / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+  return `${(count < 1024 ** power ? rough : significant).format(count / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
 /** As PromQL writes it: `1m30s`. */
@@ -54,6 +60,9 @@ export function duration(millis) {
   }
   return text || "0s";
 }
+
+/** As `duration`, in its two largest units. */
+export const age = (millis) => duration(Math.max(Math.round(millis / 1e3), 0) * 1e3).match(/(\d+[a-z]){1,2}/)[0];
 
 const day = (time) => new Date(time).toLocaleDateString("en", { month: "short", day: "numeric" });
 const clock = (time) => new Date(time).toTimeString().slice(0, 8);

@@ -4,7 +4,7 @@ import { compare, questionOf } from "./answers.js";
 import { get, keepRefreshing, now, server } from "./api.js";
 import { timeChart } from "./chart.js";
 import { fill, h } from "./dom.js";
-import { MINUTE, NONE, bytes, counted, duration, percent, seconds, short, sum, whole } from "./format.js";
+import { MINUTE, NONE, age, bytes, counted, percent, seconds, short, sum, whole } from "./format.js";
 import { dashboardName, latency, panelName } from "./queries.js";
 import { ROUTES, badge, card, empty, facts, isAccelerated, link, meter, notice, page, stat } from "./widgets.js";
 
@@ -14,7 +14,8 @@ const MOST_SLOW = 4;
 const MOST_CHECKED = 5;
 
 function rates(samples, count) {
-  return samples.slice(1).map((sample, at) => {
+  // The last sample is of this moment, and so of only a part of an interval.
+  return samples.slice(1, samples.length > 2 ? -1 : 2).map((sample, at) => {
     const earlier = samples[Math.max(0, at + 1 - SMOOTHING)];
     return [sample.time, (count(sample) - count(earlier)) / Math.max((sample.time - earlier.time) / 1e3, 1)];
   });
@@ -36,7 +37,7 @@ function stats({ samples, estimated_saved_secs: estimated, memory_budget: budget
       ["Of waiting for answers, since the start", estimated > 0 && `; ${percent(estimated / last.saved_secs)} of it is estimated`]),
     origin && !last.samples && !last.rows
       ? stat("Fills from the origin", unit(short(rate("fetches") * 60), "a minute"), "Writes go to the origin, which keeps the raw data")
-      : stat("Ingest", unit(short(rate("samples")), "samples/s"), `And ${short(rate("rows"))} rows a second into tables`),
+      : stat("Ingest", unit(short(rate("samples")), "samples/s"), `And ${short(rate("rows"))} rows/s into tables`),
     stat("Memory", bytes(last.memory_bytes), `${percent(used)} of the budget of ${bytes(budget)}`, meter([[used > 0.9 ? "warn" : "summary", used]])),
   ];
 }
@@ -54,7 +55,7 @@ function slowest(entries) {
 }
 
 function health({ origins, origin_counts: counts, series, disk_bytes: disk, views, fill_lag_secs: lag }) {
-  const own = [["Views", whole(views)], ["Fill lag", seconds(lag)], ["Running for", duration(Math.floor((now() - server.started) / MINUTE) * MINUTE || Math.round((now() - server.started) / 1e3) * 1e3)]];
+  const own = [["Views", whole(views)], ["Fill lag", seconds(lag)], ["Running for", age(now() - server.started)]];
   if (!origins.length) {
     return card("Storage", h("span.aside", "No origin"), facts([["Series", whole(series)], ["On disk", bytes(disk)], ["Raw data", server.raw_data_retained ? "Kept here" : "Not kept"], ...own]));
   }
@@ -119,7 +120,7 @@ export function overview(_, left) {
     fill(state, health(data));
     fill(audited, audits(data.origin_counts));
     const { samples } = data;
-    const span = { start: samples[Math.min(1, samples.length - 1)].time, end: samples.at(-1).time, isStacked: true };
+    const span = { start: Math.min(samples[1]?.time ?? Infinity, samples.at(-1).time - MINUTE), end: samples.at(-1).time, isStacked: true };
     const routes = Object.entries(ROUTES).map(([tone, { name }], at) => ({ tone, name, points: rates(samples, (it) => it.answers[at]), total: samples.at(-1).answers[at] }));
     traffic.show({ ...span, series: routes.filter((it, at) => it.total || at === 0) });
     saving.show({ ...span, format: seconds, series: [{ tone: "summary", name: "Since the start", points: samples.slice(1).map((it) => [it.time, it.saved_secs]) }] });

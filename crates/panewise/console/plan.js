@@ -2,7 +2,7 @@
 
 import { get, server, showTrouble } from "./api.js";
 import { fill, h } from "./dom.js";
-import { bytes, counted, monthly, percent, ratio, seconds, shape, short, sum, whole } from "./format.js";
+import { bytes, counted, monthly, percent, ratio, seconds, shape, sum, whole } from "./format.js";
 import { graph } from "./graph.js";
 import { card, code, empty, facts, meter, page, refusals, searchField, stat } from "./widgets.js";
 
@@ -26,7 +26,7 @@ function suppliers({ plan, texts }) {
       if (all.get(key).readers.at(-1) !== query) all.get(key).readers.push(query);
     }
   }
-  return [...all.values()].sort((a, b) => a.source.localeCompare(b.source));
+  return [...Map.groupBy(all.values(), (it) => it.source).values()].flat();
 }
 
 const speedUp = (query) => ratio(query.latency_ms_without_views / query.latency_ms);
@@ -42,7 +42,7 @@ function picture(shown) {
     edges.push({ from, to: middle, tone: isFed ? "unseen" : tone });
     const named = readers.length > MOST_READERS ? readers.slice(0, MOST_READERS - 1) : readers;
     for (const query of named) {
-      const note = query.views.length ? `about ${speedUp(query)} with views` : "no view";
+      const note = query.views.length ? `about ${speedUp(query)} as fast` : "no view";
       edges.push({ from: middle, to: node(`query ${query.name}`, 2, "reader", query.title, note), tone });
     }
     if (named.length < readers.length) edges.push({ from: middle, to: node(`more ${key}`, 2, "reader", `${whole(readers.length - named.length)} more queries`, ""), tone });
@@ -82,7 +82,7 @@ function inspect(key, { plan, reasons, held, all }, select) {
   const actual = held.get(view.id);
   const figures = facts([
     ["Cost", `${monthly(view.cost_per_second)} a month`],
-    ["Upkeep", `${short(view.vcpus)} vCPUs`],
+    ["Upkeep", `${seconds(view.vcpus)} of CPU a second`],
     ["Groups", [actual && `${whole(actual.groups)} now, `, `${whole(view.groups)} planned`]],
     ["Memory", [actual && `${bytes(actual.memory_bytes)} now, `, `${bytes(view.memory_bytes)} planned`]],
     !server.in_front && ["Disk, when full", bytes(view.disk_bytes)],
@@ -124,17 +124,18 @@ export function plan(parameters, left) {
     };
     const [matching, drawing] = [data.all.flatMap(narrowed), ++drawings];
     const shown = matching.slice(first, first + VIEWS_A_PAGE);
-    const turn = (text, to) => h("button", { type: "button", "data-key": text, disabled: to < 0 || to >= matching.length, onclick: () => ((first = to), draw().catch(showTrouble)) }, text);
+    const turn = (text, to) => h("button", { type: "button", "data-key": text, disabled: to < 0 || to >= matching.length, onclick: () => (([first, chosen] = [to, null]), draw().catch(showTrouble)) }, text);
     fill(pager, matching.length > VIEWS_A_PAGE && [h("span.aside", `${first + 1}–${first + shown.length} of ${whole(matching.length)}`), turn("Previous", first - VIEWS_A_PAGE), turn("Next", first + VIEWS_A_PAGE)]);
     if (!shown.length) {
       const nothing = data.all.length ? empty("Nothing matches", "Try a source, a key or a query's name.") : empty("No plan yet", "Views are planned for the queries that repeat, and for those of a workload file.");
+      fill(inspector);
       return fill(canvas, nothing);
     }
     const made = await graph(["Sources", "Views", "Queries"], ...picture(shown), select);
     if (drawing !== drawings || left.aborted) return;
     drawn = made;
     fill(canvas, made.element);
-    select(chosen ?? shown.reduce((a, b) => (b.readers.length > a.readers.length ? b : a)).key);
+    select(chosen ?? (shown.slice(0, 3).find((it) => it.readers.length > 1) ?? shown[0]).key);
   }
 
   async function load() {
@@ -149,7 +150,7 @@ export function plan(parameters, left) {
 
   load().catch(showTrouble);
   const search = searchField("Find a source, view or query", "", (typed) => {
-    [words, first] = [typed, 0];
+    [words, first, chosen] = [typed, 0, null];
     draw().catch(showTrouble);
   });
   const reload = h("button", { type: "button", onclick: () => load().catch(showTrouble) }, "Reload");

@@ -3,8 +3,8 @@
 import { get, keepRefreshing, now, server } from "./api.js";
 import { fill, h } from "./dom.js";
 import { exploreLink } from "./explore.js";
-import { NONE, bound, counted, duration, percent, ratio, seconds, sum, whole } from "./format.js";
-import { LANGUAGES, code, empty, explanation, facts, isAccelerated, meter, page, routeBadge, searchField, segmented, showMore, table } from "./widgets.js";
+import { NONE, age, bound, counted, duration, percent, ratio, seconds, sum, whole } from "./format.js";
+import { LANGUAGES, code, empty, explanation, facts, isAccelerated, meter, page, preview, routeBadge, searchField, segmented, showMore, table } from "./widgets.js";
 
 /** Dashboards open by themselves until this many rows show. */
 const ROWS_AT_FIRST = 100;
@@ -29,7 +29,7 @@ function details(entry) {
     ["Language", LANGUAGES[entry.language]],
     entry.step && ["Range", `${duration(entry.end - entry.start)}, every ${duration(entry.step)}`],
     ["Accelerated", `${whole(entry.accelerated)} of ${counted(entry.answers, "request")}`],
-    ["Last asked", `${duration(Math.max(Math.round((now() - entry.last_seen) / 1e3), 0) * 1e3)} ago`],
+    ["Last asked", `${age(now() - entry.last_seen)} ago`],
   ]);
   const actions = entry.is_whole && [exploreLink(entry, "run", "Open in Explore"), server.raw_data_retained && exploreLink(entry, "compare", "Compare with raw")];
   const left = h("", entry.text && h("pre", code(entry.text.trim())), explanation(entry));
@@ -42,7 +42,7 @@ function row(entry, isOpen, toggle) {
   const title = isEstimate ? "The planner's estimate. Compare with raw to measure it." : null;
   const name = h("button.disclosure", { type: "button", "aria-expanded": String(isOpen), "data-key": entry.id }, panelName(entry));
   return h("tr.query", { onclick: () => getSelection().type !== "Range" && toggle() },
-    h("td", name, h(".clipped", code(entry.text)), route !== "summary" && entry.reason && h(`p.reason.${route}`, entry.reason)),
+    h("td", name, !isOpen && [preview(entry.text), entry.reason && h(`p.reason.${route}`, entry.reason)]),
     h("td", routeBadge(route)),
     h("td.number", seconds(fast)),
     h("td.number", { title }, roughly, seconds(slow)),

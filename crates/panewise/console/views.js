@@ -7,7 +7,7 @@ import { badge, card, empty, legend, link, page, searchField, segmented, showMor
 
 const RANGES = [HOUR, 3 * HOUR, DAY, 7 * DAY, 30 * DAY];
 const VIEWS_AT_ONCE = 50;
-const EVENTS_AT_ONCE = 12;
+const EVENTS_AT_ONCE = 20;
 /** Later ones are drawn over earlier ones. */
 const LAYERS = [["wanted", "missing", "Not filled"], ["outdated", "warn", "Outdated"], ["complete", "summary", "Complete"]];
 
@@ -66,7 +66,7 @@ export function views(_, left) {
   function render() {
     if (!data) return;
     const matches = (it) => `${it.id ?? ""} ${it.view}`.toLowerCase().includes(chosen.words);
-    const views = data.views.filter(matches).sort((a, b) => a.shape.source.localeCompare(b.shape.source) || (a.id ?? `w${a.view}`).localeCompare(b.id ?? `w${b.view}`, "en", { numeric: true }));
+    const views = data.views.filter(matches).sort((a, b) => (a.id ?? `w${a.view}`).localeCompare(b.id ?? `w${b.view}`, "en", { numeric: true }));
     const events = data.events.filter(matches);
     const more = (name, all, step) => showMore(all.length - chosen[name], name, () => choose(name)(chosen[name] + step));
     count.textContent = `${counted(views.length, "view")}, ${bytes(sum(views.map((view) => view.memory_bytes)))}`;

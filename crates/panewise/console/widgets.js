@@ -69,18 +69,21 @@ export function code(text) {
   return h("code", text.split(TOKEN).map((part, at) => (part && kinds[at % 4] ? h(`span.token-${kinds[at % 4]}`, part) : part)));
 }
 
+/** The start of a query on one line. A search comes with its index, in the form of a workload's. */
+export const preview = (text) => h(".clipped", code(text.replace(/^\{"index":"([^"]*)","body":/, "$1 ")));
+
 export function refusals(refused) {
   const items = refused.map(({ id, view, reason }) => h("li", h("code", id && `${id} `, view), h("span", `Refused: ${reason}.`)));
   return h("ul.refusals", items);
 }
 
 /** How a query is cut up, and which view has each part. */
-export function explanation({ leaves, route, reason }) {
+export function explanation({ leaves, reason }) {
   const parts = leaves.map(({ aggregation, served_by: view, refused }) => {
-    const source = view?.id ? h("a", { href: link("plan", { view: view.id }) }, view.id) : "a view";
-    const supply = view ? [badge("summary", "View"), h("span", source, " ", h("code", view.view))] : [badge("raw", "No view")];
+    const name = view?.id ? h("a.badge.summary", { href: link("plan", { view: view.id }), "data-key": aggregation }, `View ${view.id}`) : badge("summary", "View");
+    const supply = view ? [name, h("code", view.view)] : badge("raw", "No view");
     return h("li", h("code", aggregation), h(".supply", supply), refused.length > 0 && refusals(refused));
   });
   const verdict = reason ?? "Views hold all that it needs.";
-  return h(".explanation", h("p", routeBadge(route), " ", verdict), parts.length > 0 && h("ol", parts));
+  return h(".explanation", h("p", verdict), parts.length > 0 && h("ol", parts));
 }

@@ -205,6 +205,11 @@ impl Activity {
         self.ledger.lock().set_baseline(entry, baseline);
     }
 
+    /// Forgets the queries and their totals.
+    pub fn clear(&self) {
+        *self.ledger.lock() = Ledger::default();
+    }
+
     pub fn totals(&self) -> Totals {
         self.ledger.lock().totals
     }

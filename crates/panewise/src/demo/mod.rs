@@ -70,6 +70,8 @@ pub fn run(args: Args) -> miette::Result<()> {
         }
         scene.compare(&raw, &service)?;
     }
+    // The comparison was no dashboard's.
+    service.activity.clear();
 
     let (address, url) = (server.address(), server.url());
     let examples: Vec<_> = scenes.iter().flat_map(|scene| scene.examples(address)).collect();

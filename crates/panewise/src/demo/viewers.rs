@@ -82,7 +82,7 @@ fn panels(now: Timestamp) -> impl Iterator<Item = Panel> {
             .append_pair("step", &steps.step.to_string())
             .finish();
         let path = format!("/api/v1/query_range?{form}");
-        Panel { dashboard: "Service health", title, path, body: String::new() }
+        Panel { dashboard: "Fleet health", title, path, body: String::new() }
     });
     #[cfg(feature = "sql")]
     let metrics = metrics.chain(tables::panels(now));
