@@ -1,5 +1,5 @@
 # The example alerts fire when they should, and only then: `promtool test rules checks/alerts.yaml`.
-rule_files: [../examples/monitoring/alerts.yaml]
+rule_files: [../deploy/monitoring/alerts.yaml]
 tests:
   - interval: 1m
     input_series:

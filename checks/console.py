@@ -98,7 +98,7 @@ def the_demo(page: Page, folder: Path | None) -> None:
     expect(page.locator("tr.query")).to_have_count(DEMO_QUERIES)
     expect(page.locator(".dashboard h2")).to_have_text(["Fleet health", "Request logs", "Traffic analytics"])
     panel = lambda title: page.locator("tr.query", has_text=title)
-    expect(panel("Error ratio")).to_contain_text(re.compile(r"Views.+ms.+s.+×exact"))
+    expect(panel("Error ratio")).to_contain_text(re.compile(r"Views.+s.+s.+×exact"))
     expect(panel("Distinct users")).to_contain_text("±2%")
     expect(panel("Series by metric")).to_contain_text("selects metrics by a pattern")
     expect(panel("Latest failures")).to_contain_text("reads single rows")

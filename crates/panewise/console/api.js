@@ -31,7 +31,20 @@ export async function send(path, options) {
   throw new Error(cause || `The server answered ${response.status}.`);
 }
 
-export const get = async (name) => (await send(`panewise/console/${name}`)).json();
+/** Pending from a press to its click, which would be lost if new data replaced the element in between. */
+let click;
+addEventListener("pointerdown", () => {
+  click = new Promise((resolve) => {
+    addEventListener("click", resolve, { once: true });
+    setTimeout(resolve, 1000);
+  });
+});
+
+export async function get(name) {
+  const data = await (await send(`panewise/console/${name}`)).json();
+  await click;
+  return data;
+}
 
 export async function post(name, body) {
   const options = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };

@@ -2,7 +2,7 @@
 
 import { address } from "./api.js";
 import { fill, h } from "./dom.js";
-import { moment, short, tick, ticks } from "./format.js";
+import { MINUTE, moment, short, tick, ticks } from "./format.js";
 import { legend } from "./widgets.js";
 
 const MOST_POINTS = 1000;
@@ -36,7 +36,7 @@ function stacked(series) {
   return series.map((one) => ({ ...one, points: (below = one.points.map(([time, value], at) => [time, value + (below[at]?.[1] ?? 0)])) })).reverse();
 }
 
-function dress(picture, series, format) {
+function dress(picture, series, format, hasSeconds) {
   for (const shape of picture.querySelectorAll("polyline, polygon, circle, line, rect")) {
     const colour = [shape.getAttribute("stroke"), shape.getAttribute("fill")].find((it) => it?.startsWith("#"));
     const tone = { "#010000": "grid", "#020000": "plot" }[colour] ?? series[parseInt(colour.slice(1), 16)].tone;
@@ -44,7 +44,8 @@ function dress(picture, series, format) {
   }
   for (const label of picture.querySelectorAll("text")) {
     const text = label.textContent.trim();
-    label.textContent = (text[0] === "t" ? tick : format)(Number(text.slice(1)) || 0);
+    const number = Number(text.slice(1)) || 0;
+    label.textContent = text[0] === "t" ? tick(number, hasSeconds) : format(number);
   }
 }
 
@@ -75,9 +76,10 @@ export function timeChart(label, height) {
     const { start, end, isStacked = false, format } = shown;
     const series = isStacked ? stacked(shown.series) : shown.series;
     const points = series.map((one) => thinned(one.points));
-    const picture = await draw({ width, height, start, end, ticks: ticks(start, end, Math.min(width / 110, 20)), is_filled: isStacked, series: points });
+    const marks = ticks(start, end, Math.min(width / 110, 20));
+    const picture = await draw({ width, height, start, end, ticks: marks, is_filled: isStacked, series: points });
     if (drawing !== drawings) return;
-    dress(picture, series, format);
+    dress(picture, series, format, marks.some((time) => time % MINUTE));
     fill(canvas, picture);
   }
 

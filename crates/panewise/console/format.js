@@ -71,8 +71,8 @@ export function moment(time) {
   return day(time) === day(Date.now()) ? clock(time) : `${day(time)}, ${clock(time)}`;
 }
 
-export function tick(time) {
-  const text = clock(time).replace(/:00$/, "");
+export function tick(time, hasSeconds = false) {
+  const text = hasSeconds ? clock(time) : clock(time).slice(0, 5);
   return text === "00:00" ? day(time) : text;
 }
 
@@ -90,7 +90,9 @@ export function ticks(start, end, most) {
 /** What a view keeps, without its source. */
 export function shape({ kind, width_ms, window_ms, function: applied, grouping, keys, states, filter }) {
   const layout = kind === "panes" ? `${duration(width_ms)} panes` : `every ${duration(width_ms)}`;
-  const window = kind === "panes" || window_ms <= 1 ? "" : `${applied ?? ""}[${duration(window_ms)}]`;
+  // An origin evaluates the whole of it, so its source says the rest.
+  if (window_ms <= 1) return layout;
+  const window = kind === "panes" ? "" : `${applied ?? ""}[${duration(window_ms)}]`;
   const groups = grouping === "series" ? "each series" : keys.length ? `${grouping} ${keys.join(", ")}` : "in total";
   return [groups, window, layout, states.join(", "), ...filter].filter(Boolean).join(" · ");
 }

@@ -56,7 +56,7 @@ export async function graph(headings, nodes, edges, onselect) {
 
   const across = (column) => ({ left: `${COLUMNS[column][0]}%`, width: `${COLUMNS[column][1] - COLUMNS[column][0]}%` });
   for (const node of nodes) {
-    const attributes = { type: "button", style: { ...across(node.column), top: `${node.top}px` }, onclick: () => onselect(node.key), onkeydown: (event) => onkeydown(event, node) };
+    const attributes = { type: "button", title: node.title, style: { ...across(node.column), top: `${node.top}px` }, onclick: () => onselect(node.key), onkeydown: (event) => onkeydown(event, node) };
     node.element = h(`button.node.${node.tone}`, attributes, h("strong", node.title), h("span", node.note));
   }
   const seen = edges.filter((edge) => edge.tone !== "unseen");

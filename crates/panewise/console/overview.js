@@ -34,9 +34,10 @@ function stats({ samples, estimated_saved_secs: estimated, memory_budget: budget
       `${whole(accelerated)} of ${counted(all, "query", "queries")} ${period}`,
       meter(Object.keys(ROUTES).map((route, at) => [route, answers[at] / all]))),
     stat(server.shadow ? "Time that would be saved" : "Time saved", seconds(last.saved_secs),
-      ["Of waiting for answers, since the start", estimated > 0 && `; ${percent(estimated / last.saved_secs)} of it is estimated`]),
+      origin ? `Since the start; fills took the origin ${seconds(origin.fetch_secs)}`
+        : estimated > 0 ? `Since the start; ${percent(estimated / last.saved_secs)} of it by estimate` : "Since the start, against measured raw times"),
     origin && !last.samples && !last.rows
-      ? stat("Fills from the origin", unit(short(rate("fetches") * 60), "a minute"), "Writes go to the origin, which keeps the raw data")
+      ? stat("Fills from the origin", unit(short(rate("fetches") * 60), "a minute"), "Writes go to the origin itself")
       : stat("Ingest", unit(short(rate("samples")), "samples/s"), `And ${short(rate("rows"))} rows/s into tables`),
     stat("Memory", bytes(last.memory_bytes), `${percent(used)} of the budget of ${bytes(budget)}`, meter([[used > 0.9 ? "warn" : "summary", used]])),
   ];
@@ -122,7 +123,7 @@ export function overview(_, left) {
     const { samples } = data;
     const span = { start: Math.min(samples[1]?.time ?? Infinity, samples.at(-1).time - MINUTE), end: samples.at(-1).time, isStacked: true };
     const routes = Object.entries(ROUTES).map(([tone, { name }], at) => ({ tone, name, points: rates(samples, (it) => it.answers[at]), total: samples.at(-1).answers[at] }));
-    traffic.show({ ...span, series: routes.filter((it, at) => it.total || at === 0) });
+    traffic.show({ ...span, end: routes[0].points.at(-1)?.[0] ?? span.end, series: routes.filter((it, at) => it.total || at === 0) });
     saving.show({ ...span, format: seconds, series: [{ tone: "summary", name: "Since the start", points: samples.slice(1).map((it) => [it.time, it.saved_secs]) }] });
   });
 

@@ -14,12 +14,14 @@ const MOST_REFUSALS = 8;
 const SUPPLIES = { view: "from", view_and_raw_edges: "with raw edges, from", raw_data: "from raw data", head: "from the head", unavailable: "is refused: no view, and no raw data" };
 
 /** What stands between a source and its readers: each view, and a scan for those that have none. */
-function suppliers({ plan, texts }) {
+function suppliers({ plan, texts }, asked) {
+  const panels = new Map(asked.filter((it) => it.source.panel).map((it) => [it.text, it.source.panel]));
   const all = new Map(plan.views.map((view) => [view.id, { key: `view ${view.id}`, source: view.source, view, readers: [] }]));
   for (const query of plan.queries) {
     query.text = texts[query.name] ?? texts[query.name.replace(/ at step \S+$/, "")] ?? "";
-    query.title = /^learned [0-9a-f]{12}/.test(query.name) && query.text ? query.text : query.name;
-    query.words = `${query.name} ${query.text}`.toLowerCase();
+    query.title = /^learned [0-9a-f]{12}/.test(query.name) && query.text ? (panels.get(query.text) ?? query.text) : query.name;
+    query.zoom = query.name.match(/ (at step \S+)$/)?.[1];
+    query.words = `${query.name} ${query.title} ${query.text}`.toLowerCase();
     for (const { view, source } of query.leaves) {
       const key = view ?? `scan ${source}`;
       if (!all.has(key)) all.set(key, { key, source, readers: [] });
@@ -42,7 +44,7 @@ function picture(shown) {
     edges.push({ from, to: middle, tone: isFed ? "unseen" : tone });
     const named = readers.length > MOST_READERS ? readers.slice(0, MOST_READERS - 1) : readers;
     for (const query of named) {
-      const note = query.views.length ? `about ${speedUp(query)} as fast` : "no view";
+      const note = query.zoom ? `zoomed out, ${query.zoom}` : query.views.length ? `about ${speedUp(query)} as fast` : "no view";
       edges.push({ from: middle, to: node(`query ${query.name}`, 2, "reader", query.title, note), tone });
     }
     if (named.length < readers.length) edges.push({ from: middle, to: node(`more ${key}`, 2, "reader", `${whole(readers.length - named.length)} more queries`, ""), tone });
@@ -98,7 +100,8 @@ function stats(plan) {
   return [
     stat("Queries with views", [whole(served), h("small", `of ${whole(plan.queries.length)}`)], "Declared and learned", meter([["summary", served / plan.queries.length]])),
     stat("Views", whole(plan.views.length), `${whole(shared)} shared; chosen from ${counted(plan.candidates, "candidate")}`),
-    stat("Estimated cost", [monthly(plan.cost_per_second), h("small", "a month")], `${monthly(plan.cost_per_second_without_views)} without views`),
+    stat("Estimated cost", [monthly(plan.cost_per_second), h("small", "a month")],
+      server.in_front ? "Each is filled only while it pays" : `${monthly(plan.cost_per_second_without_views)} without views`),
     stat("Planned memory", bytes(plan.memory_bytes), plan.optimality_gap ? `Within ${percent(plan.optimality_gap)} of the cheapest choice` : "No choice of these candidates is cheaper"),
   ];
 }
@@ -139,8 +142,8 @@ export function plan(parameters, left) {
   }
 
   async function load() {
-    const [running, { views }] = await Promise.all([get("plan"), get("views")]);
-    data = { ...running, all: suppliers(running), held: new Map(views.map((view) => [view.id, view])) };
+    const [running, { views }, asked] = await Promise.all([get("plan"), get("views"), get("queries")]);
+    data = { ...running, all: suppliers(running, asked), held: new Map(views.map((view) => [view.id, view])) };
     const wanted = data.all.findIndex((it) => it.key === `view ${parameters.get("view")}`);
     [chosen, first] = [data.all[wanted]?.key, words ? 0 : Math.floor(Math.max(wanted, 0) / VIEWS_A_PAGE) * VIEWS_A_PAGE];
     fill(figures, stats(running.plan));

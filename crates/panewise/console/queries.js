@@ -36,12 +36,13 @@ function details(entry) {
   return h("tr.details", h("td", { colspan: HEADINGS.length }, h(".split", left, h("", about, h(".toolbar", actions)))));
 }
 
-function row(entry, isOpen, toggle) {
+function row(entry, above, isOpen, toggle) {
   const { route, secs_with_views: fast, secs_without_views: slow, is_estimate: isEstimate } = entry;
   const roughly = isEstimate ? "≈ " : "";
   const title = isEstimate ? "The planner's estimate. Compare with raw to measure it." : null;
   const name = h("button.disclosure", { type: "button", "aria-expanded": String(isOpen), "data-key": entry.id }, panelName(entry));
-  return h("tr.query", { onclick: () => getSelection().type !== "Range" && toggle() },
+  const isSamePanel = entry.source.panel_id && entry.source.panel_id === above?.source.panel_id;
+  return h(isSamePanel ? "tr.query.further" : "tr.query", { onclick: () => getSelection().type !== "Range" && toggle() },
     h("td", name, !isOpen && [preview(entry.text), entry.reason && h(`p.reason.${route}`, entry.reason)]),
     h("td", routeBadge(route)),
     h("td.number", seconds(fast)),
@@ -80,7 +81,7 @@ export function queries(parameters, left) {
     const share = sum(entries.map((it) => it.accelerated)) / answers;
     const title = h("button.disclosure", { type: "button", "aria-expanded": String(shown > 0), "data-key": `dashboard ${key}`, onclick: show(shown ? 0 : ROWS_AT_ONCE) }, name);
     const head = h("header", h("h2", title), h("span.aside.grow", counted(entries.length, "query", "queries")), h("span.aside", `${percent(share)} accelerated`), meter([["summary", share]]));
-    const rows = entries.slice(0, shown).map((it) => [row(it, opened.has(it.id), () => toggle(it.id)), opened.get(it.id) && details(opened.get(it.id))]);
+    const rows = entries.slice(0, shown).map((it, at) => [row(it, entries[at - 1], opened.has(it.id), () => toggle(it.id)), opened.get(it.id) && details(opened.get(it.id))]);
     return h("section.card.flush.dashboard", head, shown > 0 && [table(HEADINGS, rows), showMore(entries.length - shown, `more ${key}`, show(shown + ROWS_AT_ONCE))]);
   }
 

@@ -13,6 +13,10 @@ const LAYERS = [["wanted", "missing", "Not filled"], ["outdated", "warn", "Outda
 
 const overlap = ([a, b], [c, d]) => Math.max(0, Math.min(b, d) - Math.max(a, c));
 
+/** Those of the plan by their numbers, then the others, finest first. */
+const number = (view) => Number(view.id?.slice(1) ?? Number.MAX_SAFE_INTEGER);
+const inOrder = (a, b) => number(a) - number(b) || a.shape.width_ms - b.shape.width_ms || a.view.localeCompare(b.view);
+
 function status({ wanted, complete, is_kept_up: isKeptUp, lag_secs: lag }) {
   const needed = sum(wanted.map(([start, end]) => end - start));
   const held = sum(wanted.flatMap((span) => complete.map((other) => overlap(span, other))));
@@ -39,7 +43,7 @@ function coverage(views, range) {
   const axis = h(".axis", { "aria-label": "Coverage" }, labels.map(([time, share]) => h("span", { style: { left: `${share * 100}%` } }, tick(time))));
   const rows = views.map((view) => h("tr",
     h("td", { title: view.view },
-      h(".clipped", view.id && h("a.id", { href: link("plan", { view: view.id }), "data-key": view.id }, view.id), h("strong", view.shape.source)),
+      h(".clipped", view.id && h("a.id", { href: link("plan", { view: view.id }), "data-key": view.id }, view.id), h("strong", view.shape.source.replace(/^\((.*)\)$/s, "$1"))),
       h(".clipped.aside", shape(view.shape))),
     h("td", timeline(view, range)),
     h("td", status(view)),
@@ -66,7 +70,7 @@ export function views(_, left) {
   function render() {
     if (!data) return;
     const matches = (it) => `${it.id ?? ""} ${it.view}`.toLowerCase().includes(chosen.words);
-    const views = data.views.filter(matches).sort((a, b) => (a.id ?? `w${a.view}`).localeCompare(b.id ?? `w${b.view}`, "en", { numeric: true }));
+    const views = data.views.filter(matches).sort(inOrder);
     const events = data.events.filter(matches);
     const more = (name, all, step) => showMore(all.length - chosen[name], name, () => choose(name)(chosen[name] + step));
     count.textContent = `${counted(views.length, "view")}, ${bytes(sum(views.map((view) => view.memory_bytes)))}`;

@@ -94,8 +94,11 @@ impl Prometheus {
 }
 
 fn report(track: &Track, now: Timestamp) -> ViewReport {
-    let (held, past) = (track.recording.report(), Span::before(now));
-    let stale = track.freshness.stale(past, now);
+    let (held, past) = (track.recording.report(), Span::new(Timestamp::EPOCH, now));
+    let (grid, stale) = (track.recording.grid(), track.freshness.stale(past, now));
+    // A slot is as fresh as its first instant.
+    let slots = |span: Span| grid.span(grid.next_slot(span.start)..grid.next_slot(span.end));
+    let stale: Spans = stale.within(past).map(slots).collect();
     let complete: Spans = stale.gaps(past).into_iter().collect();
     let outdated = held.complete.within(past).flat_map(|span| stale.within(span)).collect();
     ViewReport {

@@ -102,8 +102,8 @@ fn in_front_of_an_origin_another_tenants_query_is_counted_and_not_kept() {
 
     let metrics = front.get("/metrics", &[]).text;
     let examples = [
-        include_str!("../../../../examples/monitoring/alerts.yaml"),
-        include_str!("../../../../examples/monitoring/dashboard.json"),
+        include_str!("../../../../deploy/monitoring/alerts.yaml"),
+        include_str!("../../../../deploy/monitoring/dashboard.json"),
     ];
     let names = regex::Regex::new(r"panewise_\w+").unwrap();
     for name in examples.iter().flat_map(|text| names.find_iter(text)).map(|it| it.as_str()) {
