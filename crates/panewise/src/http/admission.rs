@@ -29,7 +29,6 @@ pub struct Options {
 }
 
 impl Options {
-    #[cfg(any(feature = "sql", test))]
     pub fn for_one_caller() -> Self {
         let query_timeout = panewise_model::Duration::ZERO;
         Self { max_requests: NonZeroU16::MIN, max_buffered_mib: NonZeroU16::MAX, query_timeout }
