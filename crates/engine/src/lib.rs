@@ -48,7 +48,7 @@ pub use error::{BackupError, ReadError, StorageError, TableError, WriteError};
 pub use maintain::Usage;
 pub use materialized::{
     Cadence, Input as RefreshInput, Materialized, Method, Refresh, Refreshing,
-    Status as MaterializedStatus,
+    Status as MaterializedStatus, Through,
 };
 pub use read::{
     Answer, FREQUENT_VALUE, Leaf, PinnedRead, Reading, Recorded, Route, Selection, Snapshot,

@@ -1,7 +1,7 @@
 //! The tables, as DataFusion sees them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use chrono_tz::Tz;
@@ -20,6 +20,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use panewise_engine::{Engine, TableDefinition};
 
 use crate::Error;
+use crate::materialize::Extract;
 
 /// The tables at one moment.
 #[derive(Default)]
@@ -27,6 +28,7 @@ pub struct Catalog {
     tables: BTreeMap<String, Table>,
     /// Behind the tables that show its state.
     pub engine: Option<Arc<Engine>>,
+    extracts: OnceLock<Arc<[Extract]>>,
 }
 
 impl Catalog {
@@ -37,7 +39,7 @@ impl Catalog {
         };
         Ok(Self {
             tables: tables.into_iter().map(table).collect::<Result<_, Error>>()?,
-            engine: None,
+            ..Self::default()
         })
     }
 
@@ -52,6 +54,10 @@ impl Catalog {
 
     pub fn get(&self, name: &TableReference) -> Option<&Table> {
         self.tables.get(name.table()).filter(|_| is_in_default_schema(name))
+    }
+
+    pub fn extracts(&self) -> Arc<[Extract]> {
+        Arc::clone(self.extracts.get_or_init(|| Extract::all(self).into()))
     }
 
     pub fn is_time_column(&self, name: &str) -> bool {

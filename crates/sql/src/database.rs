@@ -210,10 +210,11 @@ impl Database {
             }
             Started::Finished(outcome) => Ok(outcome),
             Started::Query(mut reading) => {
+                let route = reading.route_by_panes();
                 let leaves = std::mem::take(&mut reading.leaves);
                 let rows = reading.finish(&self.runtime, &self.limits).await?;
                 if let Some(observe) = &self.observer {
-                    let (now, took, route) = (session.now, started.elapsed(), rows.route);
+                    let (now, took) = (session.now, started.elapsed());
                     let (leaves, written, error_bound) = (&leaves, asked.written, rows.error_bound);
                     observe(Observation { sql, written, leaves, now, took, route, error_bound });
                 }

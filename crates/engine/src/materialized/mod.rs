@@ -3,6 +3,7 @@
 //! The engine decides what a refresh reads and commits its outcome. A front end runs the query.
 
 mod refresh;
+mod rewrite;
 
 use std::collections::VecDeque;
 
@@ -10,6 +11,7 @@ use panewise_model::{Duration, Grid, Timestamp, View};
 use serde::{Deserialize, Serialize};
 
 pub use self::refresh::{Input, Refreshed, Refreshing};
+pub use self::rewrite::{Salvage, Through};
 use crate::state::State;
 use crate::tables::change::Action;
 use crate::tables::changelog::Offset;
@@ -19,7 +21,7 @@ const REMEMBERED_REFRESHES: usize = 100;
 /// How long a view without a schedule waits after a failure, unless it is read.
 const RETRY: Duration = Duration::from_mins(1);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Materialized {
     pub query: String,
     pub time_zone: String,
@@ -39,7 +41,7 @@ pub enum Cadence {
 }
 
 /// How a refresh brings it up to date. Those that rebuild say why.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Method {
     /// These views of the engine answer its query.
     Panes(Vec<View>),
@@ -175,14 +177,15 @@ impl State {
 
     pub fn check_source(&self, name: &str) -> Result<(), TableError> {
         let definition = &self.table(name)?.compiler.definition;
-        let cause = if self.materialized.contains_key(name) {
-            "is a materialized view itself"
-        } else if !definition.keeps_rows(self.settings.raw_data_retained) {
-            "keeps no raw rows to rebuild it from; give that a unique key or partitions"
-        } else {
+        if self.materialized.contains_key(name)
+            || definition.keeps_rows(self.settings.raw_data_retained)
+        {
             return Ok(());
-        };
-        Err(TableError::Invalid(format!("a materialized view cannot read {name}, which {cause}")))
+        }
+        Err(TableError::Invalid(format!(
+            "a materialized view cannot read {name}, which keeps no raw rows to rebuild it from; \
+             give that a unique key or partitions"
+        )))
     }
 
     pub fn trim_changelogs(&mut self, now: Timestamp) {

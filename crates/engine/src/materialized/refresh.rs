@@ -2,6 +2,7 @@
 //! rows are committed together with those offsets.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::RecordBatch;
@@ -130,15 +131,14 @@ impl Engine {
             job.outcome.record.reason = Some(reason.clone());
         }
         let spans: Spans = rebuilt.iter().filter_map(|it| table.changelog.span_of(it)).collect();
-        let spans = spans.within(table.source.timeline.retained());
-        let parts: Vec<_> =
-            spans.flat_map(|span| table.rows.parts(&table.compiler, span)).collect();
+        let parts = Vec::from_iter(table.parts_in(spans.within(Span::ALL)));
         let compiler = table.compiler.clone();
         drop(state);
 
         scans[0].parts = match compiler.definition.changes.partitioning {
             Partitioning::List(_) => {
-                parts.into_iter().map(|part| part.only(&rebuilt)).collect::<Result<_, _>>()?
+                let rebuilt = Arc::new(rebuilt.clone());
+                parts.into_iter().map(|part| part.only(&rebuilt)).collect()
             }
             _ => parts,
         };

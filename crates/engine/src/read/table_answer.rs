@@ -126,8 +126,15 @@ struct Finished {
 impl Plan {
     pub(super) fn answer(self, leaf: &Leaf<'_>) -> Result<TableAnswer, ReadError> {
         let fold = (&self.fold, self.assembly.pieces.raw.as_slice());
-        let Folded { tile, groups } = fold_parts(&self.parts, &[fold], None)?.swap_remove(0)?;
+        let Folded { mut tile, groups } = fold_parts(&self.parts, &[fold], None)?.swap_remove(0)?;
+        self.check_size()?;
+        self.salvage.merge_into(&mut tile, &self.assembly.kinds, &self.assembly.states)?;
         self.finish(leaf, &tile, groups.into_iter())
+    }
+
+    fn check_size(&self) -> Result<(), ReadError> {
+        let values = self.assembly.rollup.outputs.len().saturating_mul(self.windows.len());
+        if values > MOST_VALUES { Err(TOO_LARGE) } else { Ok(()) }
     }
 
     /// Takes the answer's group for each of the tile's.
@@ -142,9 +149,7 @@ impl Plan {
             self.assembly.rollup =
                 Arc::new(Rollup::joined(&self.assembly.rollup, (FIRST_FOLDED_GROUP..).zip(groups)));
         }
-        if self.assembly.rollup.outputs.len().saturating_mul(self.windows.len()) > MOST_VALUES {
-            return Err(TOO_LARGE);
-        }
+        self.check_size()?;
 
         let measures = || leaf.aggregation.measures.iter().zip(self.columns.iter().copied());
         let (mut groups, mut buckets) = (Vec::new(), Vec::new());

@@ -16,6 +16,7 @@ use super::choose::Choice;
 use super::pieces::Pieces;
 use super::{Leaf, Route, TOO_LARGE};
 use crate::index::Id;
+use crate::materialized::{Salvage, Through};
 use crate::state::State;
 use crate::tables::columns::key_array;
 use crate::tables::expressions::Compiler;
@@ -50,6 +51,8 @@ pub struct TableAnswer {
 pub struct TableScan {
     pub schema: SchemaRef,
     pub parts: Vec<Part>,
+    /// The rows of a materialized view, in the place of the table's other rows.
+    pub view_parts: Vec<Part>,
 }
 
 pub(super) struct Plan {
@@ -63,6 +66,7 @@ pub(super) struct Plan {
     /// The query's own filter and keys, and those states.
     pub fold: Fold,
     pub parts: Vec<Part>,
+    pub salvage: Salvage,
     pub route: Route,
 }
 
@@ -73,16 +77,36 @@ impl Engine {
         leaves: &[Leaf<'_>],
         scans: &[(&str, Span)],
     ) -> Result<TableReading, ReadError> {
+        let scans = Vec::from_iter(scans.iter().map(|(table, span)| (*table, *span, None)));
+        self.read_tables_through(leaves, &scans)
+    }
+
+    /// Likewise, and takes from a scan's materialized view what that has current.
+    pub fn read_tables_through(
+        &self,
+        leaves: &[Leaf<'_>],
+        scans: &[(&str, Span, Option<&Through>)],
+    ) -> Result<TableReading, ReadError> {
         let (plans, scans) = {
             let state = self.state.read();
             let plans = leaves
                 .iter()
                 .map(|leaf| state.table_of(leaf)?.plan(leaf))
                 .collect::<Result<Vec<_>, _>>()?;
-            let scans = scans.iter().map(|(name, span)| state.table(name)?.scan(name, *span));
+            let scans = scans.iter().map(|(name, span, through)| {
+                let mut scan = state.table(name)?.scan(name, *span)?;
+                let route = match through.is_some_and(|it| state.read_through(it, *span, &mut scan))
+                {
+                    true if scan.parts.is_empty() => Route::Summary,
+                    true => Route::Mixed,
+                    false => Route::Raw,
+                };
+                Ok::<_, ReadError>((scan, route))
+            });
             (plans, scans.collect::<Result<Vec<_>, _>>()?)
         };
-        let routes = plans.iter().map(|plan| plan.route).chain(scans.iter().map(|_| Route::Raw));
+        let (scans, routes): (_, Vec<_>) = scans.into_iter().unzip();
+        let routes = plans.iter().map(|plan| plan.route).chain(routes);
         let route = routes.reduce(Route::and).unwrap_or(Route::Raw);
         let answers = leaves
             .iter()
@@ -124,7 +148,17 @@ impl Table {
             });
         }
         let parts = self.rows.parts(&self.compiler, span.intersect(timeline.retained()));
-        Ok(TableScan { schema: Arc::clone(&self.compiler.definition.schema), parts })
+        Ok(TableScan {
+            schema: Arc::clone(&self.compiler.definition.schema),
+            parts,
+            view_parts: Vec::new(),
+        })
+    }
+
+    /// The rows in some spans, but for those that have expired.
+    pub(crate) fn parts_in(&self, spans: impl Iterator<Item = Span>) -> impl Iterator<Item = Part> {
+        let spans = spans.map(|span| span.intersect(self.source.timeline.retained()));
+        spans.flat_map(|span| self.rows.parts(&self.compiler, span))
     }
 
     pub(super) fn plan(&self, leaf: &Leaf<'_>) -> Result<Plan, ReadError> {
@@ -150,6 +184,7 @@ impl Table {
         let columns = aggregation.measures.iter().enumerate().map(state);
         let columns = columns.map(|state| states.insert_full(state).0).collect();
         let states = Vec::from_iter(states);
+        let mut salvage = Salvage::default();
         let assembly = match choice {
             Some(Choice { view, read, mut pieces }) => {
                 let select =
@@ -164,6 +199,7 @@ impl Table {
                 {
                     pieces = Pieces::shared(window, &states, &view.store.read(), timeline);
                 }
+                salvage = self.salvage(view, &aggregation.filter, &rollup, &pieces.raw);
                 Assembly { rollup, pieces, kinds, states, in_panes: true }
             }
             None => {
@@ -180,17 +216,16 @@ impl Table {
         };
         let fold = Fold::new(&self.compiler, &aggregation.filter, &aggregation.keys, &states)?;
 
-        let raw: Spans = assembly.pieces.raw.iter().copied().collect();
-        let parts: Vec<_> = raw
-            .within(timeline.retained())
-            .flat_map(|span| self.rows.parts(&self.compiler, span))
-            .collect();
+        let mut raw: Spans = assembly.pieces.raw.iter().copied().collect();
+        salvage.spans.within(Span::ALL).for_each(|span| raw.remove(span));
+        let mut parts = Vec::from_iter(self.parts_in(raw.within(Span::ALL)));
+        parts.append(&mut salvage.parts);
         let route = match assembly.in_panes {
             true if parts.is_empty() => Route::Summary,
-            true if assembly.pieces.has_cells() => Route::Mixed,
+            true if assembly.pieces.has_cells() || !salvage.is_empty() => Route::Mixed,
             _ => Route::Raw,
         };
-        Ok(Plan { starts, windows, assembly, states, columns, fold, parts, route })
+        Ok(Plan { starts, windows, assembly, states, columns, fold, parts, salvage, route })
     }
 
     /// The buckets that may have rows. Without a bucket, the window is the only one.

@@ -138,11 +138,14 @@ impl State {
     fn permit(&self, name: &str, action: &Action) -> Result<(), TableError> {
         let refusal = match (action, self.materialized.contains_key(name)) {
             (Action::Create(_) | Action::Materialize(..) | Action::Refresh(_), _) => None,
-            (Action::DropMaterialized, is_view) => (!is_view && self.tables.contains_key(name))
-                .then(|| format!("{name} is not a materialized view")),
+            (Action::DropMaterialized, false) => {
+                self.tables.contains_key(name).then(|| format!("{name} is not a materialized view"))
+            }
+            (Action::DropMaterialized, true) | (Action::Drop, false) => (self
+                .readers_of(name)
+                .next())
+            .map(|view| format!("the materialized view {view} reads {name}; drop that first")),
             (_, true) => Some(format!("{name} is a materialized view, not a table")),
-            (Action::Drop, false) => (self.readers_of(name).next())
-                .map(|view| format!("the materialized view {view} reads {name}; drop that first")),
             (_, false) => None,
         };
         refusal.map_or(Ok(()), |refusal| Err(TableError::Invalid(refusal)))

@@ -46,7 +46,7 @@ pub enum Gap {
 #[derive(Clone, Serialize, Deserialize)]
 struct History {
     born: Offset,
-    changed: Offset,
+    written: Offset,
     /// The newest change that the log does not hold.
     lost: Option<(Offset, Gap)>,
     /// The newest change by which rows expired. They leave without an entry.
@@ -57,6 +57,10 @@ struct History {
 }
 
 impl History {
+    fn changed(&self) -> Offset {
+        self.written.max(self.aged)
+    }
+
     fn lose(&mut self, offset: Offset, gap: Gap) {
         self.lost = self.lost.max(Some((offset, gap)));
     }
@@ -123,7 +127,7 @@ impl Changelog {
         let arrow_stream = arrow_stream.flatten().map(Blob::in_memory);
         for (partition, span) in touched {
             let history = self.open(partition);
-            (history.changed, history.span) = (offset, history.span.hull(*span));
+            (history.written, history.span) = (offset, history.span.hull(*span));
             if arrow_stream.is_none() {
                 history.lose(offset, Gap::TooMany);
             }
@@ -146,14 +150,14 @@ impl Changelog {
     /// Notes that, with the last change, the rows in `span` have expired.
     pub fn age(&mut self, span: Span) {
         for history in self.partitions.values_mut().filter(|history| history.span.overlaps(span)) {
-            (history.changed, history.aged) = (self.head, self.head);
+            history.aged = self.head;
         }
     }
 
     fn open(&mut self, partition: &Partition) -> &mut History {
         let (never, span) = (Offset::default(), Span::EMPTY);
         let born = if *partition == Partition::Whole { never } else { self.head };
-        let new = History { born, changed: never, lost: None, aged: never, span, exists: true };
+        let new = History { born, written: never, lost: None, aged: never, span, exists: true };
         let history = self.partitions.entry(partition.clone()).or_insert(new);
         history.exists = true;
         history
@@ -176,7 +180,7 @@ impl Changelog {
     pub fn drop_partition(&mut self, partition: &Partition) {
         self.head.0 += 1;
         if let Some(history) = self.partitions.get_mut(partition) {
-            (history.changed, history.exists) = (self.head, false);
+            (history.written, history.exists) = (self.head, false);
             history.lose(self.head, Gap::Dropped);
         }
     }
@@ -186,7 +190,7 @@ impl Changelog {
         self.drop_entries(Gap::Expired, |_, entry| entry.offset <= slowest || now - entry.at > ttl);
         self.partitions.retain(|_, history| {
             let has_expired = !history.span.is_empty() && history.span.end <= expired.end;
-            history.changed > slowest || history.exists && !has_expired
+            history.changed() > slowest || history.exists && !has_expired
         });
     }
 
@@ -204,13 +208,28 @@ impl Changelog {
     }
 
     pub fn changed_since(&self, offset: Offset) -> usize {
-        self.partitions.values().filter(|history| history.changed > offset).count()
+        self.partitions.values().filter(|history| history.changed() > offset).count()
+    }
+
+    /// The partitions whose rows in `span` may differ from those at `offset`, each with a span that
+    /// holds all that it ever had.
+    pub fn outdated(
+        &self,
+        offset: Offset,
+        expiry: Expiry,
+        span: Span,
+    ) -> impl Iterator<Item = (&Partition, Span)> {
+        let outdated = self.partitions.iter().filter(move |(_, history)| {
+            let changed = if expiry == Expiry::Told { history.changed() } else { history.written };
+            changed > offset && history.span.overlaps(span)
+        });
+        outdated.map(|(partition, history)| (partition, history.span))
     }
 
     /// The rule: a partition continues from the offset only if the log holds all that came after.
     pub fn since(&self, offset: Offset, expiry: Expiry) -> Backlog {
         let (mut continued, mut rebuilt) = (Partitions::new(), BTreeMap::new());
-        for (partition, history) in self.partitions.iter().filter(|(_, it)| it.changed > offset) {
+        for (partition, history) in self.partitions.iter().filter(|(_, it)| it.changed() > offset) {
             let gap = match history.lost {
                 _ if history.born > offset => Some(Gap::New),
                 Some((lost, gap)) if lost > offset => Some(gap),

@@ -97,13 +97,14 @@ impl TableDefinition {
         let is_listable = |field: &Arc<Field>| {
             field.data_type().is_integer() || *field.data_type() == DataType::Utf8
         };
+        let is_whole = |width: Duration| {
+            width >= Duration::from_secs(1) && width.is_multiple_of(self.resolution())
+        };
         match self.changes.partitioning {
             Partitioning::Time(_) if self.time_column.is_none() => {
                 Err("partitions by time need a time column".into())
             }
-            Partitioning::Time(width)
-                if width < Duration::from_secs(1) || !width.is_multiple_of(self.resolution()) =>
-            {
+            Partitioning::Time(bucket) if !is_whole(bucket.boundaries().step()) => {
                 Err("a partition lasts at least a second, and whole days if the time is a date"
                     .into())
             }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::filter_record_batch;
 use arrow::error::ArrowError;
@@ -197,12 +197,8 @@ impl Fold {
         for key in &self.keys {
             let array = key.evaluate(&chunk.batch, chunk.columns)?;
             if !chunk.numberings.contains_key(&key.key) {
-                let numbering = {
-                    // Were a value in a dictionary twice, its two groups would merge by their labels.
-                    let coded = array.as_any_dictionary_opt().map_or(&*array, |coded| coded.keys());
-                    Numbering::of(&Values::of(coded)?, array.logical_nulls().as_ref(), rows)
-                };
-                chunk.numberings.insert(key.key.clone(), Rc::new(numbering));
+                // Were a value in a dictionary twice, its two groups would merge by their labels.
+                chunk.numberings.insert(key.key.clone(), Rc::new(Numbering::of_array(&array)?));
             }
             let numbering = &chunk.numberings[&key.key];
             groups = Some(

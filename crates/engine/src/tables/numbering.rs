@@ -2,7 +2,9 @@
 
 use std::hash::Hash;
 
+use arrow::array::{Array, AsArray};
 use arrow::buffer::NullBuffer;
+use arrow::error::ArrowError;
 use foldhash::HashMap;
 
 use super::columns::Values;
@@ -22,6 +24,12 @@ pub struct Numbering {
 impl Numbering {
     pub fn constant(rows: usize) -> Self {
         Self { codes: vec![0; rows], examples: vec![0; rows.min(1)] }
+    }
+
+    /// A value that a dictionary has twice gets two codes.
+    pub fn of_array(array: &dyn Array) -> Result<Self, ArrowError> {
+        let coded = array.as_any_dictionary_opt().map_or(array, |coded| coded.keys());
+        Ok(Self::of(&Values::of(coded)?, array.logical_nulls().as_ref(), array.len()))
     }
 
     pub fn of(values: &Values<'_>, nulls: Option<&NullBuffer>, rows: usize) -> Self {

@@ -4,10 +4,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::error::ArrowError;
-use panewise_model::{Duration, Grid, Span, Timestamp};
+use panewise_model::{Bucket, Span, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::columns::Values;
@@ -19,8 +19,7 @@ use super::rows::{Run, positions};
 pub enum Partitioning {
     #[default]
     None,
-    /// Of this width, counted from the epoch.
-    Time(Duration),
+    Time(Bucket),
     /// By the values of this column.
     List(usize),
 }
@@ -36,6 +35,18 @@ pub enum Partition {
 }
 
 pub type Partitions = BTreeSet<Partition>;
+
+impl Partition {
+    /// That of its rows' groups, where the partition column is a key.
+    pub(crate) fn label(&self) -> &str {
+        if let Self::Value(label) = self { label } else { "" }
+    }
+}
+
+/// A time beyond the calendar, which no row can have, is a partition of its own.
+fn period(bucket: Bucket, time: Timestamp) -> Span {
+    bucket.around(time).unwrap_or_else(|| Span::inclusive(time, time))
+}
 
 impl fmt::Display for Partition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -54,6 +65,12 @@ impl TableDefinition {
             Partitioning::Time(_) => self.time_column,
             Partitioning::List(column) => Some(column),
         }
+    }
+
+    /// The name of the column whose values are the partitions.
+    pub fn list_column(&self) -> Option<&str> {
+        let Partitioning::List(column) = self.changes.partitioning else { return None };
+        Some(self.schema.field(column).name())
     }
 
     /// That of the first of some values of the partition column.
@@ -75,11 +92,11 @@ impl TableDefinition {
                 let (_, partitions) = self.classify(&run.batch, &self.all_columns())?;
                 partitions.into_iter().map(|partition| (partition, run.span())).collect()
             }
-            Partitioning::Time(width) => {
-                let (grid, mut row, mut touched) = (Grid::new(width, Duration::ZERO), 0, vec![]);
+            Partitioning::Time(bucket) => {
+                let (mut row, mut touched) = (0, vec![]);
                 while let Some(first) = run.times.get(row).copied().map(Timestamp::from_micros) {
-                    let start = grid.floor(first);
-                    row = positions(&run.times, Span::before(start + width)).end.max(row + 1);
+                    let Span { start, end } = period(bucket, first);
+                    row = positions(&run.times, Span::before(end)).end.max(row + 1);
                     let last = Timestamp::from_micros(run.times[row - 1]);
                     touched.push((Partition::Time(start), Span::inclusive(first, last)));
                 }
@@ -109,27 +126,33 @@ impl TableDefinition {
         let rows = batch.num_rows();
         let position = columns.iter().position(|column| Some(*column) == self.partition_column());
         match (self.changes.partitioning, position) {
-            (Partitioning::Time(width), Some(_)) => {
-                let (grid, times) = (Grid::new(width, Duration::ZERO), self.times(batch, columns)?);
-                let slot = |time: &i64| grid.slot(Timestamp::from_micros(*time));
-                let slots = Values::Integers(times.iter().map(slot).collect());
-                let Numbering { codes, examples } = Numbering::of(&slots, None, rows);
-                let start = |row: &u32| Partition::Time(grid.point(slot(&times[*row as usize])));
-                Ok((codes, examples.iter().map(start).collect()))
+            (Partitioning::Time(bucket), Some(_)) => {
+                // Rows mostly come in time order. A partition may be listed twice.
+                let (mut current, mut partitions) = (Span::EMPTY, Vec::new());
+                let code = |time: &i64| {
+                    let time = Timestamp::from_micros(*time);
+                    if !current.contains(time) {
+                        current = period(bucket, time);
+                        partitions.push(Partition::Time(current.start));
+                    }
+                    partitions.len() as u32 - 1
+                };
+                let codes = self.times(batch, columns)?.iter().map(code).collect();
+                Ok((codes, partitions))
             }
             (Partitioning::List(_), Some(position)) => {
                 let array = batch.column(position);
-                let values = Values::of(array)?;
-                let Numbering { codes, examples } =
-                    Numbering::of(&values, array.logical_nulls().as_ref(), rows);
-                let value = |row: &u32| {
+                let Numbering { codes, examples } = Numbering::of_array(array)?;
+                let examples = arrow::compute::take(array, &UInt32Array::from(examples), None)?;
+                let values = Values::of(&examples)?;
+                let value = |row| {
                     let mut label = String::new();
-                    if array.is_valid(*row as usize) {
-                        values.write_label(*row as usize, &mut label);
+                    if examples.is_valid(row) {
+                        values.write_label(row, &mut label);
                     }
                     Partition::Value(label)
                 };
-                Ok((codes, examples.iter().map(value).collect()))
+                Ok((codes, (0..examples.len()).map(value).collect()))
             }
             _ => Ok((vec![0; rows], vec![Partition::Whole])),
         }

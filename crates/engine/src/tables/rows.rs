@@ -189,6 +189,7 @@ impl Rows {
                 dead: piece.dead.clone(),
                 rows,
                 span,
+                partitions: None,
             })
         });
         parts.collect()
@@ -204,22 +205,30 @@ pub struct Part {
     /// In a file, those at the ends may lie outside `span`.
     rows: Range<usize>,
     span: Span,
+    /// It has just the rows that lie in these, or just those that do not.
+    partitions: Option<(Arc<Partitions>, bool)>,
 }
 
 impl Part {
     pub(crate) fn of(compiler: &Arc<Compiler>, run: Run) -> Self {
         let (compiler, rows) = (Arc::clone(compiler), 0..run.times.len());
-        Self { compiler, body: Body::Memory(run), dead: Dead::default(), rows, span: Span::ALL }
+        Self {
+            compiler,
+            body: Body::Memory(run),
+            dead: Dead::default(),
+            rows,
+            span: Span::ALL,
+            partitions: None,
+        }
     }
 
     /// Without the rows of other partitions.
-    pub(crate) fn only(mut self, partitions: &Partitions) -> Result<Self, StorageError> {
-        let (definition, rows) = (&self.compiler.definition, self.rows.clone());
-        let columns = Vec::from_iter(definition.partition_column());
-        let values = self.body.read(definition, rows, None, Span::ALL, &columns, Strings::Plain)?;
-        let outside = !&definition.lie_in(&values, &columns, partitions)?;
-        self.dead.extend(outside.set_indices().map(|row| self.rows.start + row));
-        Ok(self)
+    pub(crate) fn only(self, partitions: &Arc<Partitions>) -> Self {
+        Self { partitions: Some((Arc::clone(partitions), true)), ..self }
+    }
+
+    pub(crate) fn without(self, partitions: &Arc<Partitions>) -> Self {
+        Self { partitions: Some((Arc::clone(partitions), false)), ..self }
     }
 
     /// An upper bound.
@@ -262,7 +271,20 @@ impl Part {
     }
 
     fn batch(&self, columns: &[usize], strings: Strings) -> Result<RecordBatch, StorageError> {
-        let (rows, alive) = (self.rows.clone(), self.dead.survivors(self.rows.clone()));
-        self.body.read(&self.compiler.definition, rows, alive.as_ref(), self.span, columns, strings)
+        let (definition, rows) = (&self.compiler.definition, || self.rows.clone());
+        let mut alive = self.dead.survivors(rows());
+        if let Some((partitions, is_inside)) = &self.partitions {
+            let own = Vec::from_iter(definition.partition_column());
+            let values =
+                self.body.read(definition, rows(), None, Span::ALL, &own, Strings::Dictionary)?;
+            let inside = definition.lie_in(&values, &own, partitions)?;
+            let wanted = if *is_inside { inside } else { !&inside };
+            let wanted = alive.iter().fold(wanted, |wanted, alive| &wanted & alive.values());
+            if wanted.count_set_bits() == 0 {
+                return Ok(definition.assemble(columns, 0, |_| None)?);
+            }
+            alive = Some(wanted.into());
+        }
+        self.body.read(definition, rows(), alive.as_ref(), self.span, columns, strings)
     }
 }

@@ -17,7 +17,7 @@ type Row = (i64, i64, i64);
 fn definition() -> TableDefinition {
     let time = Field::new("ts", DataType::Timestamp(TimeUnit::Second, None), false);
     let [id, v] = ["id", "v"].map(|name| Field::new(name, DataType::Int64, false));
-    let partitioning = Partitioning::Time(secs(600));
+    let partitioning = Partitioning::Time(Bucket::Fixed(Grid::new(secs(600), secs(0))));
     let changes = Changes { unique_key: vec![1], partitioning, ..Changes::default() };
     let schema = Arc::new(Schema::new(vec![time, id, v]));
     TableDefinition { schema, time_column: Some(0), retention: None, changes }

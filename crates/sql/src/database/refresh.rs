@@ -42,7 +42,7 @@ impl Database {
         for view in self.engine.materialized() {
             if view.due.is_some_and(|due| due <= now) {
                 let _turn = self.turn(&view.name).await;
-                if let Err(error) = self.refresh(&view.name, None).await {
+                if let Err(error) = self.refresh_with_sources(&view.name, None).await {
                     outcome = Err(Error::Execution(format!("{}: {error}", view.name)));
                 }
             }
@@ -52,7 +52,12 @@ impl Database {
 
     /// Before a query reads them, refreshes those that may not be read stale.
     pub(super) async fn freshen(&self, views: &[String]) -> Result<(), Error> {
-        for name in views {
+        if views.is_empty() {
+            return Ok(());
+        }
+        let (all, mut lineage) = (self.engine.materialized(), Vec::new());
+        views.iter().for_each(|name| trace(&all, name, &mut lineage));
+        for name in lineage {
             let must = || {
                 let is_behind = |view: &MaterializedStatus| {
                     let has_changed = view.stale_partitions > 0 || view.definition.is_volatile;
@@ -99,7 +104,7 @@ impl Database {
                     Err(TableError::Exists(_)) if is_lenient => return Ok(()),
                     outcome => outcome?,
                 }
-                let filled = self.refresh(&name, None).await;
+                let filled = self.refresh_with_sources(&name, None).await;
                 if filled.is_err() {
                     blocking(|| engine.drop_materialized(&name))?;
                 }
@@ -110,11 +115,24 @@ impl Database {
                 outcome => Ok(outcome?),
             },
             Verb::Refresh { is_complete } => {
-                self.refresh(&name, is_complete.then_some("COMPLETE was asked for")).await
+                self.refresh_with_sources(&name, is_complete.then_some("COMPLETE was asked for"))
+                    .await
             }
             Verb::AddPartition(partition) => alter(partition, true),
             Verb::DropPartition(partition) => alter(partition, false),
         }
+    }
+
+    /// The caller has the view's turn. Turns are only ever taken from a view towards its sources.
+    async fn refresh_with_sources(&self, name: &str, complete: Option<&str>) -> Result<(), Error> {
+        let view = self.engine.materialized().into_iter().find(|view| view.name == name);
+        let sources = view.map(|view| view.definition.sources).unwrap_or_default();
+        let Err(error) = self.freshen(&sources).await else {
+            return self.refresh(name, complete).await;
+        };
+        let job = blocking(|| self.engine.start_refresh(name, None))?;
+        blocking(|| self.engine.finish_refresh(job, Err(error.to_string())))?;
+        Err(error)
     }
 
     /// The caller has the view's turn.
@@ -168,6 +186,17 @@ impl Database {
             }
         })?;
         as_stored(&reading.finish(&self.runtime, &self.limits).await?, schema)
+    }
+}
+
+/// Lists a materialized view, after those that it has to keep up with.
+fn trace<'a>(all: &'a [MaterializedStatus], name: &str, lineage: &mut Vec<&'a String>) {
+    let Some(view) = all.iter().find(|view| view.name == name) else { return };
+    if !lineage.contains(&&view.name) {
+        if view.definition.cadence == Cadence::Continuous {
+            view.definition.sources.iter().for_each(|source| trace(all, source, lineage));
+        }
+        lineage.push(&view.name);
     }
 }
 

@@ -12,7 +12,7 @@ mod time_column;
 
 use std::sync::Arc;
 
-use datafusion::common::Result;
+use datafusion::common::{DFSchemaRef, Result};
 use datafusion::functions_aggregate::expr_fn::{max, min, sum};
 use datafusion::logical_expr::utils::{grouping_set_to_exprlist, split_conjunction_owned};
 use datafusion::logical_expr::{
@@ -25,11 +25,11 @@ pub use bounds::{Bound, intersection};
 pub use canonical::expressions;
 pub use leaf::{Groups, Leaf};
 pub use measures::is_storable;
+pub use selection::{Selection, is_pure};
 
 use self::canonical::{bare, key_of};
 use self::grouping::{GroupKey, leaf, masks};
 use self::measures::Measures;
-use self::selection::{Selection, is_pure};
 use self::time_column::TimeColumn;
 use crate::catalog::Table;
 use crate::environment::Environment;
@@ -162,16 +162,15 @@ fn split(selection: &Selection, environment: &Environment) -> Option<(Vec<Bound>
         for test in split_conjunction_owned(simple).into_iter().filter(|test| *test != lit(true)) {
             match time.as_ref().and_then(|time| Bound::of(&test, time, environment)) {
                 Some(bound) => bounds.push(bound),
-                None => predicates.push(Predicate::Opaque {
-                    expression: key_of(&test, columns)?,
-                    reads: test
-                        .column_refs()
-                        .iter()
-                        .map(|read| read.name.as_str().into())
-                        .collect(),
-                }),
+                None => predicates.push(predicate(&test, columns)?),
             }
         }
     }
     Some((bounds, predicates.into_iter().collect()))
+}
+
+/// Takes a simplified test of a table's columns.
+pub fn predicate(test: &Expr, columns: &DFSchemaRef) -> Option<Predicate> {
+    let reads = test.column_refs().iter().map(|read| read.name.as_str().into()).collect();
+    Some(Predicate::Opaque { expression: key_of(test, columns)?, reads })
 }

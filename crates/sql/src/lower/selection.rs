@@ -2,6 +2,7 @@
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, internal_err};
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility, ident};
 
 use super::canonical::bare;
@@ -14,13 +15,14 @@ const MOST_NODES: usize = 4096;
 pub struct Selection {
     pub table: Table,
     pub filters: Vec<Expr>,
-    columns: Vec<Expr>,
+    pub columns: Vec<Expr>,
 }
 
 impl Selection {
     pub fn of(plan: &LogicalPlan) -> Option<Self> {
         match plan {
-            LogicalPlan::TableScan(scan) if scan.filters.is_empty() && scan.fetch.is_none() => {
+            // The filters and the limit of a scan are hints, which nodes above it enforce.
+            LogicalPlan::TableScan(scan) => {
                 let fields = scan.projected_schema.fields().iter();
                 let columns = fields.map(|field| ident(field.name())).collect();
                 Some(Self { table: Table::scanned_by(scan)?, filters: Vec::new(), columns })
@@ -39,6 +41,10 @@ impl Selection {
             }
             _ => None,
         }
+    }
+
+    pub fn tests(&self) -> Vec<&Expr> {
+        self.filters.iter().flat_map(split_conjunction).collect()
     }
 
     /// Restates an expression over the plan's output, which has that schema.

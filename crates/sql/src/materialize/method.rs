@@ -6,8 +6,10 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, JoinType, LogicalPlan, Volatility};
-use panewise_engine::{Method, Partitioning, TableDefinition};
-use panewise_model::{Aggregation, Bound, Closed, Duration, Layout, Measure, State, View};
+use panewise_engine::{Cadence, Method, Partitioning, TableDefinition};
+use panewise_model::{
+    Aggregation, Bound, Closed, Duration, Key, Keys, Layout, Measure, State, View,
+};
 
 use crate::Error;
 use crate::catalog::Table;
@@ -21,11 +23,17 @@ pub struct Shape {
     pub method: Method,
     /// The column of the result that has the first source's partitions, and what those are.
     pub partition: Option<(usize, Partitioning)>,
+    /// The column of a `Rows` result that copies the time column.
+    pub time: Option<usize>,
     pub is_volatile: bool,
 }
 
 impl Shape {
-    pub fn of(prepared: &Prepared, resolver: &Resolver<'_>) -> Result<Self, Error> {
+    pub fn of(
+        prepared: &Prepared,
+        resolver: &Resolver<'_>,
+        cadence: Cadence,
+    ) -> Result<Self, Error> {
         let (mut scans, mut is_volatile) = (Vec::new(), !resolver.is_reusable());
         let plan = &prepared.plan;
         plan.apply_with_subqueries(|node| {
@@ -53,7 +61,7 @@ impl Shape {
         let partition = partition.map(|(at, table)| (at, table.definition.changes.partitioning));
 
         let views = match scans.first().filter(|_| sources.len() == 1) {
-            Some(table) => views(prepared, resolver, &table.definition)?,
+            Some(table) => views(prepared, resolver, &table.definition, cadence)?,
             None => None,
         };
         let method = match views {
@@ -71,7 +79,13 @@ impl Shape {
                 method(reason.into())
             }
         };
-        Ok(Self { sources, method, partition, is_volatile })
+        let is_time = |column: &usize| {
+            origin(plan, *column)
+                .is_some_and(|(table, at)| table.definition.time_column == Some(at))
+        };
+        let time =
+            (0..plan.schema().fields().len()).find(is_time).filter(|_| method == Method::Rows);
+        Ok(Self { sources, method, partition, time, is_volatile })
     }
 }
 
@@ -89,18 +103,23 @@ fn views(
     prepared: &Prepared,
     resolver: &Resolver<'_>,
     table: &TableDefinition,
+    cadence: Cadence,
 ) -> Result<Option<Vec<View>>, Error> {
     let ways = vec![Way::Views; prepared.lowered.len()];
     if ways.is_empty() || !prepared.program(&ways)?.scans.is_empty() {
         return Ok(None);
     }
-    Ok(prepared.readers(&resolver.bindings).iter().map(|reader| view(reader, table)).collect())
+    Ok(prepared
+        .readers(&resolver.bindings)
+        .iter()
+        .map(|reader| view(reader, table, cadence))
+        .collect())
 }
 
 /// With the widest panes, up to a day, that divide no bucket and join no partitions.
-fn view(reader: &Aggregation, table: &TableDefinition) -> Option<View> {
+fn view(reader: &Aggregation, table: &TableDefinition, cadence: Cadence) -> Option<View> {
     let mut width = match table.changes.partitioning {
-        Partitioning::Time(partition) => DAY.gcd(partition),
+        Partitioning::Time(partition) => DAY.gcd(partition.boundaries().step()),
         Partitioning::None | Partitioning::List(_) => DAY,
     };
     if matches!(reader.window.start, Bound::Relative(_)) {
@@ -109,11 +128,13 @@ fn view(reader: &Aggregation, table: &TableDefinition) -> Option<View> {
     if let Some(grid) = reader.bucket.map(|bucket| bucket.boundaries()) {
         width = width.gcd(grid.step()).gcd(grid.phase());
     }
+    // Panes that fall behind stay of use for the list partitions that have not changed.
+    let apart = table.list_column().filter(|_| cadence != Cadence::Continuous);
     let state = |measure: &Measure| State { kind: measure.state(), input: measure.input.clone() };
     (width >= Duration::from_secs(1)).then(|| View {
         source: reader.source.clone(),
         filter: reader.filter.clone(),
-        keys: reader.keys.clone(),
+        keys: reader.keys.union(&Keys::By(apart.into_iter().map(Key::from).collect())),
         layout: Layout::Panes { width, closed: Closed::Start },
         states: Vec::from_iter(reader.measures.iter().map(state).collect::<BTreeSet<_>>()),
     })
@@ -167,7 +188,8 @@ fn origin(plan: &LogicalPlan, column: usize) -> Option<(Table, usize)> {
     }
 }
 
-fn copied(expr: &Expr, input: &DFSchema) -> Option<usize> {
+/// The position of the column that it only renames, or shows in another zone.
+pub fn copied(expr: &Expr, input: &DFSchema) -> Option<usize> {
     match expr {
         Expr::Column(column) => input.maybe_index_of_column(column),
         Expr::Alias(alias) => copied(&alias.expr, input),

@@ -1,5 +1,7 @@
 //! Turns `CREATE MATERIALIZED VIEW` into a table and the way to refresh it.
 
+mod extract;
+mod implication;
 mod method;
 pub mod status;
 
@@ -11,6 +13,7 @@ use datafusion::sql::sqlparser::ast::{Query, SqlOption};
 use panewise_engine::{Cadence, Changes, Materialized, Method, Partitioning, TableDefinition};
 use panewise_model::Timestamp;
 
+pub use self::extract::{Extract, Restated};
 use self::method::Shape;
 use crate::query::Prepared;
 use crate::resolver::Resolver;
@@ -90,7 +93,8 @@ pub fn define(
     let session = &resolver.bindings.session;
     let Options { cadence, is_complete, is_partitioned } = Options::of(options, session)?;
     let prepared = Prepared::new(parse(&query)?, resolver, |_| false, None)?;
-    let Shape { sources, method, partition, is_volatile } = Shape::of(&prepared, resolver)?;
+    let Shape { sources, method, partition, time, is_volatile } =
+        Shape::of(&prepared, resolver, cadence)?;
     if is_partitioned && partition.is_none() && !matches!(method, Method::Panes(_)) {
         return Err(Error::Invalid(
             "a partitioned view must select the partition column of a table that it reads once, \
@@ -101,15 +105,15 @@ pub fn define(
     let method = if is_complete { Method::Whole("its mode is complete".into()) } else { method };
 
     let mut fields: Vec<_> = prepared.schema.fields().iter().map(stored).collect();
-    let (mut time_column, mut changes) = (None, Changes::default());
+    let (mut time_column, mut changes) = (time, Changes::default());
     match partition.filter(|_| matches!(method, Method::Rows | Method::Partitions(_))) {
         Some((column, by_time @ Partitioning::Time(_))) => {
-            fields[column].set_nullable(false);
             (time_column, changes.partitioning) = (Some(column), by_time);
         }
         Some((column, _)) => changes.partitioning = Partitioning::List(column),
         None => {}
     }
+    time_column.into_iter().for_each(|column| fields[column].set_nullable(false));
     let schema = Arc::new(Schema::new(fields));
     let time_zone = session.time_zone.name().to_owned();
     Ok((

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use panewise_engine::{Engine, Route};
+use panewise_engine::{Engine, Route, Through};
 
 use super::Prepared;
 use super::program::Way;
@@ -33,9 +33,13 @@ pub fn explain(engine: &Engine, prepared: &Prepared, bindings: &Bindings) -> Res
             }
         }
     }
+    for Through { view, definition, .. } in program.through.values() {
+        let table = definition.sources.concat();
+        lines.push(format!("{table}, from the materialized view {view} where that is current"));
+    }
     let batch = RecordBatch::try_new(schema(), vec![Arc::new(StringArray::from(lines))])?;
     let route = match (served, program.scans.len()) {
-        (0, _) => Route::Raw,
+        (0, _) if program.through.is_empty() => Route::Raw,
         (_, 0) => Route::Summary,
         _ => Route::Mixed,
     };

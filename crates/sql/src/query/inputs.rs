@@ -28,6 +28,8 @@ pub struct Inputs {
 pub enum Feed {
     Leaf(usize),
     Scan(usize),
+    /// The rows of a materialized view that stand in for some of a scan's.
+    View(usize),
 }
 
 #[derive(Debug)]
@@ -58,7 +60,7 @@ impl TableProvider for Input {
         let schema = Arc::new(self.schema.project(&columns)?);
         let count = match self.feed {
             Feed::Leaf(_) => 1,
-            Feed::Scan(_) => session.config().target_partitions(),
+            Feed::Scan(_) | Feed::View(_) => session.config().target_partitions(),
         };
         let partition = |number| {
             let (schema, columns) = (schema.clone(), columns.clone());
@@ -88,8 +90,9 @@ impl Partition {
                 let batch = inputs.leaves.get(leaf)?.project(&columns);
                 Box::new(std::iter::once(batch.map_err(DataFusionError::from)))
             }
-            Feed::Scan(scan) => {
-                let parts = inputs.scans.get(scan)?.parts.iter();
+            Feed::Scan(scan) | Feed::View(scan) => {
+                let TableScan { parts, view_parts, schema: _ } = inputs.scans.get(scan)?;
+                let parts = if let Feed::View(_) = self.feed { view_parts } else { parts }.iter();
                 let parts: Vec<_> = parts.skip(self.number).step_by(self.count).cloned().collect();
                 let batches = parts.into_iter().flat_map(move |part| part.read(&columns));
                 Box::new(

@@ -8,6 +8,7 @@ mod prepared;
 mod program;
 mod read;
 mod stoppable;
+mod rewrite;
 mod template;
 
 use std::collections::HashMap;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use chrono_tz::Tz;
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -12,9 +13,11 @@ use panewise_model::{Accuracy, Aggregation, Bound, Duration, Span, Timestamp, Wi
 use parking_lot::Mutex;
 
 use super::program::{Program, Way};
+use super::rewrite::Rewriter;
 use crate::bindings::{Bindings, defer_clock, position, rewrite_expressions};
 use crate::environment::Environment;
 use crate::lower::{Accuracies, Lowered, intersection};
+use crate::materialize::Extract;
 use crate::resolver::Resolver;
 use crate::{Error, Session, syntax};
 
@@ -27,6 +30,8 @@ pub struct Prepared {
     /// For each lowered node, whether an earlier answer had buckets with the same keys.
     merged_before: Vec<AtomicBool>,
     pub plan: LogicalPlan,
+    extracts: Arc<[Extract]>,
+    zone: Tz,
     programs: Mutex<HashMap<Vec<Way>, Arc<Program>>>,
 }
 
@@ -90,7 +95,18 @@ impl Prepared {
         })?;
         let merged_before = lowered.iter().map(|_| AtomicBool::new(false)).collect();
         let (error_bound, programs) = (accuracies.bound, Mutex::default());
-        Ok(Self { environment, schema, lowered, error_bound, merged_before, plan, programs })
+        let (extracts, zone) = (resolver.catalog.extracts(), resolver.bindings.session.time_zone);
+        Ok(Self {
+            environment,
+            schema,
+            lowered,
+            error_bound,
+            merged_before,
+            plan,
+            extracts,
+            zone,
+            programs,
+        })
     }
 
     /// The way to try first for a node whose leaves have views.
@@ -107,7 +123,9 @@ impl Prepared {
         if let Some(program) = self.programs.lock().get(ways) {
             return Ok(program.clone());
         }
-        let program = Arc::new(Program::new(&self.plan, &self.lowered, ways, &self.environment)?);
+        let rewriter = Rewriter(self.extracts.iter().filter(|it| it.zone == self.zone).collect());
+        let program =
+            Arc::new(Program::new(&self.plan, &self.lowered, ways, &rewriter, &self.environment)?);
         self.programs.lock().insert(ways.to_vec(), program.clone());
         Ok(program)
     }

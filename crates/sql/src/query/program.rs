@@ -1,14 +1,17 @@
 //! An optimised plan over numbered inputs: the answers of leaves, and scans of raw rows.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableScan};
+use panewise_engine::Through;
 
 use super::chain::Chain;
 use super::inputs::{Feed, Input};
+use super::rewrite::Rewriter;
 use crate::catalog::Table;
 use crate::environment::Environment;
 use crate::functions::estimated_by;
@@ -27,6 +30,8 @@ pub struct Program {
     /// Its leaves are numbered in the order of the nodes that are not raw.
     pub plan: LogicalPlan,
     pub scans: Vec<(Table, Vec<Bound>)>,
+    /// By the number of a scan, the materialized view that is read beside it.
+    pub through: BTreeMap<usize, Through>,
     /// The same plan, where it is simple enough to need no physical planning.
     pub chain: Option<Chain>,
     /// Whether an approximate function is still in the plan.
@@ -38,6 +43,7 @@ impl Program {
         plan: &LogicalPlan,
         lowered: &[Lowered],
         ways: &[Way],
+        rewriter: &Rewriter<'_>,
         environment: &Environment,
     ) -> Result<Self> {
         let (mut replacements, mut leaves) = (Vec::new(), 0);
@@ -61,8 +67,16 @@ impl Program {
         let state = &environment.serial;
         let plan = state.optimizer().optimize(plan.data, state, |_, _| {})?;
 
-        let mut scans = Vec::new();
-        let plan = plan.transform_up_with_subqueries(|node| {
+        let (mut scans, mut through) = (Vec::new(), BTreeMap::new());
+        let plan = plan.transform_down_with_subqueries(|node| {
+            let node = rewriter.expose_operands(node)?;
+            // Below a node that was rewritten, the next scan is its own.
+            if !through.contains_key(&scans.len())
+                && let Some((union, view)) = rewriter.rewrite(&node, scans.len())?
+            {
+                through.insert(scans.len(), view);
+                return Ok(Transformed::yes(LogicalPlan::Union(union)));
+            }
             let LogicalPlan::TableScan(scan) = &node else { return Ok(Transformed::no(node)) };
             let Some(table) = Table::scanned_by(scan) else { return Ok(Transformed::no(node)) };
             let feed = Feed::Scan(scans.len());
@@ -75,7 +89,7 @@ impl Program {
         });
         let plan = plan?.data;
         let (chain, approximate) = (Chain::of(&plan, environment), estimates(&plan)?);
-        Ok(Self { plan, scans, chain, approximate })
+        Ok(Self { plan, scans, through, chain, approximate })
     }
 }
 

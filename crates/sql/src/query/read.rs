@@ -74,14 +74,15 @@ pub fn read(
         let nodes: Vec<_> = (0..ways.len()).filter(|node| ways[*node] != Way::Raw).collect();
         let leaves = nodes.iter().flat_map(|node| &aggregations[*node]);
         let leaves: Vec<_> = leaves.map(|aggregation| Leaf { aggregation, steps }).collect();
-        let scans = program.scans.iter().map(|(table, bounds)| {
-            (&*table.name, intersection(bounds.iter().filter_map(|bound| bound.span(&bindings))))
+        let scans = program.scans.iter().enumerate().map(|(scan, (table, bounds))| {
+            let span = intersection(bounds.iter().filter_map(|bound| bound.span(&bindings)));
+            (&*table.name, span, program.through.get(&scan))
         });
         // Rows that are scanned now may be newer than what the batch has read.
         let known =
             shared.filter(|_| program.scans.is_empty()).and_then(|all| recall(all, &leaves));
         let TableReading { answers, scans, route } = match known
-            .map_or_else(|| engine.read_tables(&leaves, &scans.collect::<Vec<_>>()), Ok)
+            .map_or_else(|| engine.read_tables_through(&leaves, &scans.collect::<Vec<_>>()), Ok)
         {
             // An expression may fail on a row that the query as written never gives it.
             Err(ReadError::TooLarge { .. } | ReadError::Failed(_)) if !leaves.is_empty() => {
@@ -145,6 +146,11 @@ fn recall(shared: &Shared, leaves: &[Leaf<'_>]) -> Option<TableReading> {
 }
 
 impl Reading {
+    /// To an aggregation the rows of a materialized view are raw, so panes for it are still learned.
+    pub fn route_by_panes(&self) -> Route {
+        if self.leaves.is_empty() || self.program.through.is_empty() { self.route } else { self.route.and(Route::Raw) }
+    }
+
     /// Each query has a memory pool of its own, so that it spills or fails alone.
     pub async fn finish(self, runtime: &RuntimeEnv, limits: &Limits) -> Result<Rows, Error> {
         let Self { leaves: _, prepared, program, bindings, mut inputs, route, error_bound } = self;
@@ -171,7 +177,7 @@ impl Reading {
             return Ok(rows);
         }
 
-        let parts = inputs.scans.iter().flat_map(|scan| &scan.parts);
+        let parts = inputs.scans.iter().flat_map(|scan| scan.parts.iter().chain(&scan.view_parts));
         let state = match parts.map(|part| part.rows()).sum() {
             ..LEAST_PARALLEL_ROWS => &prepared.environment.serial,
             _ => &prepared.environment.parallel,

@@ -64,7 +64,7 @@ pub fn create_table(
             "partition" | "partition_by" if changes.partitioning != Partitioning::None => {
                 return Err(Error::Invalid("a table has either partition or partition_by".into()));
             }
-            "partition" => changes.partitioning = Partitioning::Time(setting.duration()?),
+            "partition" => changes.partitioning = Partitioning::Time(setting.period()?),
             "partition_by" => changes.partitioning = Partitioning::List(column(text)?),
             _ => return Err(setting.unknown()),
         }

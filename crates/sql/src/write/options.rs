@@ -1,9 +1,10 @@
 //! The options in a `WITH` clause.
 
-use datafusion::arrow::datatypes::{DataType, IntervalUnit};
+use chrono_tz::Tz;
+use datafusion::arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalUnit};
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::ast::{Expr, SqlOption, Value};
-use panewise_model::Duration;
+use panewise_model::{Bucket, CalendarUnit, Duration, Grid};
 
 use crate::Error;
 use crate::syntax::folded;
@@ -39,17 +40,42 @@ impl Setting {
 
     /// As in a workload, `15d`, or as an interval, `15 days`. Months have no one length.
     pub fn duration(&self) -> Result<Duration, Error> {
-        let (text, kind) = (self.text.as_str(), DataType::Interval(IntervalUnit::MonthDayNano));
-        let interval = || match ScalarValue::from(text).cast_to(&kind) {
-            Ok(ScalarValue::IntervalMonthDayNano(Some(length))) if length.months == 0 => {
-                let days = Duration::from_mins(1440) * length.days.into();
-                Some(days + Duration::from_micros(length.nanoseconds / 1_000))
-            }
-            _ => None,
+        let text = self.text.as_str();
+        let interval = || {
+            let length = self.interval().filter(|length| length.months == 0)?;
+            let days = Duration::from_mins(1440) * length.days.into();
+            Some(days + Duration::from_micros(length.nanoseconds / 1_000))
         };
         let has_unit = text.contains(char::is_alphabetic);
         let length = text.parse().ok().or_else(interval);
         let is_usable = |length: &Duration| has_unit && (1..1 << 60).contains(&length.micros());
         length.filter(is_usable).ok_or_else(|| self.invalid("'30 days' or '12h'"))
+    }
+
+    /// A duration counted from 1970, or a month, a quarter or a year in UTC.
+    pub fn period(&self) -> Result<Bucket, Error> {
+        let invalid = |_| self.invalid("'1 day', '12h', '1 month', '3 months' or '1 year'");
+        let unit = match self.interval().map(|it| (it.months, it.days, it.nanoseconds)) {
+            Some((1, 0, 0)) => CalendarUnit::Month,
+            Some((3, 0, 0)) => CalendarUnit::Quarter,
+            Some((12, 0, 0)) => CalendarUnit::Year,
+            _ => {
+                return Ok(Bucket::Fixed(Grid::new(
+                    self.duration().map_err(invalid)?,
+                    Duration::ZERO,
+                )));
+            }
+        };
+        Ok(Bucket::Calendar { unit, zone: Tz::UTC, offset: Duration::ZERO })
+    }
+
+    /// `None` for what a workload would read too, since its `1y` is 365 days.
+    fn interval(&self) -> Option<IntervalMonthDayNano> {
+        let text = self.text.as_str();
+        let is_own = text.contains(char::is_alphabetic) && text.parse::<Duration>().is_err();
+        match ScalarValue::from(text).cast_to(&DataType::Interval(IntervalUnit::MonthDayNano)) {
+            Ok(ScalarValue::IntervalMonthDayNano(length)) if is_own => length,
+            _ => None,
+        }
     }
 }

@@ -212,3 +212,50 @@ fn concurrent_updates_and_refreshes_lose_nothing() {
     assert_eq!(rig.text("SELECT total FROM v0"), "30");
     assert_current(&rig);
 }
+
+#[test]
+fn partitions_follow_the_calendar() {
+    for (period, names) in [
+        ("1 month", "1969-12-01; 2024-02-01; 2024-03-01"),
+        ("3 months", "1969-10-01; 2024-01-01"),
+        ("1 year", "1969-01-01; 2024-01-01"),
+    ] {
+        let rig = orders(&format!("partition = '{period}'"));
+        create_views(&rig, "refresh = 'manual'");
+        rig.run(
+            "INSERT INTO orders VALUES (1, '1969-12-31', 'eu', 1), (2, '2024-02-01', 'eu', 2),
+             (3, '2024-02-29', 'eu', 4), (4, '2024-03-01', 'eu', 8)",
+        );
+        assert_eq!(
+            rig.text("SELECT name FROM panewise.partitions WHERE table_name = 'orders'"),
+            names
+        );
+        refresh_views(&rig);
+        rig.run("ALTER TABLE orders DROP PARTITION '2024-02-15'");
+        refresh_views(&rig);
+        assert_eq!(
+            rig.text("SELECT sum(total) FROM v0"),
+            if period == "1 month" { "9" } else { "1" }
+        );
+        assert_current(&rig);
+    }
+}
+
+#[test]
+fn a_view_over_a_continuous_view_sees_its_changes_and_its_failures() {
+    let rig = orders("unique_key = 'id'");
+    rig.run("CREATE MATERIALIZED VIEW shares AS SELECT id, 60 / amount AS share FROM orders");
+    rig.run("CREATE MATERIALIZED VIEW total AS SELECT sum(share) AS n FROM shares");
+    rig.run(
+        "CREATE MATERIALIZED VIEW half WITH (refresh = 'manual') AS SELECT n / 2 AS n FROM total",
+    );
+    rig.run("INSERT INTO orders VALUES (1, current_date, 'eu', 6), (2, current_date, 'eu', 2)");
+    assert_eq!([rig.text("SELECT * FROM total"), rig.text("SELECT * FROM half")], ["40", "NULL"]);
+    rig.run("UPDATE orders SET amount = 3 WHERE id = 2");
+    rig.run("REFRESH MATERIALIZED VIEW half");
+    assert_eq!(last_refresh(&rig, "total", "mode, fallback_reason"), "incremental NULL");
+    rig.run("UPDATE orders SET amount = 0");
+    assert!(rig.try_run("REFRESH MATERIALIZED VIEW half").is_err());
+    assert_eq!(last_refresh(&rig, "half", "error IS NOT NULL"), "true");
+    assert_eq!(rig.text("SELECT * FROM half"), "15");
+}

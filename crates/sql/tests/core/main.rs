@@ -7,6 +7,7 @@ mod changes;
 mod limits;
 mod promise;
 mod random;
+mod rewrite;
 mod rig;
 mod scripts;
 mod simulation;

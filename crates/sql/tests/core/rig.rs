@@ -63,9 +63,7 @@ impl Rig {
     }
 
     pub fn sorted(&self, sql: &str) -> Vec<String> {
-        let mut rows: Vec<_> = cells(&self.query(sql)).iter().map(|row| row.join(" ")).collect();
-        rows.sort();
-        rows
+        sorted(&self.query(sql))
     }
 
     /// No view can see through the limit.
@@ -154,4 +152,10 @@ pub fn cells(rows: &Rows) -> Vec<Vec<String>> {
 
 pub fn text(rows: &Rows) -> String {
     cells(rows).iter().map(|row| row.join(" ")).collect::<Vec<_>>().join("; ")
+}
+
+pub fn sorted(rows: &Rows) -> Vec<String> {
+    let mut rows: Vec<_> = cells(rows).iter().map(|row| row.join(" ")).collect();
+    rows.sort();
+    rows
 }

@@ -1,9 +1,12 @@
 //! Random changes, expiry, failures and crashes, against rows that the test keeps itself.
 
+use std::collections::BTreeSet;
+
+use panewise_engine::Route;
 use panewise_model::Duration;
 use rand::prelude::*;
 
-use crate::rig::{Rig, view};
+use crate::rig::{Rig, sorted, view};
 
 const AGGREGATES: usize = 3;
 /// The last two fail while some amount is zero.
@@ -19,6 +22,21 @@ const QUERIES: [&str; 9] = [
     "SELECT region, sum(60 / amount) AS shares FROM orders GROUP BY 1",
 ];
 const ROLL_UP: &str = "SELECT region, sum(amount) FROM orders WHERE dt >= '2024-03-03' GROUP BY 1";
+/// The views that do not aggregate have what these need.
+const OF_ROWS: [&str; 6] = [
+    "SELECT id, amount + 1 FROM orders WHERE amount > 2",
+    "SELECT id, region FROM orders WHERE amount > 2 AND dt BETWEEN '2024-03-03' AND '2024-03-05'",
+    "SELECT dt, (amount + 1) * 2 FROM orders WHERE region IN ('a', 'c') AND amount > 2",
+    "SELECT id % 2, sum(amount + 1), count(*) FROM orders WHERE amount > 2 GROUP BY 1",
+    "SELECT amount % 3 FROM orders WHERE amount % 3 <> 1",
+    "SELECT a.dt, b.id FROM orders a JOIN orders b ON a.region = b.region WHERE b.amount > 2 AND b.id < 9",
+];
+/// Views over views, each with the one that it reads.
+const STACKED: [(&str, &str); 3] = [
+    ("SELECT region, sum(more) AS s, max(more) AS h FROM v3 GROUP BY 1", "v3"),
+    ("SELECT dt, region, more * 2 AS twice FROM v3 WHERE more > 4", "v3"),
+    ("SELECT dt, s FROM v0 WHERE n > 1", "v0"),
+];
 
 #[derive(Clone)]
 struct Order {
@@ -63,13 +81,20 @@ impl World {
         rig.run("CREATE TABLE rates (region TEXT, rate INT) WITH (unique_key = 'region')");
         rig.run("INSERT INTO rates VALUES ('a', 1), ('b', 2)");
         let create = |(number, query): (usize, &&str)| {
-            let refresh = if random.random_ratio(1, 4) { "continuous" } else { "manual" };
+            let refresh =
+                if number > 0 && random.random_ratio(1, 4) { "continuous" } else { "manual" };
             rig.run(&format!(
                 "CREATE MATERIALIZED VIEW v{number} WITH (refresh = '{refresh}') AS {query}"
             ));
             (refresh == "manual").then(|| rig.sorted(query))
         };
         let contents = QUERIES.iter().enumerate().map(create).collect();
+        for (number, (query, _)) in STACKED.iter().enumerate() {
+            let refresh = if random.random() { "continuous" } else { "manual" };
+            rig.run(&format!(
+                "CREATE MATERIALIZED VIEW w{number} WITH (refresh = '{refresh}') AS {query}"
+            ));
+        }
         Self { rig, random, options, orders: Vec::new(), first_day: 0, contents }
     }
 
@@ -142,6 +167,25 @@ impl World {
         }
     }
 
+    /// Returns whether a view took part in the answer, and whether raw rows did.
+    fn check_query(&self, query: &str) -> (bool, bool) {
+        let rows = self.rig.query(query);
+        assert_eq!(sorted(&rows), self.expected(query), "{query}");
+        (rows.route != Route::Raw, rows.route != Route::Summary)
+    }
+
+    fn check_stacked(&mut self) {
+        let number = self.random.random_range(0..STACKED.len());
+        let (query, source) = STACKED[number];
+        self.rig.run(&format!("REFRESH MATERIALIZED VIEW w{number}"));
+        let raw = query.replace(source, &format!("(SELECT * FROM {source} LIMIT 1000) s"));
+        assert_eq!(
+            self.rig.sorted(&format!("SELECT * FROM w{number}")),
+            self.rig.sorted(&raw),
+            "{query}"
+        );
+    }
+
     fn check_view(&mut self, number: usize) {
         let (query, read) = (QUERIES[number], format!("SELECT * FROM v{number}"));
         let fails = query.contains("60 /") && self.orders.iter().any(|order| order.amount == 0);
@@ -161,13 +205,22 @@ impl World {
 
 fn simulate(options: &'static str) {
     let seeds = std::env::var("PANEWISE_SEEDS").map_or(1, |seeds| seeds.parse().unwrap());
+    let (mut of_panes, mut of_rows) = (BTreeSet::new(), BTreeSet::new());
     for seed in 0..seeds {
+        println!("seed {seed}");
         let mut world = World::new(seed * 100 + options.len() as u64, options);
-        for _ in 0..60 {
+        for round in 0..60 {
             world.step();
-            for query in QUERIES[..AGGREGATES].iter().chain([&ROLL_UP]) {
-                assert_eq!(world.rig.sorted(query), world.expected(query), "seed {seed}: {query}");
+            let aggregates = QUERIES[..AGGREGATES].iter().chain([&ROLL_UP]);
+            of_panes.extend(aggregates.map(|query| world.check_query(query)));
+            // Its rewrite is tested most where it is neither current nor wholly stale.
+            if round % 3 == 0 {
+                world.check_view(3);
+                world.step();
             }
+            of_rows
+                .extend(OF_ROWS.iter().skip(round % 2).step_by(2).map(|it| world.check_query(it)));
+            world.check_stacked();
             for _ in 0..2 {
                 let number = world.random.random_range(0..QUERIES.len());
                 world.check_view(number);
@@ -176,6 +229,10 @@ fn simulate(options: &'static str) {
         let mismatches =
             "SELECT count(*) FROM panewise.refreshes WHERE fallback_reason LIKE '%not match%'";
         assert_eq!(world.rig.text(mismatches), "0");
+    }
+    for routes in [of_panes, of_rows] {
+        assert!(routes.contains(&(true, false)), "no answer came from a view alone");
+        assert!(routes.contains(&(true, true)) || !options.contains("partition"), "none was mixed");
     }
 }
 
