@@ -120,7 +120,7 @@ def panels(binary: str, folder: str, random: Random) -> tuple[list[Json], Json, 
 def without_estimates(reply: Any) -> Any:
     """Two t-digests need not agree, so percentiles are checked against the values themselves."""
     if isinstance(reply, dict):
-        return {key: list(value["values"]) if "percentiles#" in key else without_estimates(value) for key, value in reply.items()}
+        return {key: list(value["values"]) if "tdigest_percentiles#" in key else without_estimates(value) for key, value in reply.items()}
     return [without_estimates(item) for item in reply] if isinstance(reply, list) else reply
 
 
@@ -197,8 +197,11 @@ def main() -> None:
                     if isinstance(wanted, str):
                         results[f"{kind}, refused by OpenSearch"] += stage == "raw"
                         continue
-                    name = f"{kind}, {stage}, route {route(url, index, body)}"
-                    check(name, difference(without_estimates(answer(ours, index, body)), wanted), [index, body])
+                    found = without_estimates(answer(ours, index, body))
+                    if isinstance(found, str) and "repeats a key of [sizes]" in found and index.endswith(("ragged", "*")):
+                        results[f"{kind}, refused since OpenSearch's count depends on its plan"] += stage == "raw"
+                        continue
+                    check(f"{kind}, {stage}, route {route(url, index, body)}", difference(found, wanted), [index, body])
     theirs.indices.delete(index=",".join(indices))
     print(*(f"{count:6} {name}" for name, count in sorted(results.items())), sep="\n")
     from_views = sum(count for name, count in results.items() if name.endswith(("summary", "mixed")))

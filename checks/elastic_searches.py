@@ -10,7 +10,8 @@ START, SPAN = 1_761_868_800_000, 6 * 86_400_000
 ZONES = ["UTC", "+05:30", "-08:00", "America/Chicago", "Asia/Kolkata", "Europe/Berlin"]
 TYPES = {"@timestamp": "date", "seen": "date", "region": "keyword", "tags": "keyword", "status": "integer"}
 TYPES |= {"sizes": "long", "latency": "double", "load": "float", "ok": "boolean", "client": "ip", "serial": "long"}
-MAPPINGS = {"properties": {name: {"type": kind} for name, kind in TYPES.items()}}
+RANGES = {"ports": "integer_range", "band": "float_range", "stay": "date_range"}
+MAPPINGS = {"properties": {name: {"type": kind} for name, kind in (TYPES | RANGES).items()}}
 VALUES: dict[str, list[Any]] = {
     "region": ["eu-west", "eu-north", "us east", "ap's", "Zürich"],
     "tags": ["a", "b", "c", "d_1"],
@@ -28,16 +29,25 @@ def iso(millis: int) -> str:
     return datetime.fromtimestamp(millis / 1000, UTC).isoformat(timespec="milliseconds")
 
 
+def ends(random: Random, field: str) -> Json:
+    """A range of that field, which is never empty."""
+    first, length = random.randrange(-10, 30), random.randrange(2, 12)
+    scale = {"ports": int, "band": lambda end: end / 10, "stay": lambda end: iso(START + end * 21_600_000)[:16]}[field]
+    return {random.choice(["gt", "gte"]): scale(first), random.choice(["lt", "lte"]): scale(first + length)}
+
+
 def document(random: Random, serial: int, is_regular: bool) -> Json:
     """A regular one has a time, and one short value in each field."""
     made: Json = {name: random.choice(values) for name, values in VALUES.items()}
     made["host"] = {"name": made.pop("host.name.keyword")}
     made["latency"] = round(random.lognormvariate(3, 1), 2)
+    made |= {name: ends(random, name) for name in RANGES}
     made["seen"] = START + random.randrange(-40 * SPAN, SPAN)
     made = {name: value for name, value in made.items() if random.random() < 0.9}
     made |= {"@timestamp": iso(START + random.randrange(SPAN)), "serial": serial}
     if not is_regular:
         made |= {name: random.choices(VALUES[name], k=random.randrange(4)) for name in ["tags", "sizes"]}
+        made["ports"] = [ends(random, "ports") for _ in range(random.randrange(3))]
         if random.random() < 0.03:
             made["host"] = {"name": "web" * 100}
         if random.random() < 0.03:
@@ -79,9 +89,17 @@ def lucene(random: Random, depth: int = 1) -> str:
     return text
 
 
+def simple(random: Random) -> Json:
+    parts = ["a", "b", "d_1", "eu-west", "eu*", '"us east"', "Zürich", "-a", "-c", "+", "|", "(", ")", "-(b c)", '"', "--b"]
+    text = " ".join(random.choices(parts, k=random.randint(1, 6)))
+    options = some(random, default_operator="AND", minimum_should_match=random.choice([1, 2, "-50%"]))
+    return {"simple_query_string": {"query": text, "fields": ["tags", "region"][: random.randint(1, 2)], **options}}
+
+
 def query(random: Random, depth: int = 1) -> Json:
     field, number = random.choice(list(VALUES)), random.choice(NUMBERS)
     limits = random.choice([(1.1, 12), (7.5, 404), (-3, 2.5), (200, 500.5)])
+    ranged = random.choice(list(RANGES))
     if depth and random.random() < 0.35:
         kinds = random.sample(["must", "filter", "should", "must_not"], random.randint(1, 3))
         clauses = {kind: [query(random, depth - 1) for _ in range(random.randint(1, 2))] for kind in kinds}
@@ -97,6 +115,9 @@ def query(random: Random, depth: int = 1) -> Json:
         {"wildcard": {"region": {"value": random.choice(["*t", "EU-?est", "z*"]), **some(random, case_insensitive=True)}}},
         {"query_string": {"query": lucene(random), **some(random, default_operator="AND")}},
         {"query_string": {"query": lucene(random)}},
+        simple(random),
+        {"range": {ranged: ends(random, ranged) | {"relation": random.choice(["intersects", "within", "contains"])}}},
+        random.choice([{"term": {"ports": 7}}, {"range": {"band": {"gt": 2.5}}}, {"exists": {"field": ranged}}]),
         time_range(random, random.choice(["@timestamp", "seen"])),
     ])  # fmt: skip
 
@@ -106,6 +127,8 @@ def metric(random: Random) -> Json:
     return random.choice([
         {random.choice(["avg", "sum", "min", "max"]): number},
         {random.choice(["stats", "extended_stats"]): number},
+        # At other ranks, Elasticsearch takes the nearest value and OpenSearch the next.
+        {"percentiles": {"field": random.choice(["status", "latency"]), "hdr": {}, "percents": [0, 50, 100]}},
         {"avg": {"field": "latency", "script": "_value * 8 + 1"}},
         {random.choice(["min", "max"]): {"field": random.choice(["@timestamp", "seen"])}},
         {random.choice(["value_count", "cardinality"]): {"field": random.choice(list(VALUES))}},
@@ -143,15 +166,22 @@ def buckets(random: Random, depth: int, is_top: bool = True) -> Json:
     ranked = some(random, size=random.randint(1, 4), order=order) | {"shard_size": 1000}
     bounds = {"min": START - SPAN // 5, "max": START + SPAN + random.randrange(SPAN // 3)}
     steps = {"field": random.choice(NUMBERS), "interval": random.choice([100, 62.5])}
-    # In a composite, OpenSearch counts a document once for each time that it repeats a number.
-    loads = {"field": "load", "interval": 0.75}
-    first, second = random.sample([name for name in VALUES if name != "sizes"], 2)
+    loads = {"field": random.choice(["load", "sizes"]), "interval": random.choice([0.75, 10])}
+    first, second = random.sample([*VALUES, "sizes", "sizes"], 2)
+    count = random.randint(1, 3)
+    spread = {"field": random.choice(["ports", "band"]), "interval": random.choice([0.5, 4])}
+    stays = interval(random) | {"field": "stay"}
     sources = [{"a": {"terms": {"field": first, **some(random, missing_bucket=True, order="desc")}}}]
     sources += [{"b": random.choice([{"terms": {"field": second}}, {"histogram": loads}, {"date_histogram": interval(random)}])}]
     ranges = [{"to": 7}, {"from": 1.1, "to": 404, "key": "middle"}, {"from": 12.5}]
     kind, body = random.choice([
         ("terms", {"field": field, **ranked, **some(random, missing=VALUES[field][0], min_doc_count=0)}),
         ("terms", {"field": field, **ranked}),
+        ("terms", {"field": field, "include": {"partition": random.randrange(count), "num_partitions": count}}),
+        random.choice([
+            ("histogram", spread | some(random, offset=1, hard_bounds={"min": 1.5, "max": 9})),
+            ("date_histogram", stays | some(random, hard_bounds={"min": START, "max": START + SPAN // 2})),
+        ]),
         ("multi_terms", {"terms": [{"field": field}, {"field": other}], **ranked}),
         ("date_histogram", interval(random) | some(random, extended_bounds=bounds, format="epoch_millis")),
         ("date_histogram", interval(random) | some(random, min_doc_count=1, keyed=True)),
@@ -159,7 +189,7 @@ def buckets(random: Random, depth: int, is_top: bool = True) -> Json:
         ("range", {"field": random.choice(NUMBERS), "ranges": ranges, **some(random, keyed=True, missing=3)}),
         ("filter", query(random)),
         ("filters", {"filters": {"x": query(random), "y": query(random, 0)}, **some(random, other_bucket=True)}),
-        *[("composite", {"sources": sources, "size": 7})] * is_top,
+        *[("composite", {"sources": sources, "size": 7})] * 2 * is_top,
     ])  # fmt: skip
     if kind == "date_histogram" and "min_doc_count" not in body:
         inner["pipe"] = pipelines(random)

@@ -25,6 +25,15 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result
     Ok(())
 }
 
+/// Waits until a process that tells its CPU time has finished its background work.
+pub fn settle(mut cpu_seconds: impl FnMut() -> Result<f64>) -> Result<()> {
+    wait_until("the background work is done", || {
+        let before = cpu_seconds()?;
+        sleep(QUIET_PERIOD);
+        Ok(cpu_seconds()? - before < QUIET_LOAD * QUIET_PERIOD.as_secs_f64())
+    })
+}
+
 pub struct Process {
     child: Child,
     log: PathBuf,
@@ -74,11 +83,7 @@ impl Process {
 
     /// Returns once the process has finished its background work.
     pub fn settle(&self) -> Result<()> {
-        wait_until("the background work is done", || {
-            let before = self.cpu_seconds()?;
-            sleep(QUIET_PERIOD);
-            Ok(self.cpu_seconds()? - before < QUIET_LOAD * QUIET_PERIOD.as_secs_f64())
-        })
+        settle(|| self.cpu_seconds())
     }
 
     /// Asks for a clean shutdown and waits for it.

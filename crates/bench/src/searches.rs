@@ -11,7 +11,7 @@ use panewise_model::Timestamp;
 use serde_json::{Value, json};
 
 use crate::client::Client;
-use crate::process::wait_until;
+use crate::process::{settle, wait_until};
 use crate::programs::Programs;
 use crate::report::{print_medians, print_query_targets, print_target};
 use crate::system::System;
@@ -38,7 +38,6 @@ struct Side {
     client: Client,
     /// The path of its index.
     index: String,
-    loading: Duration,
     times: Vec<Vec<Duration>>,
     from_views: usize,
 }
@@ -59,10 +58,10 @@ fn compare(args: &Args, system: &System, ours: &mut Side, theirs: &mut Side) -> 
     let mut events = Events::new(1, args.documents, start);
     let mut copy = events.clone();
     eprintln!("loading");
-    theirs.load(&mut copy, args.documents as usize)?;
-    theirs.post("_refresh", b"")?;
-    ours.load(&mut events, args.documents as usize)?;
-    let (their_rate, our_rate) = (theirs.rate(args.documents), ours.rate(args.documents));
+    let mut node = Client::new(args.opensearch);
+    let their_rates = theirs.load(&mut copy, args.documents as usize, || cpu_seconds(&mut node))?;
+    let our_rates =
+        ours.load(&mut events, args.documents as usize, || system.process.cpu_seconds())?;
 
     // Each refresh has other bounds, to the millisecond, so no cache of replies can help.
     let mut last = events.newest();
@@ -98,9 +97,16 @@ fn compare(args: &Args, system: &System, ours: &mut Side, theirs: &mut Side) -> 
     let columns =
         [("OpenSearch", &theirs.times[..]), ("no views", &raw), ("Panewise", &ours.times)];
     print_medians(&SEARCH_PANELS.map(|panel| panel.name), &columns);
-    println!("\nDocuments a second by _bulk: OpenSearch {their_rate:.0}, Panewise {our_rate:.0}");
+    println!();
+    let rates =
+        ["a CPU-second", "a second"].into_iter().zip(their_rates.into_iter().zip(our_rates));
+    for (unit, (theirs, ours)) in rates.clone() {
+        println!("Documents {unit} by _bulk: OpenSearch {theirs:.0}, Panewise {ours:.0}");
+    }
     print_query_targets(&[("Panewise", "OpenSearch", 50.0)], &columns);
-    print_target("_bulk, Panewise against OpenSearch", our_rate / their_rate, 10.0);
+    for (unit, (theirs, ours)) in rates {
+        print_target(&format!("_bulk {unit}, Panewise against OpenSearch"), ours / theirs, 10.0);
+    }
     Ok(())
 }
 
@@ -120,27 +126,33 @@ impl Side {
         let body = json!({"settings": {"number_of_shards": 1, "number_of_replicas": 0}, "mappings": {"properties": properties}});
         client.request("PUT", &index, body.to_string().as_bytes())?.successful()?;
         let times = vec![Vec::new(); SEARCH_PANELS.len()];
-        Ok(Self { client, index, loading: Duration::ZERO, times, from_views: 0 })
+        Ok(Self { client, index, times, from_views: 0 })
     }
 
     fn post(&mut self, verb: &str, body: &[u8]) -> Result<crate::client::Reply<'_>> {
         self.client.request("POST", &format!("{}/{verb}", self.index), body)
     }
 
-    /// Only the requests are timed.
-    fn load(&mut self, events: &mut Events, documents: usize) -> Result<()> {
+    /// Returns the documents a CPU-second, with the background work that they cause, and those a
+    /// second of waiting for replies.
+    fn load(
+        &mut self,
+        events: &mut Events,
+        documents: usize,
+        mut cpu_seconds: impl FnMut() -> Result<f64>,
+    ) -> Result<[f64; 2]> {
+        let (before, mut waited) = (cpu_seconds()?, Duration::ZERO);
         for first in (0..documents).step_by(BULK_DOCUMENTS) {
             let body = bulk(&events.next_batch(BULK_DOCUMENTS.min(documents - first))?)?;
             let reply = self.post("_bulk", body.as_bytes())?;
             let (elapsed, text) = (reply.elapsed, reply.text()?);
             ensure!(text.contains(r#""errors":false"#), "{text:.500}");
-            self.loading += elapsed;
+            waited += elapsed;
         }
-        Ok(())
-    }
-
-    fn rate(&self, documents: u64) -> f64 {
-        documents as f64 / self.loading.as_secs_f64()
+        self.post("_refresh", b"")?.successful()?;
+        settle(&mut cpu_seconds)?;
+        Ok([cpu_seconds()? - before, waited.as_secs_f64()]
+            .map(|seconds| documents as f64 / seconds))
     }
 
     /// Each panel's `aggregations`.
@@ -169,6 +181,15 @@ impl Side {
         }
         Ok(answers)
     }
+}
+
+/// As OpenSearch's only node accounts for itself.
+fn cpu_seconds(node: &mut Client) -> Result<f64> {
+    let stats: Value =
+        serde_json::from_slice(node.get("/_nodes/stats/process", &[])?.successful()?)?;
+    let node = stats["nodes"].as_object().and_then(|nodes| nodes.values().next());
+    let millis = node.and_then(|node| node["process"]["cpu"]["total_in_millis"].as_f64());
+    Ok(millis.context("OpenSearch does not tell its CPU time")? / 1e3)
 }
 
 /// No generated text needs escaping.

@@ -14,6 +14,7 @@ mod mapping;
 mod object;
 mod prune;
 mod query;
+mod range;
 mod readers;
 mod scanner;
 mod script;

@@ -33,6 +33,24 @@ pub fn parse(text: &str) -> Result<Value> {
     scanner.end().map(|()| value)
 }
 
+/// How many of the first bytes are no quote, backslash or control character, at least.
+#[inline]
+fn plain_length(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    // Flags the first byte below the limit, and perhaps later ones.
+    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
+    let words = bytes.as_chunks().0;
+    for (position, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+        let flags = equal(b'"') | equal(b'\\') | below(word, b' '.into());
+        if flags != 0 {
+            return position * 8 + flags.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8
+}
+
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str) -> Self {
         Self { text, at: 0 }
@@ -67,6 +85,19 @@ impl<'a> Scanner<'a> {
         }
         let key = self.string()?;
         if self.take(b':') { Ok(Some(key)) } else { Err(self.expected("a colon")) }
+    }
+
+    /// Takes an object's next name if it is written just as `key` is, with quotes and colon.
+    #[inline]
+    pub fn take_key(&mut self, is_first: bool, key: &str) -> bool {
+        let after_comma = if is_first {
+            Some(&self.text[self.at..])
+        } else {
+            self.text[self.at..].strip_prefix(',')
+        };
+        let rest =
+            after_comma.and_then(|rest| rest.strip_prefix(' ').unwrap_or(rest).strip_prefix(key));
+        rest.map(|rest| self.at = self.text.len() - rest.len()).is_some()
     }
 
     pub fn has_item(&mut self, is_first: bool) -> Result<bool> {
@@ -157,7 +188,7 @@ impl<'a> Scanner<'a> {
     #[inline]
     fn string(&mut self) -> Result<Cow<'a, str>> {
         let (bytes, start) = (self.text.as_bytes(), self.at);
-        let (mut end, mut has_escapes) = (start + 1, false);
+        let (mut end, mut has_escapes) = (start + 1 + plain_length(&bytes[start + 1..]), false);
         loop {
             match bytes.get(end) {
                 Some(b'"') => break,

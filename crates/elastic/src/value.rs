@@ -76,6 +76,10 @@ pub fn is_longer(text: &str, longest: usize) -> bool {
     text.len() > longest && text.encode_utf16().count() > longest
 }
 
+pub fn number(text: &str) -> Option<Value> {
+    text.parse().map(Value::Integer).or_else(|_| text.parse().map(Value::Float)).ok()
+}
+
 /// NaN for what is no number.
 pub fn float_of(value: &Value) -> f64 {
     match value {

@@ -10,6 +10,7 @@ use crate::value::Value;
 pub struct Writer(pub String);
 
 impl Writer {
+    #[inline]
     pub fn raw(&mut self, json: &str) -> &mut Self {
         self.0.push_str(json);
         self
@@ -26,7 +27,8 @@ impl Writer {
     }
 
     pub fn text(&mut self, text: &str) -> &mut Self {
-        if text.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
+        // Without an early exit, the loop is vectorised.
+        if text.bytes().fold(false, |found, byte| found | matches!(byte, ..b' ' | b'"' | b'\\')) {
             self.json(&text.into())
         } else {
             self.raw("\"").raw(text).raw("\"")

@@ -75,7 +75,17 @@ impl<'a> Lowering<'a> {
             };
             let reshape = steps.map_or(Reshape::Same, Steps::reshape);
             let may_lack = source.flag("missing_bucket")? == Some(true);
-            let role = if may_lack { Role::GroupsAll } else { Role::Groups };
+            if subject.is_range {
+                return Err(Error::unsupported(format!(
+                    "a [composite] of the ranges in [{}]",
+                    subject.name
+                )));
+            }
+            let descends = source.word("order", &["asc", "desc"])? == Some("desc");
+            let is_whole =
+                kind != "histogram" && matches!(subject.field.kind, Kind::Integer(_) | Kind::Date);
+            let is_walked = sources.is_empty() && is_whole && !descends && !may_lack;
+            let role = Role::Source { may_lack, is_walked };
             scopes =
                 scopes.iter().map(|scope| scope.grouped_by(&subject, &reshape, role)).collect();
             // A date is a number here, unless a format is asked for.
@@ -95,7 +105,7 @@ impl<'a> Lowering<'a> {
             sources.push(Source {
                 name: name.to_owned(),
                 format: if is_raw { Format::Raw } else { subject.format },
-                descends: source.word("order", &["asc", "desc"])? == Some("desc"),
+                descends,
                 may_lack,
                 missing_first: source
                     .word("missing_order", &["default", "first", "last"])?

@@ -5,7 +5,8 @@ use panewise_model::{Aggregation, Key, Keys};
 use serde_json::Value as Json;
 
 use super::format::Format;
-use super::histogram::floor;
+use super::histogram::{Spread, Steps, floor};
+use super::rows::{MOST_COMBINATIONS, too_many_buckets};
 use super::{Lowering, Scope};
 use crate::date::{Rounding, Zone};
 use crate::error::{Error, Result};
@@ -21,6 +22,8 @@ pub struct Subject<'a> {
     pub name: &'a str,
     /// That of an index which maps it, or one that the request implies.
     pub field: Field,
+    /// Whether it holds ranges, whose ends `field` then describes.
+    pub is_range: bool,
     pub format: Format,
     pub missing: Option<Value>,
 }
@@ -29,16 +32,25 @@ pub struct Subject<'a> {
 #[derive(Clone)]
 pub enum Reshape {
     Same,
-    Floor { interval: f64, offset: f64 },
+    Floor {
+        interval: f64,
+        offset: f64,
+    },
     Round(Rounding),
     Script(String, Script),
+    /// Gives a range a value for each bucket that it touches.
+    Spread(Spread),
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Groups,
-    /// Documents without a value have a bucket too.
-    GroupsAll,
+    /// Of a `composite`, where documents that `may_lack` a value have a bucket too.
+    Source {
+        may_lack: bool,
+        /// Whether OpenSearch may find its keys by a walk of the field's index.
+        is_walked: bool,
+    },
     Measured,
 }
 
@@ -59,8 +71,8 @@ pub struct Dimension {
     /// What the leaf leaves to be done.
     reshape: Reshape,
     missing: Option<Value>,
-    /// A metric takes a number as often as a document has it.
-    keeps_repeats: bool,
+    name: String,
+    role: Role,
 }
 
 /// Each row's values.
@@ -76,8 +88,10 @@ impl Lowering<'_> {
             || Error::argument("Required one of fields [field, script], but none were specified.");
         let name = options.text("field")?.ok_or_else(lacking)?;
         let mut found: Option<&Field> = None;
+        let takes_ranges = matches!(options.name, "histogram" | "date_histogram" | "missing");
         for index in self.indices {
-            found = match (found, index.values_of(name)?) {
+            let ranges = index.field(name).filter(|it| takes_ranges && it.kind == Kind::Range);
+            found = match (found, if ranges.is_some() { ranges } else { index.values_of(name)? }) {
                 (Some(first), Some(other)) => Some(wider(first, other)?),
                 (first, other) => first.or(other),
             };
@@ -85,11 +99,15 @@ impl Lowering<'_> {
         let hint =
             options.word("value_type", &["string", "long", "double", "boolean", "date", "ip"])?;
         let implied = hint.map_or(fallback, |hint| if hint == "string" { "keyword" } else { hint });
+        let is_range = found.is_some_and(|field| field.kind == Kind::Range);
+        if is_range && options.get("missing").is_some() {
+            return Err(Error::argument(format!("[{name}] holds ranges, and takes no [missing]")));
+        }
         let field = found
-            .cloned()
+            .map(Field::ends)
             .unwrap_or_else(|| Field::new(name, &serde_json::json!({"type": implied})));
         let format = Format::of(&field, options)?;
-        let mut subject = Subject { name, field, format, missing: None };
+        let mut subject = Subject { name, field, is_range, format, missing: None };
         subject.missing =
             options.get("missing").map(|json| subject.value(json, self.now)).transpose()?;
         if matches!(subject.missing, Some(Value::Float(_)))
@@ -107,7 +125,7 @@ fn wider<'a>(first: &'a Field, other: &'a Field) -> Result<&'a Field> {
         (Kind::Integer(_) | Kind::Float | Kind::Double, Kind::Integer(_) | Kind::Float) => {
             Ok(first)
         }
-        (one, another) if one == another => Ok(first),
+        (one, another) if one == another && first.ends().kind == other.ends().kind => Ok(first),
         _ => Err(Error::argument(format!(
             "[{}] is of type [{}] in one index and [{}] in another",
             first.name, first.type_name, other.type_name
@@ -147,7 +165,7 @@ impl Reshape {
     pub fn of_expr(&self, value: Expr) -> Expr {
         let float = |number: &f64| Expr::Literal(Value::Float(*number));
         match self {
-            Self::Same => value,
+            Self::Same | Self::Spread(_) => value,
             Self::Floor { interval, offset } => {
                 Expr::Call(Function::Floor, vec![value, float(interval), float(offset)])
             }
@@ -162,7 +180,7 @@ impl Reshape {
 
     fn of_value(&self, value: Value) -> Value {
         match self {
-            Self::Same => value,
+            Self::Same | Self::Spread(_) => value,
             Self::Floor { interval, offset } => {
                 Value::Float(floor(float_of(&value), *interval, *offset))
             }
@@ -189,7 +207,9 @@ impl Scope<'_> {
             (Some(field), Reshape::Round(rounding))
                 if field.is_time
                     && scope.takes_bucket
-                    && !(field.has_undated && (missing.is_some() || role == Role::GroupsAll)) =>
+                    && !(field.has_undated
+                        && (missing.is_some()
+                            || matches!(role, Role::Source { may_lack: true, .. }))) =>
             {
                 let (bucket, is_finer) = rounding.bucket(scope.span);
                 (scope.bucket, scope.takes_bucket) = (Some(bucket), false);
@@ -197,21 +217,27 @@ impl Scope<'_> {
                 left = if is_finer { reshape.clone() } else { Reshape::Same };
                 Origin::Bucket
             }
-            (Some(field), Reshape::Same) if !field.has_undated => {
+            (Some(field), Reshape::Same | Reshape::Spread(_)) if !field.has_undated => {
+                left = reshape.clone();
                 Origin::Key(field.column.as_str().into())
             }
             (Some(field), _) => Origin::Key(reshape.of_expr(field.value()).key()),
         };
-        let kind = if let Reshape::Round(_) = reshape { Kind::Date } else { subject.field.kind };
+        let kind = match reshape {
+            Reshape::Round(_) | Reshape::Spread(Spread { steps: Steps::Dates(_), .. }) => {
+                Kind::Date
+            }
+            _ => subject.field.kind,
+        };
         let longest = field.map_or(ANY_LENGTH, |field| field.longest);
-        let keeps_repeats = role == Role::Measured && kind.is_numeric();
         scope.dimensions.push(Dimension {
             origin,
             kind,
             longest,
             reshape: left,
             missing,
-            keeps_repeats,
+            name: subject.name.to_owned(),
+            role,
         });
         scope
     }
@@ -264,17 +290,41 @@ impl Dimension {
             value::each_of(only, list, self.longest, |value| {
                 own.push(self.typed(self.reshape.of_value(value)))
             });
+            if let Reshape::Spread(spread) = &self.reshape {
+                own = spread.keys(&own)?;
+                if column.values.len() + own.len() > MOST_COMBINATIONS {
+                    return Err(too_many_buckets(spread.most_buckets));
+                }
+            }
             own.extend(
                 self.missing.clone().filter(|_| own.is_empty()).map(|value| self.typed(value)),
             );
-            if own.len() > 1 && !self.keeps_repeats {
-                own.sort();
-                own.dedup();
+            if own.len() > 1 {
+                self.settle_repeats(&mut own)?;
             }
             column.values.append(&mut own);
             column.ends.push(column.values.len() as u32);
         }
         Ok(column)
+    }
+
+    /// Lucene keeps a document's strings as a set, and its numbers as a list. Metrics and `composite`
+    /// take that list as it is, except that a walk of the index meets a document once for each key.
+    fn settle_repeats(&self, values: &mut Vec<Value>) -> Result<()> {
+        values.sort();
+        match self.role {
+            role if role == Role::Groups || !self.kind.is_numeric() => values.dedup(),
+            Role::Source { is_walked: true, .. } if values.array_windows().any(|[a, b]| a == b) => {
+                return Err(Error::argument(format!(
+                    "a document repeats a key of [{}], the first source of a [composite], and OpenSearch \
+                     counts it once or each time depending on its plan: set [missing_bucket], or put \
+                     another source first",
+                    self.name
+                )));
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     fn typed(&self, value: Value) -> Value {

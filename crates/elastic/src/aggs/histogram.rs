@@ -1,16 +1,19 @@
 //! `histogram` and `date_histogram`.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value as Json;
 
 use super::dimension::{Reshape, Role, Subject};
 use super::format::Format;
 use super::path::Order;
-use super::rows::{Bucket, Builder, Fault, Output, Row};
+use super::rows::{Bucket, Builder, Fault, Output, Row, too_many_buckets};
 use super::{Asked, Level, Lowering, Parent, Scope};
 use crate::date::{FARTHEST, Interval, Rounding, Zone, duration};
 use crate::error::{Error, Result};
 use crate::mapping::Kind;
 use crate::object::{Object, number_of};
+use crate::range::Range;
 use crate::value::{Value, float_of};
 
 pub const NUMBER_KEYS: &str = "field format interval offset";
@@ -36,6 +39,37 @@ pub struct Histogram {
 pub enum Steps {
     Numbers { interval: f64, offset: f64 },
     Dates(Rounding),
+}
+
+/// The buckets of a field of ranges.
+#[derive(Clone, Copy)]
+pub struct Spread {
+    pub steps: Steps,
+    /// Each range is cut to these.
+    bounds: [Option<f64>; 2],
+    pub most_buckets: usize,
+}
+
+impl Spread {
+    /// Takes one document's ranges.
+    pub fn keys(&self, ranges: &[Value]) -> Result<Vec<Value>> {
+        let (Self { steps, bounds: [least, most], most_buckets }, mut keys) =
+            (*self, BTreeSet::new());
+        for range in ranges {
+            let Value::Text(text) = range else { continue };
+            let Some(Range([first, last])) = Range::parse(text) else { continue };
+            let first = steps.floor(least.into_iter().fold(float_of(&first), f64::max));
+            let last = steps.floor(most.into_iter().fold(float_of(&last), f64::min));
+            let touched = std::iter::successors(Some(first), |key| Some(steps.next(*key)));
+            for (count, key) in touched.take_while(|key| *key <= last).enumerate() {
+                keys.insert(steps.key(key));
+                if count.max(keys.len()) > most_buckets {
+                    return Err(too_many_buckets(most_buckets));
+                }
+            }
+        }
+        Ok(keys.into_iter().collect())
+    }
 }
 
 pub fn floor(number: f64, interval: f64, offset: f64) -> f64 {
@@ -89,6 +123,13 @@ impl Steps {
         }
     }
 
+    fn floor(self, number: f64) -> f64 {
+        match self {
+            Self::Numbers { interval, offset } => floor(number, interval, offset),
+            Self::Dates(rounding) => rounding.round(number as i64) as f64,
+        }
+    }
+
     fn next(self, key: f64) -> f64 {
         match self {
             Self::Numbers { interval, offset } => {
@@ -113,9 +154,11 @@ impl<'a> Lowering<'a> {
         let subject =
             self.subject(options, if let Steps::Dates(_) = steps { "date" } else { "double" })?;
         subject.require_numbers(options.name)?;
-        if let (Steps::Dates(_), Kind::Float | Kind::Double | Kind::Boolean) =
-            (steps, subject.field.kind)
-        {
+        let is_time = match subject.field.kind {
+            Kind::Integer(_) => !subject.is_range,
+            kind => kind == Kind::Date,
+        };
+        if matches!(steps, Steps::Dates(_)) && !is_time {
             return Err(Error::unsupported(format!(
                 "a [date_histogram] of type [{}]",
                 subject.field.type_name
@@ -156,15 +199,22 @@ impl<'a> Lowering<'a> {
             }
             (Steps::Dates(rounding), extended, hard) => {
                 let round = |end: f64| Rounding { offset: 0, ..rounding }.round(end as i64);
-                let [min, max] = hard.map(|end| end.map(round));
                 (
                     extended.map(|end| Some((round(end?) + rounding.offset) as f64)),
-                    [min.map(|min| min as f64), max.map(|max| (max - 1) as f64)],
+                    hard.map(|end| Some(round(end?) as f64)),
                 )
             }
         };
+        let (reshape, hard) = match steps {
+            _ if subject.is_range => {
+                let spread = Spread { steps, bounds: hard, most_buckets: self.most_buckets };
+                (Reshape::Spread(spread), [None; 2])
+            }
+            Steps::Dates(_) => (steps.reshape(), [hard[0], hard[1].map(|max| max - 1.0)]),
+            Steps::Numbers { .. } => (steps.reshape(), hard),
+        };
         let inner = Vec::from_iter(
-            scopes.iter().map(|scope| scope.grouped_by(&subject, &steps.reshape(), Role::Groups)),
+            scopes.iter().map(|scope| scope.grouped_by(&subject, &reshape, Role::Groups)),
         );
         let level = self.level(&inner, asked.inner, Parent::Histogram)?;
         Ok(Histogram {
@@ -185,8 +235,11 @@ impl Histogram {
     pub(super) fn build(&self, builder: &mut Builder<'_>, rows: &[Row]) -> Result<Output, Fault> {
         let partition = builder.partition(&self.level, rows, self.dimension);
         let (mut buckets, mut rows_of) = (Vec::new(), Vec::new());
+        let is_in_gap = builder.is_in_gap;
         let mut add = |builder: &mut Builder<'_>, key, rows| {
+            builder.is_in_gap |= <[Row]>::is_empty(rows);
             buckets.push(Bucket { key: self.steps.key(key), ..builder.bucket(&self.level, rows)? });
+            builder.is_in_gap = is_in_gap;
             rows_of.push(rows);
             Ok::<_, Fault>(self.steps.next(key))
         };

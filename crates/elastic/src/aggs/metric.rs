@@ -7,7 +7,8 @@ use serde_json::Value as Json;
 
 use super::dimension::{Reshape, Role, Subject};
 use super::format::Format;
-use super::moments::{Moments, percentile};
+use super::moments::Moments;
+use super::percentiles::{hdr_digits, hdr_percentiles, percentile};
 use super::rows::{Builder, Fault, Output, Row, of_reads};
 use super::{Asked, Lowering, Scope};
 use crate::error::{Error, Result};
@@ -59,8 +60,15 @@ pub enum Function {
     Max,
     ValueCount,
     Stats,
-    ExtendedStats { sigma: f64 },
-    Percentiles { percents: Vec<f64>, is_keyed: bool },
+    ExtendedStats {
+        sigma: f64,
+    },
+    /// With the significant digits of an `hdr`.
+    Percentiles {
+        percents: Vec<f64>,
+        is_keyed: bool,
+        digits: Option<u32>,
+    },
     Cardinality,
 }
 
@@ -92,7 +100,7 @@ impl<'a> Lowering<'a> {
     ) -> Result<Metric> {
         let own_keys = match asked.kind {
             "extended_stats" => "format script sigma",
-            "percentiles" => "format script percents keyed tdigest",
+            "percentiles" => "format script percents keyed tdigest hdr",
             "cardinality" => "precision_threshold",
             "value_count" => "",
             _ => "format script",
@@ -124,7 +132,8 @@ impl<'a> Lowering<'a> {
             })
         };
         // Estimates and values do not merge with each other either.
-        let all_by_value = is_finished && (self.by_value || !scopes.iter().all(is_simple));
+        let all_by_value =
+            function.is_hdr() || is_finished && (self.by_value || !scopes.iter().all(is_simple));
         let mut sources = Vec::new();
         for (read, scope) in (first_read..).zip(scopes) {
             if all_by_value || !is_simple(scope) {
@@ -233,9 +242,15 @@ impl Function {
                 };
                 percents.sort_by(f64::total_cmp);
                 percents.dedup();
-                Self::Percentiles { percents, is_keyed: options.flag("keyed")?.unwrap_or(true) }
+                let (is_keyed, digits) =
+                    (options.flag("keyed")?.unwrap_or(true), hdr_digits(options)?);
+                Self::Percentiles { percents, is_keyed, digits }
             }
         })
+    }
+
+    pub fn is_hdr(&self) -> bool {
+        matches!(self, Self::Percentiles { digits: Some(_), .. })
     }
 }
 
@@ -287,6 +302,9 @@ impl Metric {
             Function::ExtendedStats { sigma } => Output::Numbers(moments.stats(*sigma)),
             Function::Cardinality => {
                 Output::Number(finished.map_or(values.len() as f64, |finished| finished[0]))
+            }
+            Function::Percentiles { percents, digits: Some(digits), .. } => {
+                Output::Numbers(hdr_percentiles(&values, percents, *digits)?)
             }
             Function::Percentiles { percents, .. } => {
                 let of_values = || {

@@ -1,9 +1,5 @@
 //! Metrics merged from the parts of a bucket.
 
-use std::collections::BTreeMap;
-
-use crate::value::{Value, float_of};
-
 #[derive(Clone, Copy)]
 pub struct Moments {
     pub count: f64,
@@ -64,18 +60,4 @@ impl Moments {
         );
         stats
     }
-}
-
-/// As [`panewise_model::Statistic::MidQuantile`] is, of values with their counts.
-pub fn percentile(values: &BTreeMap<&Value, u64>, count: f64, percent: f64) -> f64 {
-    let rank = (percent / 100.0 * count - 0.5).min(count - 1.0).max(0.0);
-    let [below, above] = [rank.floor(), rank.ceil()].map(|rank| {
-        let mut passed = 0;
-        let found = values.iter().find(|(_, count)| {
-            passed += **count;
-            passed > rank as u64
-        });
-        found.map_or(f64::NAN, |(value, _)| float_of(value))
-    });
-    below + (above - below) * rank.fract()
 }

@@ -91,6 +91,7 @@ impl Level {
 impl Kind {
     fn type_name(&self) -> &str {
         match self {
+            Self::Metric(metric) if metric.function.is_hdr() => "hdr_percentiles",
             Self::Metric(metric) if metric.type_name == "percentiles" => "tdigest_percentiles",
             Self::Metric(Metric { type_name, .. }) | Self::Filters(Filters { type_name, .. }) => {
                 type_name
@@ -118,7 +119,7 @@ impl Metric {
                 _ = out.key("value").integer(*count as u64)
             }
             (_, Output::Number(number)) => write_value("value", *number, &self.format, out),
-            (Function::Percentiles { percents, is_keyed }, Output::Numbers(numbers)) => {
+            (Function::Percentiles { percents, is_keyed, digits: _ }, Output::Numbers(numbers)) => {
                 out.key("values").raw(if *is_keyed { "{" } else { "[" });
                 for (percent, number) in percents.iter().zip(numbers) {
                     if *is_keyed {

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::value::{Value, normalised};
 
 /// A key of several values is made for each combination of a document's values.
-const MOST_COMBINATIONS: usize = 20_000_000;
+pub const MOST_COMBINATIONS: usize = 20_000_000;
 
 #[derive(Clone, Copy)]
 pub struct Row {
@@ -77,6 +77,8 @@ pub struct Builder<'a> {
     pub(super) answers: &'a [Answer],
     most_buckets: usize,
     pub(super) buckets: usize,
+    /// Whether it is inside a bucket that only fills a gap of a histogram.
+    pub(super) is_in_gap: bool,
 }
 
 /// Rows in the order of their keys.
@@ -121,7 +123,7 @@ pub fn too_many_buckets(limit: usize) -> Error {
 impl<'a> Builder<'a> {
     /// Takes an answer for each read.
     pub fn new(answers: &'a [Answer], most_buckets: usize) -> Self {
-        Self { answers, most_buckets, buckets: 0 }
+        Self { answers, most_buckets, buckets: 0, is_in_gap: false }
     }
 
     pub(super) fn all_rows(&self) -> Vec<Row> {

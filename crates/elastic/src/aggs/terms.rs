@@ -10,7 +10,7 @@ use super::dimension::{Reshape, Role, Subject};
 use super::format::Format;
 use super::path::Order;
 use super::rows::{Builder, Fault, Output, Partition, Row};
-use super::{Asked, Level, Lowering, Parent, Read, Scope};
+use super::{Asked, Level, Lowering, Parent, Read, Scope, hash};
 use crate::error::{Error, Result};
 use crate::mapping::Kind;
 use crate::object::{Object, items};
@@ -39,6 +39,7 @@ pub struct Terms {
 enum Selection {
     Listed(BTreeSet<Value>),
     Matching(Regex),
+    Partition { number: i64, count: i64, kind: Kind },
 }
 
 impl<'a> Lowering<'a> {
@@ -81,6 +82,12 @@ impl<'a> Lowering<'a> {
                 mapped.map(|index| Read { is_aside: true, ..grouped(&Scope::whole(index)).read() }),
             );
             all_terms.end = self.reads.len();
+        }
+        let is_partition = |key| options.get(key).is_some_and(Json::is_object);
+        if is_partition("exclude") || is_partition("include") && options.get("exclude").is_some() {
+            return Err(Error::argument(
+                "only an [include] without an [exclude] takes a [partition]",
+            ));
         }
         let selections =
             [("include", true), ("exclude", false)].into_iter().filter_map(|(key, is_in)| {
@@ -131,13 +138,29 @@ impl Selection {
             Json::String(_) => Err(Error::argument(
                 "only keyword fields take a pattern for [include] or [exclude]",
             )),
-            _ => Err(Error::unsupported("an [include] by [partition]")),
+            _ => {
+                let options = Object::of("include", json, "partition num_partitions")?;
+                let [number, count] = ["partition", "num_partitions"]
+                    .map(|key| options.integer(key)?.ok_or_else(|| options.lacks(key)));
+                let (number, count, kind) = (number?, count?, subject.field.kind);
+                (0..count)
+                    .contains(&number)
+                    .then_some(Self::Partition { number, count, kind })
+                    .ok_or_else(|| {
+                        Error::argument(format!(
+                            "[partition] must be at least 0 and less than {count}"
+                        ))
+                    })
+            }
         }
     }
 
     fn has(&self, value: &Value) -> bool {
         match self {
             Self::Listed(values) => values.contains(value),
+            Self::Partition { number, count, kind } => {
+                hash::of_term(value, *kind).rem_euclid(*count) == *number
+            }
             Self::Matching(regex) => matches!(value, Value::Text(text) if regex.is_match(text)),
         }
     }
@@ -145,6 +168,10 @@ impl Selection {
 
 impl Terms {
     pub(super) fn build(&self, builder: &mut Builder<'_>, rows: &[Row]) -> Result<Output, Fault> {
+        // No shard has seen such a bucket, so none lists its terms without documents there.
+        if builder.is_in_gap {
+            return Ok(Output::Buckets(Vec::new(), 0));
+        }
         if self.formats.len() == 1 && self.all_terms.is_empty() {
             let partition = builder.partition(&self.level, rows, self.first_dimension);
             return self.select(

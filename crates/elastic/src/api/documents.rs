@@ -3,7 +3,7 @@
 use super::{Call, Reply};
 use crate::Elastic;
 use crate::error::{Error, Result};
-use crate::write::{Action, Operation, write_outcome};
+use crate::write::{Action, IdBuffer, Operation, write_outcome};
 use crate::writer::Writer;
 
 impl Elastic {
@@ -26,7 +26,7 @@ impl Elastic {
         let status = written.outcomes[0].clone()?.status();
         write_outcome(
             call.index,
-            written.id(&operations[0], 0, &mut String::new()),
+            written.id(&operations[0], 0, &mut IdBuffer::default()),
             &written.outcomes[0],
             &mut out,
         );

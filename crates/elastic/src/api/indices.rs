@@ -11,7 +11,8 @@ use crate::object::{Object, items};
 use crate::{Elastic, MOST_BUCKETS};
 
 /// They lay an index out, and change no answer.
-const SETTINGS: &str = "number_of_shards number_of_replicas auto_expand_replicas refresh_interval codec sort.field sort.order";
+const SETTINGS: &str = "number_of_shards number_of_routing_shards number_of_replicas \
+    auto_expand_replicas refresh_interval codec sort.field sort.order";
 
 impl Elastic {
     pub(super) fn create_index(&self, call: &Call<'_>) -> Result<Reply> {

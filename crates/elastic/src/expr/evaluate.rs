@@ -16,6 +16,7 @@ use super::parse::parse;
 use super::{Expr, Function, Op};
 use crate::aggs::floor;
 use crate::date::{Interval, Rounding, Zone};
+use crate::range::Range;
 use crate::script::Script;
 use crate::value::{self, Value, address_rank, normalised};
 
@@ -128,6 +129,19 @@ fn call(function: Function, arguments: &[Expr]) -> Option<Program> {
         }),
         (Function::Any, [Expr::Column(name), list, L(Integer(longest)), test]) => {
             any(name, list, *longest as usize, test)
+        }
+        (Function::End, [range, L(Integer(end @ (0 | 1))), Expr::Constant(is_float)]) => {
+            let (end, kind) =
+                (*end as usize, if *is_float { DataType::Float64 } else { DataType::Int64 });
+            map(range, move |array| {
+                let texts = cast(&array, &DataType::Utf8)?;
+                let ranges =
+                    Vec::from_iter(texts.as_string::<i32>().iter().map(|text| Range::parse(text?)));
+                let ends = ranges
+                    .iter()
+                    .map(|it| it.as_ref().map_or(Scalar::Null, |it| it.0[end].borrowed()));
+                to_array(ends, &kind)
+            })
         }
         (Function::Matches, [tested, L(Text(regex))]) => {
             let regex = Regex::new(regex).ok()?;

@@ -56,9 +56,11 @@ pub enum Function {
     Round,
     /// `(number, script)`
     Script,
+    /// `(range, 0 or 1, whether it is of floats)`
+    End,
 }
 
-const FUNCTIONS: [(Function, &str); 8] = [
+const FUNCTIONS: [(Function, &str); 9] = [
     (Function::Value, "elastic_value"),
     (Function::Address, "elastic_address"),
     (Function::Any, "elastic_any"),
@@ -67,6 +69,7 @@ const FUNCTIONS: [(Function, &str); 8] = [
     (Function::Floor, "elastic_floor"),
     (Function::Round, "elastic_round"),
     (Function::Script, "elastic_script"),
+    (Function::End, "elastic_end"),
 ];
 
 #[derive(Clone, PartialEq)]
@@ -235,7 +238,7 @@ impl fmt::Display for Expr {
     }
 }
 
-fn literal(value: &Value) -> String {
+pub fn literal(value: &Value) -> String {
     match value {
         Value::Null => "NULL".to_owned(),
         Value::Integer(integer) => integer.to_string(),

@@ -1,7 +1,7 @@
 //! The way back from an expression's text. It reads only what is printed, not all of SQL.
 
 use super::{Expr, FUNCTIONS, OPS};
-use crate::value::Value;
+use crate::value::{Value, number};
 
 const MOST_DEPTH: usize = 400;
 
@@ -82,8 +82,7 @@ impl Parser<'_> {
         if self.rest.starts_with('\'') {
             return Some(Value::Text(self.quoted('\'')?.into()));
         }
-        let word = self.word();
-        word.parse().map(Value::Integer).or_else(|_| word.parse().map(Value::Float)).ok()
+        number(&self.word())
     }
 
     fn word(&mut self) -> String {

@@ -115,7 +115,9 @@ impl<'a> Shown<'a> {
             }
         }
         let (mut fields, mut highlights) = (Writer("{".to_owned()), Writer("{".to_owned()));
-        for field in index.fields.values().filter(|field| field.kind != Kind::Opaque) {
+        for field in
+            index.fields.values().filter(|field| !matches!(field.kind, Kind::Range | Kind::Opaque))
+        {
             if let Some((_, options)) =
                 self.fields.iter().rfind(|(pattern, _)| fits(pattern, &field.name))
             {

@@ -22,6 +22,8 @@ pub enum Kind {
     Boolean,
     Date,
     Ip,
+    /// Of numbers or dates.
+    Range,
     /// Kept in `_source` alone.
     Opaque,
 }
@@ -40,16 +42,18 @@ impl Kind {
             "boolean" => Self::Boolean,
             "date" | "date_nanos" => Self::Date,
             "ip" => Self::Ip,
+            "date_range" | "long_range" | "integer_range" | "double_range" | "float_range" => {
+                Self::Range
+            }
             "geo_point" | "geo_shape" | "nested" | "flattened" | "flat_object" | "binary"
-            | "object" | "date_range" | "long_range" | "integer_range" | "double_range"
-            | "float_range" | "ip_range" => Self::Opaque,
+            | "object" | "ip_range" => Self::Opaque,
             _ => return None,
         })
     }
 
     pub fn data_type(self) -> DataType {
         match self {
-            Self::Keyword | Self::Text | Self::Ip => DataType::Utf8,
+            Self::Keyword | Self::Text | Self::Ip | Self::Range => DataType::Utf8,
             Self::Integer(_) => DataType::Int64,
             Self::Float | Self::Double => DataType::Float64,
             Self::Date => DataType::Timestamp(TimeUnit::Millisecond, None),
@@ -63,7 +67,7 @@ impl Kind {
 
     /// Dates and booleans count.
     pub fn is_numeric(self) -> bool {
-        !self.is_string() && !matches!(self, Self::Ip | Self::Opaque)
+        !self.is_string() && !matches!(self, Self::Ip | Self::Range | Self::Opaque)
     }
 }
 
@@ -106,6 +110,12 @@ impl Field {
             is_time: false,
             has_undated: false,
         }
+    }
+
+    /// For a field of ranges, one with the kind of their ends. Any other is itself.
+    pub fn ends(&self) -> Self {
+        let kind = self.type_name.strip_suffix("_range").filter(|_| self.kind == Kind::Range);
+        Self { kind: kind.and_then(Kind::named).unwrap_or(self.kind), ..self.clone() }
     }
 
     /// The value of a document that has no list.
@@ -158,7 +168,7 @@ impl Field {
             Kind::Text => Err(Error::argument(format!(
                 "Text fields cannot be aggregated or sorted. Use a keyword field instead of [{name}], such as [{name}.keyword]"
             ))),
-            Kind::Opaque => {
+            Kind::Range | Kind::Opaque => {
                 Err(Error::unsupported(format!("reading field [{name}] of type [{type_name}]")))
             }
             _ => Ok(self),

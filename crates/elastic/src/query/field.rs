@@ -8,6 +8,7 @@ use crate::date::{DateFormat, DateParser, Zone};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Function, Op};
 use crate::mapping::{Field, Kind};
+use crate::range::Range;
 use crate::value::{Value, address_rank, address_text};
 
 /// One end of a range.
@@ -37,7 +38,7 @@ impl Tests<'_> {
             let closed = || Some(End { text: text.to_string(), is_closed: true });
             match self.field.kind {
                 // A date stands for all that it leaves out.
-                Kind::Date => others.push(self.between(closed(), closed())?),
+                Kind::Date | Kind::Range => others.push(self.between(closed(), closed())?),
                 Kind::Boolean if self.operand(text)? == Value::Integer(1) => {
                     others.push(subject.clone())
                 }
@@ -93,8 +94,55 @@ impl Tests<'_> {
         Ok(self.field.any(Expr::Call(Function::Matches, vec![subject, Expr::text(&regex)])))
     }
 
+    /// Whether a field of ranges has one that `intersects`, `contains` or lies `within` this one.
+    pub fn related(self, relation: &str, ends: [Option<End>; 2]) -> Result<Expr> {
+        let Field { name, kind, .. } = self.field;
+        if *kind != Kind::Range {
+            return Err(Error::query(format!(
+                "[relation] needs a field of ranges, and [{name}] is none"
+            )));
+        }
+        Ok(self.field.any(self.relate(relation, ends)?))
+    }
+
+    /// The test of a single range.
+    fn relate(self, relation: &str, [lower, upper]: [Option<End>; 2]) -> Result<Expr> {
+        let field = &self.field.ends();
+        let given = |end: Option<End>, is_upper| {
+            let Some(End { text, is_closed }) = end else { return Ok(None) };
+            match (field.kind, Tests { field, ..self }.operand(&text)?) {
+                (Kind::Date, _) => Ok(Some((
+                    Value::Integer(self.date(&text, is_closed == is_upper)?.into()),
+                    is_closed,
+                ))),
+                (Kind::Integer(_), Value::Float(_)) => Err(self.invalid(&text)),
+                (_, value) => Ok(Some((value, is_closed))),
+            }
+        };
+        let Some(Range([lower, upper])) =
+            Range::of(field.kind, [given(lower, false)?, given(upper, true)?])
+        else {
+            return Ok(Expr::Constant(false));
+        };
+        let is_float = Expr::Constant(matches!(field.kind, Kind::Float | Kind::Double));
+        let [first, last] = [0, 1].map(|end| {
+            Expr::Call(
+                Function::End,
+                vec![self.field.value(), Expr::integer(end), is_float.clone()],
+            )
+        });
+        Ok(Expr::all(match relation {
+            "within" => [first.compare(Op::AtLeast, lower), last.compare(Op::AtMost, upper)],
+            "contains" => [first.compare(Op::AtMost, lower), last.compare(Op::AtLeast, upper)],
+            _ => [last.compare(Op::AtLeast, lower), first.compare(Op::AtMost, upper)],
+        }))
+    }
+
     /// The test of a single value.
     fn between(self, lower: Option<End>, upper: Option<End>) -> Result<Expr> {
+        if self.field.kind == Kind::Range {
+            return self.relate("intersects", [lower, upper]);
+        }
         let lower =
             lower.map(|end| (if end.is_closed { Op::AtLeast } else { Op::Greater }, end.text));
         let upper = upper.map(|end| (if end.is_closed { Op::AtMost } else { Op::Less }, end.text));
@@ -143,7 +191,7 @@ impl Tests<'_> {
             number.filter(|number| number.is_finite()).ok_or_else(|| self.invalid(text))
         };
         Ok(match self.field.kind {
-            Kind::Keyword | Kind::Text | Kind::Opaque => Value::Text(text.into()),
+            Kind::Keyword | Kind::Text | Kind::Range | Kind::Opaque => Value::Text(text.into()),
             Kind::Date => Value::Integer(self.date(text, false)?.into()),
             Kind::Ip => Value::Integer(self.address(text)?),
             Kind::Boolean => {

@@ -21,17 +21,8 @@ pub fn lower(lowering: Lowering<'_>, body: &Json) -> Result<Expr> {
     let keys =
         "query default_field fields default_operator analyze_wildcard time_zone lenient boost";
     let options = Object::of("query_string", body, keys)?;
-    let text = options.text("query")?.ok_or_else(|| options.lacks("query"))?;
-    let listed = options.read("fields", |json| items(json).iter().map(Json::as_str).collect())?;
-    let fields: Vec<&str> = listed.unwrap_or(options.text("default_field")?.into_iter().collect());
-    let mut parser = Parser {
-        lowering,
-        rest: text.trim_start(),
-        zone: Zone::of(options)?,
-        requires_all: options.word("default_operator", &["and", "or"])? == Some("and"),
-        is_lenient: options.flag("lenient")? == Some(true),
-        clauses: 0,
-    };
+    let (text, fields, defaults) = Defaults::of(lowering, options)?;
+    let mut parser = Parser { defaults, rest: text.trim_start(), clauses: 0 };
     if parser.rest.is_empty() {
         return Ok(Expr::Constant(false));
     }
@@ -39,14 +30,59 @@ pub fn lower(lowering: Lowering<'_>, body: &Json) -> Result<Expr> {
     if parser.rest.is_empty() { Ok(test) } else { Err(parser.stuck()) }
 }
 
+/// How the terms of a query string are read.
+#[derive(Clone, Copy)]
+pub struct Defaults<'a> {
+    lowering: Lowering<'a>,
+    zone: Zone,
+    pub requires_all: bool,
+    is_lenient: bool,
+}
+
+impl<'a> Defaults<'a> {
+    /// With the query's text, and the fields of the terms that name none.
+    pub fn of(
+        lowering: Lowering<'a>,
+        options: Object<'a>,
+    ) -> Result<(&'a str, Vec<&'a str>, Self)> {
+        let text = options.text("query")?.ok_or_else(|| options.lacks("query"))?;
+        let listed =
+            options.read("fields", |json| items(json).iter().map(Json::as_str).collect())?;
+        let fields = listed.unwrap_or(options.text("default_field")?.into_iter().collect());
+        let defaults = Self {
+            lowering,
+            zone: Zone::of(options)?,
+            requires_all: options.word("default_operator", &["and", "or"])? == Some("and"),
+            is_lenient: options.flag("lenient")? == Some(true),
+        };
+        Ok((text, fields, defaults))
+    }
+
+    pub fn test(&self, fields: &[&str], test: impl Fn(Tests<'_>) -> Result<Expr>) -> Result<Expr> {
+        if fields.is_empty() || fields.iter().any(|name| name.contains(['*', '^'])) {
+            return Err(Error::unsupported(
+                "each term needs one field, as in [level:error] or from [fields], since full-text search of all fields",
+            ));
+        }
+        let on = |name: &&str| match self
+            .lowering
+            .on(name, |tests| test(Tests { zone: self.zone, ..tests }))
+        {
+            // Only a value of the wrong type is forgiven.
+            Err(error) if self.is_lenient && error.kind != "illegal_argument_exception" => {
+                Ok(Expr::Constant(false))
+            }
+            outcome => outcome,
+        };
+        Ok(Expr::any(fields.iter().map(on).collect::<Result<Vec<_>>>()?))
+    }
+}
+
 #[derive(Clone)]
 struct Parser<'a> {
-    lowering: Lowering<'a>,
+    defaults: Defaults<'a>,
     /// Never starts with a space.
     rest: &'a str,
-    zone: Zone,
-    requires_all: bool,
-    is_lenient: bool,
     clauses: usize,
 }
 
@@ -65,13 +101,18 @@ impl<'a> Parser<'a> {
             let or = !clauses.is_empty() && !and && (self.keyword("OR") || self.keyword("||"));
             match clauses.last_mut() {
                 Some((occur @ Occur::Should, _)) if and => *occur = Occur::Must,
-                Some((occur @ Occur::Must, _)) if or && self.requires_all => *occur = Occur::Should,
+                Some((occur @ Occur::Must, _)) if or && self.defaults.requires_all => {
+                    *occur = Occur::Should
+                }
                 _ => {}
             }
             let unmarked = self.rest.len();
             let occur = if self.keyword("NOT") || self.take("-") || self.take("!") {
                 Occur::MustNot
-            } else if self.take("+") && !self.requires_all || and || self.requires_all && !or {
+            } else if self.take("+") && !self.defaults.requires_all
+                || and
+                || self.defaults.requires_all && !or
+            {
                 Occur::Must
             } else {
                 Occur::Should
@@ -81,9 +122,9 @@ impl<'a> Parser<'a> {
             clauses.push((
                 occur,
                 match words {
-                    Some(words) => {
-                        self.test(fields, |tests| tests.one_of(&[words.as_str().into()]))?
-                    }
+                    Some(words) => self
+                        .defaults
+                        .test(fields, |tests| tests.one_of(&[words.as_str().into()]))?,
                     None => self.clause(fields, depth)?,
                 },
             ));
@@ -154,10 +195,10 @@ impl<'a> Parser<'a> {
         };
         match fields {
             [] | ["*"] if term == "*" => Ok(Expr::Constant(true)),
-            [name] if term == "*" => self.lowering.exists(name),
-            _ if is_wild(term) => self.test(fields, |tests| tests.wildcard(term, false)),
+            [name] if term == "*" => self.defaults.lowering.exists(name),
+            _ if is_wild(term) => self.defaults.test(fields, |tests| tests.wildcard(term, false)),
             _ if end(">", ">=").or(end("<", "<=")).is_some() => {
-                self.test(fields, |tests| tests.range(end(">", ">="), end("<", "<=")))
+                self.defaults.test(fields, |tests| tests.range(end(">", ">="), end("<", "<=")))
             }
             _ => self.value(fields, &text),
         }
@@ -165,8 +206,8 @@ impl<'a> Parser<'a> {
 
     fn value(&self, fields: &[&str], text: &str) -> Result<Expr> {
         match fields {
-            ["_exists_"] => self.lowering.exists(text),
-            _ => self.test(fields, |tests| tests.one_of(&[text.into()])),
+            ["_exists_"] => self.defaults.lowering.exists(text),
+            _ => self.defaults.test(fields, |tests| tests.one_of(&[text.into()])),
         }
     }
 
@@ -180,7 +221,7 @@ impl<'a> Parser<'a> {
         }
         let end =
             |text: &String, is_closed| (text != "*").then(|| End { text: text.clone(), is_closed });
-        self.test(fields, |tests| {
+        self.defaults.test(fields, |tests| {
             tests.range(end(&lower, includes_lower), end(&upper, includes_upper))
         })
     }
@@ -189,28 +230,9 @@ impl<'a> Parser<'a> {
         if self.rest.starts_with('"') {
             return self.phrase();
         }
-        let text = self.until(|c| c.is_whitespace() || c == ']' || c == '}');
+        let text = until(self.rest, |c| c.is_whitespace() || c == ']' || c == '}');
         self.take(text);
         (!text.is_empty()).then(|| unescape(text))
-    }
-
-    fn test(&self, fields: &[&str], test: impl Fn(Tests<'_>) -> Result<Expr>) -> Result<Expr> {
-        if fields.is_empty() || fields.iter().any(|name| name.contains(['*', '^'])) {
-            return Err(Error::unsupported(
-                "each term needs one field, as in [level:error], since full-text search of all fields",
-            ));
-        }
-        let on = |name: &&str| match self
-            .lowering
-            .on(name, |tests| test(Tests { zone: self.zone, ..tests }))
-        {
-            // Only a value of the wrong type is forgiven.
-            Err(error) if self.is_lenient && error.kind != "illegal_argument_exception" => {
-                Ok(Expr::Constant(false))
-            }
-            outcome => outcome,
-        };
-        Ok(Expr::any(fields.iter().map(on).collect::<Result<Vec<_>>>()?))
     }
 
     fn take(&mut self, text: &str) -> bool {
@@ -221,19 +243,8 @@ impl<'a> Parser<'a> {
         self.next_word() == word && self.take(word)
     }
 
-    /// Up to the first unescaped character that `ends` it.
-    fn until(&self, ends: impl Fn(char) -> bool) -> &'a str {
-        let mut is_escaped = false;
-        let end = self.rest.find(|c| {
-            let was_escaped = std::mem::replace(&mut is_escaped, false);
-            is_escaped = c == '\\' && !was_escaped;
-            !was_escaped && ends(c)
-        });
-        &self.rest[..end.unwrap_or(self.rest.len())]
-    }
-
     fn next_word(&self) -> &'a str {
-        self.until(|c| c.is_whitespace() || "!():^[]\"{}~/".contains(c))
+        until(self.rest, |c| c.is_whitespace() || "!():^[]\"{}~/".contains(c))
     }
 
     /// Still escaped.
@@ -246,7 +257,7 @@ impl<'a> Parser<'a> {
 
     fn phrase(&mut self) -> Option<String> {
         self.rest = self.rest.strip_prefix('"')?;
-        let text = self.until(|c| c == '"');
+        let text = until(self.rest, |c| c == '"');
         self.rest = &self.rest[text.len()..];
         self.take("\"").then(|| unescape(text))
     }
@@ -263,11 +274,22 @@ impl<'a> Parser<'a> {
     }
 }
 
+/// Up to the first unescaped character that `ends` it.
+pub fn until(text: &str, mut ends: impl FnMut(char) -> bool) -> &str {
+    let mut is_escaped = false;
+    let end = text.find(|c| {
+        let was_escaped = std::mem::replace(&mut is_escaped, false);
+        is_escaped = c == '\\' && !was_escaped;
+        !was_escaped && ends(c)
+    });
+    &text[..end.unwrap_or(text.len())]
+}
+
 fn is_wild(term: &str) -> bool {
     term.replace("\\\\", "").replace("\\*", "").replace("\\?", "").contains(['*', '?'])
 }
 
-fn unescape(text: &str) -> String {
+pub fn unescape(text: &str) -> String {
     let mut rest = text.chars();
     std::iter::from_fn(|| rest.next().and_then(|c| if c == '\\' { rest.next() } else { Some(c) }))
         .collect()

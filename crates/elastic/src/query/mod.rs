@@ -2,6 +2,7 @@
 
 mod field;
 mod lucene;
+mod simple;
 
 use serde_json::Value as Json;
 
@@ -47,6 +48,7 @@ impl Lowering<'_> {
                 let exists = Object::of(kind, body, "field boost")?;
                 self.exists(exists.text("field")?.ok_or_else(|| exists.lacks("field"))?)
             }
+            "simple_query_string" => simple::lower(self, body),
             "query_string" => lucene::lower(self, body),
             _ => Err(Error::parsing(format!("unknown or unsupported query [{kind}]"))),
         }
@@ -116,7 +118,8 @@ impl Lowering<'_> {
 
     fn range(self, body: &Json) -> Result<Expr> {
         let (name, bounds) = only_member("range", body)?;
-        let keys = "gt gte lt lte from to include_lower include_upper format time_zone boost";
+        let keys =
+            "gt gte lt lte from to include_lower include_upper format time_zone relation boost";
         let range = Object::of("range", bounds, keys)?;
         let end = |[open, closed, plain, includes]: [&str; 4]| {
             let is_included = range.flag(includes)?.unwrap_or(true);
@@ -136,9 +139,13 @@ impl Lowering<'_> {
         );
         let (format, zone) =
             (range.text("format")?.map(DateFormat::new).transpose()?, Zone::of(range)?);
+        let relation = range.word("relation", &["intersects", "contains", "within"])?;
         self.on(name, |tests| {
-            Tests { format: format.as_ref().unwrap_or(tests.format), zone, ..tests }
-                .range(lower, upper)
+            let tests = Tests { format: format.as_ref().unwrap_or(tests.format), zone, ..tests };
+            match relation {
+                Some(relation) => tests.related(relation, [lower, upper]),
+                None => tests.range(lower, upper),
+            }
         })
     }
 

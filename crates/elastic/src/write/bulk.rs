@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use indexmap::IndexMap;
 
-use super::{Action, Done, Operation};
+use super::{Action, Done, IdBuffer, Operation};
 use crate::error::{Error, Result};
 use crate::object::{Object, only_member, text_of};
 use crate::writer::Writer;
@@ -72,7 +72,7 @@ impl Elastic {
             .json(&has_errors.into())
             .key("items")
             .raw("[");
-        let (mut taken, mut buffer) = (vec![0; indices.len()], String::new());
+        let (mut taken, mut buffer) = (vec![0; indices.len()], IdBuffer::default());
         for index in order {
             let (Some((name, operations)), position) = (indices.get_index(index), taken[index])
             else {

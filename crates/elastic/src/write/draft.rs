@@ -11,10 +11,11 @@ use panewise_engine::TableDefinition;
 use serde_json::{Value as Json, json};
 
 use super::cells::{Cell, Cells, as_stored};
+use super::{IdBuffer, Operation};
 use crate::date::{DateFormat, Zone};
 use crate::error::{Error, Result};
 use crate::mapping::{
-    self, Declaration, ID, Index, Kind, SOURCE, UNDATED, VERSION, is_reserved, list_name,
+    self, Declaration, Field, ID, Index, Kind, SOURCE, UNDATED, VERSION, is_reserved, list_name,
 };
 use crate::object::text_of;
 use crate::scanner::{MOST_DEPTH, Scanner, Token};
@@ -35,6 +36,8 @@ pub struct Draft {
     /// The columns of a table of SQL that cannot be NULL.
     required: Vec<usize>,
     pub rows: usize,
+    /// The columns of the last document's values, in order. The next mostly has the same.
+    usual: Vec<usize>,
     // Of the document at hand, which is stored whole or not at all.
     number: usize,
     path: String,
@@ -45,14 +48,18 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn new(index: Option<&Index>, is_blank: bool) -> Self {
+    pub fn new(index: Option<&Index>, is_blank: bool, operations: &[Operation<'_>]) -> Self {
         let declaration =
             index.map_or_else(Declaration::blank, |index| Declaration::of(&index.table));
-        let columns: IndexMap<_, _, _> = declaration
-            .columns
-            .iter()
-            .map(|column| (column.name().clone(), Cells::new(column)))
-            .collect();
+        let cells = |column: &Column| {
+            let bytes = match column.name().as_str() {
+                SOURCE => operations.iter().map(|operation| operation.source.len()).sum(),
+                ID => operations.len() * size_of::<IdBuffer>(),
+                _ => 0,
+            };
+            (column.name().clone(), Cells::new(column, operations.len(), bytes))
+        };
+        let columns: IndexMap<_, _, _> = declaration.columns.iter().map(cells).collect();
         let own = columns.get_index_of(ID).zip(columns.get_index_of(SOURCE));
         let required = (0..columns.len())
             .filter(|at| own.is_none() && !declaration.columns[*at].is_nullable())
@@ -66,6 +73,7 @@ impl Draft {
             own,
             required,
             rows: 0,
+            usual: Vec::new(),
             number: 0,
             path,
             cells,
@@ -80,6 +88,8 @@ impl Draft {
             self.columns.truncate(known);
             self.declaration.columns.truncate(known);
         })?;
+        self.usual.clear();
+        self.usual.extend(self.cells.iter().map(|(column, _)| *column));
         let row = self.rows;
         self.rows += 1;
         if let Some((id_column, source_column)) = self.own {
@@ -146,7 +156,7 @@ impl Draft {
     }
 
     fn push(&mut self, column: Column) -> usize {
-        self.columns.insert(column.name().clone(), Cells::new(&column));
+        self.columns.insert(column.name().clone(), Cells::new(&column, 0, 0));
         self.declaration.columns.push(column);
         self.columns.len() - 1
     }
@@ -198,8 +208,27 @@ impl Draft {
 
     fn object(&mut self, scanner: &mut Scanner<'_>, depth: usize) -> Result<()> {
         let (outer, mut is_first) = (self.path.len(), true);
-        while let Some(key) = scanner.key(std::mem::take(&mut is_first))? {
+        loop {
+            let is_first = std::mem::take(&mut is_first);
             self.path.truncate(outer);
+            if let Some(position) = self.usual.get(self.cells.len()).copied()
+                && let Cells { field, key, outer: own, .. } = &self.columns[position]
+                && *own == outer
+                && (outer == 0 && depth == 0 || outer > 0 && field.name.starts_with(&self.path))
+                && scanner.take_key(is_first, key)
+            {
+                match scanner.token()? {
+                    token @ (Token::Text(_) | Token::Number(_) | Token::Bool(_)) => {
+                        self.cell(position, token, scanner, depth + 1)?
+                    }
+                    token => {
+                        self.path.clone_from(&field.name);
+                        self.value(token, scanner, depth + 1)?
+                    }
+                }
+                continue;
+            }
+            let Some(key) = scanner.key(is_first)? else { return Ok(()) };
             self.path.push_str(if depth == 0 { "" } else { "." });
             self.path.push_str(&key);
             if is_reserved(&self.path) {
@@ -208,14 +237,18 @@ impl Draft {
                     self.path
                 )));
             }
-            self.value(scanner, depth + 1)?;
+            self.value(scanner.token()?, scanner, depth + 1)?;
         }
-        self.path.truncate(outer);
-        Ok(())
     }
 
-    fn value(&mut self, scanner: &mut Scanner<'_>, depth: usize) -> Result<()> {
-        let (token, known) = (scanner.token()?, self.columns.get_index_of(&self.path));
+    /// Of the field at the path.
+    fn value<'a>(
+        &mut self,
+        token: Token<'a>,
+        scanner: &mut Scanner<'a>,
+        depth: usize,
+    ) -> Result<()> {
+        let known = self.columns.get_index_of(&self.path);
         let position = match (&token, known) {
             _ if depth > MOST_DEPTH => return scanner.value(token, depth).map(drop),
             (Token::Null, _) => return Ok(()),
@@ -225,7 +258,7 @@ impl Draft {
             (Token::Array, _) => {
                 let mut is_first = true;
                 while scanner.has_item(std::mem::take(&mut is_first))? {
-                    self.value(scanner, depth + 1)?;
+                    self.value(scanner.token()?, scanner, depth + 1)?;
                 }
                 return Ok(());
             }
@@ -236,13 +269,21 @@ impl Draft {
                 None => return Ok(()),
             },
         };
+        self.cell(position, token, scanner, depth)
+    }
+
+    #[inline]
+    fn cell<'a>(
+        &mut self,
+        position: usize,
+        token: Token<'a>,
+        scanner: &mut Scanner<'a>,
+        depth: usize,
+    ) -> Result<()> {
         let cells = &mut self.columns[position];
-        let Some(cell) = cells.read(&token, &mut self.texts) else {
-            let (name, kind, value) =
-                (&self.path, &cells.field.type_name, scanner.value(token, depth)?.to_string());
-            return Err(Error::mapping(format!(
-                "failed to parse field [{name}] of type [{kind}]. Preview of field's value: '{value:.100}'"
-            )));
+        let cell = match cells.read(&token, &mut self.texts) {
+            Some(cell) => cell,
+            None => Some(compound(cells, &scanner.value(token, depth)?, &mut self.texts)?),
         };
         let Some(cell) = cell else { return Ok(()) };
         let is_long = matches!(&cell, Cell::Text(range) if is_longer(&self.texts[range.clone()], cells.field.longest));
@@ -298,4 +339,16 @@ impl Draft {
         let position = self.push(mapping::column(&self.path, &definition));
         self.declaration.check().map(|()| Some(position))
     }
+}
+
+/// What is no single value of its field may still be a range.
+#[cold]
+fn compound(cells: &Cells, json: &Json, texts: &mut String) -> Result<Cell> {
+    let Field { name, type_name, kind, .. } = &cells.field;
+    (*kind == Kind::Range).then(|| cells.read_range(json, texts)).flatten().ok_or_else(|| {
+        Error::mapping(format!(
+            "failed to parse field [{name}] of type [{type_name}]. Preview of field's value: '{:.100}'",
+            json.to_string()
+        ))
+    })
 }

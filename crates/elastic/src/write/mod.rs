@@ -24,6 +24,9 @@ use crate::{Elastic, scanner};
 
 const MOST_ID_BYTES: usize = 512;
 
+/// For a generated identifier.
+pub type IdBuffer = [u8; 20];
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Action {
     Index,
@@ -95,19 +98,20 @@ impl Written {
         &self,
         operation: &'a Operation<'_>,
         position: usize,
-        buffer: &'a mut String,
+        buffer: &'a mut IdBuffer,
     ) -> &'a str {
         operation.id.as_deref().unwrap_or_else(|| {
-            let bits =
-                u128::from(self.first_id + position as u64) << 20 | u128::from(self.salt >> 12);
-            buffer.clear();
-            buffer.extend(
-                (0..20).rev().map(|digit| {
-                    char::from(b"0123456789abcdef"[(bits >> (4 * digit)) as usize & 15])
-                }),
-            );
-            buffer
+            let (serial, salt) = buffer.split_at_mut(15);
+            write_hexadecimal(self.first_id + position as u64, serial);
+            write_hexadecimal(self.salt.into(), salt);
+            str::from_utf8(buffer).unwrap_or_default()
         })
+    }
+}
+
+fn write_hexadecimal(mut bits: u64, digits: &mut [u8]) {
+    for digit in digits.iter_mut().rev() {
+        (*digit, bits) = (b"0123456789abcdef"[bits as usize & 15], bits >> 4);
     }
 }
 
@@ -153,9 +157,10 @@ impl Elastic {
         let mut draft = Draft::new(
             index.as_deref(),
             index.as_ref().is_some_and(|index| self.catalog.is_blank(index)),
+            operations,
         );
         let (mut outcomes, mut superseded, mut buffer) =
-            (Vec::with_capacity(operations.len()), Vec::new(), String::new());
+            (Vec::with_capacity(operations.len()), Vec::new(), IdBuffer::default());
         for (position, operation) in operations.iter().enumerate() {
             let id = written.id(operation, position, &mut buffer);
             outcomes.push(match operation.id {

@@ -154,3 +154,49 @@ fn writers_that_race_to_map_fields_lose_nothing() {
     });
     assert_eq!(rig.count("logs", json!({"exists": {"field": "f*"}})), 20);
 }
+
+#[test]
+fn a_document_is_read_alike_whatever_came_before_it() {
+    let documents = [
+        r#"{"a":1,"o":{"a":2,"b":"a long \"text\" with é"},"p":{"a":3}}"#,
+        r#"{"a":[4,5],"p":{"a":6},"o":{"b":"x"}}"#,
+        r#"{"o.a":7, "a": null, "o":{"b":["y","z"]}}"#,
+        r#"{"o":{"a":8},"a":9}"#,
+        r#"{"a":{"b":1}}"#,
+        r#"{"a":1"o":{}}"#,
+        r#"{,"a":1}"#,
+        r#"{"":{"a":1}}"#,
+    ];
+    let pairs =
+        documents.iter().flat_map(|first| documents.iter().flat_map(move |next| [first, next]));
+    let bodies = Vec::from_iter(pairs.map(|document| format!("{{\"index\":{{}}}}\n{document}\n")));
+    let rig = Rig::new();
+    rig.ok("POST", "/together/_bulk", bodies.concat());
+    bodies.iter().for_each(|body| drop(rig.ok("POST", "/apart/_bulk", body)));
+    let terms = |field| (field, json!({"terms": {"field": field}}));
+    let search =
+        json!({"size": 0, "aggs": Value::from_iter(["a", "o.a", "p.a", "o.b.keyword"].map(terms))});
+    assert_eq!(rig.search("together", &search), rig.search("apart", &search));
+    assert_eq!(rig.count("together", json!({"match_all": {}})), 64);
+}
+
+#[test]
+fn a_field_of_ranges_takes_only_ranges() {
+    let rig = Rig::new();
+    rig.ok("PUT", "/stays", json!({"mappings": {"properties": {"r": {"type": "double_range"}}}}));
+    for range in
+        [json!(5), json!("1 2"), json!({"gt": 1, "lt": 1}), json!({"from": 1}), json!({"gte": "x"})]
+    {
+        assert_eq!(
+            rig.send("POST", "/stays/_doc", &json!({"r": range}).to_string()).status,
+            400,
+            "{range}"
+        );
+    }
+    rig.index("stays", [json!({"r": {"gt": 1}})]);
+    assert_eq!([1, 2].map(|at| rig.count("stays", json!({"term": {"r": at}}))), [0, 1]);
+    let endless = json!({"aggs": {"h": {"histogram": {"field": "r", "interval": 1}}}});
+    assert!(
+        rig.send("POST", "/stays/_search", &endless.to_string()).body.contains("too many buckets")
+    );
+}

@@ -10,12 +10,13 @@ fn an_error_names_its_cause() {
     rig.index(
         "logs",
         [
-            json!({"@timestamp": "2020-01-01", "n": 1, "text": "a b"}),
+            json!({"@timestamp": "2020-01-01", "n": 1, "twice": [7, 7], "text": "a b"}),
             json!({"@timestamp": "2026-01-01", "n": 1_000_000}),
         ],
     );
     let agg = |agg: Value| json!({"aggs": {"a": agg}});
     let string = |text: &str| json!({"query": {"query_string": {"query": text}}});
+    let simple = |text: &str| json!({"query": {"simple_query_string": {"query": text, "fields": ["text.keyword"]}}});
     let searches = [
         (json!({"collapse": {}}), "[collapse]"),
         (json!({"size": 10_001}), "Result window is too large"),
@@ -42,6 +43,17 @@ fn an_error_names_its_cause() {
             agg(json!({"date_histogram": {"field": "@timestamp", "fixed_interval": "1s"}})),
             "too many buckets",
         ),
+        (
+            agg(json!({"composite": {"sources": {"a": {"terms": {"field": "twice"}}}}})),
+            "repeats a key of [twice]",
+        ),
+        (
+            agg(json!({"terms": {"field": "n", "include": {"partition": 0, "num_partitions": 0}}})),
+            "[partition]",
+        ),
+        (agg(json!({"percentiles": {"field": "no", "missing": -1, "hdr": {}}})), "negative"),
+        (simple("a~1"), "fuzzy"),
+        (simple(&"a|b+".repeat(1_000)), "changes of operator"),
         (agg(json!({"derivative": {"buckets_path": "_count"}})), "as parent"),
     ];
     let searches = searches.map(|(body, cause)| ("POST", "/logs/_search", body.to_string(), cause));

@@ -9,19 +9,25 @@ use serde_json::{Value, json};
 use crate::rig::Rig;
 
 /// Parts of `file: test`, and why such a test is left out.
-const SKIPS: [(&str, &str); 8] = [
+const SKIPS: [(&str, &str); 5] = [
     (
         "sig_t|(?i:geo_?tile)|geohash|geo_distance|median_absolute|auto_date|adjacency|weighted_avg|\
-         variable_width|rare_terms|top_hits|hdr_metric|(?i:IP range)|nested parent|percentile_ranks",
+         variable_width|rare_terms|top_hits|(?i:IP range)|percentile_ranks",
         "its aggregation is not offered",
     ),
     ("Max pipeline|max_bucket pipeline|bucket_sort", "pipelines over siblings are not offered"),
-    ("on range|histogram with hard bounds", "it aggregates a field of ranges"),
-    ("profiler", "it reads Lucene's profile"),
-    ("Global ordinals|ensure it's cached", "it reads the statistics of Lucene's caches"),
-    ("Partitioned", "it depends on Elasticsearch's hash of terms"),
-    ("20_terms: min_doc_count", "it needs simple_query_string, which is for full text"),
-    ("date_histogram with offset$", "upstream skips it for all versions"),
+    (
+        "nested parent",
+        "the nested aggregation, which needs Lucene's child documents, is not offered",
+    ),
+    (
+        "terms lookup and ensure it's cached",
+        "it tests how the request cache treats a lookup of terms",
+    ),
+    (
+        "hdr_metric: Negative values",
+        "it expects a partial answer from the shards that did not fail",
+    ),
 ];
 
 #[test]
@@ -34,11 +40,15 @@ fn corpus() {
     paths.sort();
     let skips = SKIPS.map(|(pattern, reason)| (Regex::new(pattern).unwrap(), reason));
     let (mut passed, mut skipped, mut failed) = (0, BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    let mut in_part = Vec::new();
     for path in paths {
         let text = fs::read_to_string(&path).unwrap();
         let (mut setup, file) = (Vec::new(), path.file_stem().unwrap().display().to_string());
         for section in text.split("\n---") {
-            let parsed = serde_saphyr::from_str::<Option<BTreeMap<String, Vec<Value>>>>(section);
+            // A field is named `n`.
+            let options = serde_saphyr::options! { strict_booleans: true };
+            let parsed: Result<Option<BTreeMap<String, Vec<Value>>>, _> =
+                serde_saphyr::from_str_with_options(section, options);
             let Ok(parsed) = parsed else {
                 let title =
                     format!("{file}: {}", section.trim().lines().next().unwrap_or_default());
@@ -54,10 +64,14 @@ fn corpus() {
                     ("setup", _) => setup = steps,
                     ("teardown", _) => {}
                     (_, Some((_, reason))) => skipped.entry(*reason).or_default().push(title),
-                    _ => match run(setup.iter().chain(&steps)) {
-                        Ok(()) => passed += 1,
-                        Err(cause) => failed.push(format!("{title}: {cause:.600}")),
-                    },
+                    _ => {
+                        let own = without_internals(&steps);
+                        match run(setup.iter().chain(&own)) {
+                            Ok(()) if own == steps => passed += 1,
+                            Ok(()) => in_part.push(title),
+                            Err(cause) => failed.push(format!("{title}: {cause:.600}")),
+                        }
+                    }
                 }
             }
         }
@@ -66,11 +80,33 @@ fn corpus() {
         println!("Skipped, since {reason}:\n  {}", titles.join("\n  "))
     });
     println!(
-        "{passed} passed, {} skipped, {} failed",
+        "Passed without their checks of Lucene's profile or caches:\n  {}",
+        in_part.join("\n  ")
+    );
+    println!(
+        "{passed} passed, {} in part, {} skipped, {} failed",
+        in_part.len(),
         skipped.values().flatten().count(),
         failed.len()
     );
     assert!(passed > 0 && failed.is_empty(), "{}", failed.join("\n"));
+}
+
+/// Leaves out what asks for Lucene's profile or statistics, and what checks those.
+fn without_internals(steps: &[Value]) -> Vec<Value> {
+    let (mut own, mut is_of_statistics) = (Vec::new(), false);
+    for mut step in steps.iter().cloned() {
+        if let Some(call) = step.get("do") {
+            is_of_statistics = call.get("indices.stats").is_some();
+        }
+        if let Some(Value::Object(body)) = step.pointer_mut("/do/search/body") {
+            body.remove("profile");
+        }
+        if !is_of_statistics && !step.to_string().contains("\"profile.") {
+            own.push(step);
+        }
+    }
+    own
 }
 
 fn run<'a>(steps: impl Iterator<Item = &'a Value>) -> Result<(), String> {

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{BooleanArray, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use bytes::Bytes;
 use panewise_model::{Span, Timestamp};
 use parquet::arrow::arrow_reader::{
@@ -20,12 +21,12 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use serde::{Deserialize, Serialize};
 
 use super::definition::TableDefinition;
-use super::rows::{PART_ROWS, Run, positions};
+use super::rows::{PART_ROWS, positions};
 use crate::StorageError;
 use crate::disk::pack::Blob;
 
 /// Pages are this short so that the edge of a window decodes little else.
-const PAGE_ROWS: usize = 4_096;
+pub const PAGE_ROWS: usize = 4_096;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct File {
@@ -174,10 +175,11 @@ impl File {
         Ok(cached.get_or_init(|| loaded))
     }
 
+    /// Takes the rows in time order, and their times.
     pub fn write(
         definition: &TableDefinition,
-        run: &Run,
-        rows: Range<usize>,
+        times: &[i64],
+        batches: impl Iterator<Item = Result<RecordBatch, ArrowError>>,
     ) -> Result<Self, ParquetError> {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::LZ4_RAW)
@@ -198,9 +200,10 @@ impl File {
             }
         }
         let mut writer =
-            ArrowWriter::try_new(Vec::new(), run.batch.schema(), Some(properties.build()))?;
-        writer.write(&run.batch.slice(rows.start, rows.len()))?;
-        let times = &run.times[rows];
+            ArrowWriter::try_new(Vec::new(), definition.schema.clone(), Some(properties.build()))?;
+        for batch in batches {
+            writer.write(&batch?)?;
+        }
         Ok(Self {
             blob: Blob::in_memory(writer.into_inner()?),
             span: Span::inclusive(

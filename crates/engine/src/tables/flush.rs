@@ -8,15 +8,19 @@ use panewise_model::{Duration, Grid, Span, Timestamp};
 
 use super::dead::Dead;
 use super::definition::TableDefinition;
-use super::file::File;
+use super::file::{File, PAGE_ROWS};
+use super::identity::Extent;
+use super::joined::Joined;
 use super::piece::{Body, Piece};
-use super::rows::{PART_ROWS, Run, positions};
+use super::rows::{PART_ROWS, positions};
 use crate::StorageError;
 use crate::parallel::{self, Lane};
 
 const MOST_FILE_ROWS: usize = 8 * PART_ROWS;
 /// A file ends with a day, unless it would have fewer rows than this.
 const LEAST_FILE_ROWS: usize = PART_ROWS / 2;
+/// Whole pages, and few enough to be encoded while they are still in the cache.
+const GATHERED_ROWS: usize = 2 * PAGE_ROWS;
 /// Only files up to this size are joined with newer rows.
 const MOST_JOINED_BYTES: usize = 16 << 20;
 /// How many files one checkpoint rewrites because a third of their rows are dead.
@@ -89,27 +93,36 @@ pub fn flush(
     }
     let mut files: Vec<_> = kept.iter().map(|at| pieces[*at].clone()).collect();
     let dead = dead_of(pieces, &joined);
-    let (run, order) = Run::of_survivors(definition, &batches, &dead)?;
-    let cuts = run.as_ref().map_or_else(Vec::new, |run| cut(run, retained));
-    if let Some(run) = run {
-        let write = |rows: Range<usize>| {
-            let file = Arc::new(File::write(definition, &run, rows.clone())?);
-            Ok(Piece::new(definition, Body::File(file), &run.batch.slice(rows.start, rows.len())))
-        };
-        let written = parallel::map(Lane::Bulk, rows, cuts.clone(), write).into_iter();
-        files.extend(written.collect::<Result<Vec<_>, StorageError>>()?);
-    }
-    Ok((files, Moves { kept, joined, dead_rows: dead.count(), order, cuts }))
+    let all = Joined::of(definition, batches, &dead)?;
+    let cuts = cut(&all.times, retained);
+    let written =
+        parallel::map(Lane::Bulk, rows, cuts.clone(), |rows| write(definition, &all, rows));
+    files.extend(written.into_iter().collect::<Result<Vec<_>, _>>()?);
+    Ok((files, Moves { kept, joined, dead_rows: dead.count(), order: all.order, cuts }))
 }
 
-fn cut(run: &Run, retained: Span) -> Vec<Range<usize>> {
+fn write(
+    definition: &TableDefinition,
+    all: &Joined,
+    rows: Range<usize>,
+) -> Result<Piece, StorageError> {
+    let mut extents = Vec::new();
+    let batches = rows.clone().step_by(GATHERED_ROWS).map(|start| {
+        let batch = all.gather(start..rows.end.min(start + GATHERED_ROWS))?;
+        extents.extend(Extent::of_key(definition, &batch));
+        Ok(batch)
+    });
+    let file = File::write(definition, &all.times[rows.clone()], batches)?;
+    Ok(Piece::new(Body::File(Arc::new(file)), extents.into_iter().reduce(Extent::hull)))
+}
+
+fn cut(times: &[i64], retained: Span) -> Vec<Range<usize>> {
     let days = Grid::new(Duration::from_mins(1440), Duration::ZERO);
-    let (mut rest, mut cuts) = (positions(&run.times, retained), Vec::new());
+    let (mut rest, mut cuts) = (positions(times, retained), Vec::new());
     while !rest.is_empty() {
-        let day = days.slot(Timestamp::from_micros(
-            run.times[(rest.start + LEAST_FILE_ROWS).min(rest.end) - 1],
-        ));
-        let end = positions(&run.times, Span::before(days.point(day + 1)))
+        let day = days
+            .slot(Timestamp::from_micros(times[(rest.start + LEAST_FILE_ROWS).min(rest.end) - 1]));
+        let end = positions(times, Span::before(days.point(day + 1)))
             .end
             .min(rest.start + MOST_FILE_ROWS)
             .min(rest.end);

@@ -94,8 +94,22 @@ pub struct Extent(Scalar, Scalar);
 impl Extent {
     pub fn of(column: &ArrayRef) -> Option<Self> {
         let values = Values::of(column).ok()?;
-        let all = || (0..column.len()).map(|row| values.get(row));
-        Some(Self(all().min()?.owned(), all().max()?.owned()))
+        let mut all = (0..column.len()).map(|row| values.get(row));
+        let first = all.next()?;
+        // One comparison for each key that ascends.
+        let (least, greatest) = all.fold((first, first), |(least, greatest), value| {
+            if value > greatest { (least, value) } else { (least.min(value), greatest) }
+        });
+        Some(Self(least.owned(), greatest.owned()))
+    }
+
+    /// Takes rows with all the table's columns.
+    pub fn of_key(definition: &TableDefinition, rows: &RecordBatch) -> Option<Self> {
+        Self::of(rows.column(definition.leading_key()?))
+    }
+
+    pub fn hull(self, other: Self) -> Self {
+        Self(self.0.min(other.0), self.1.max(other.1))
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {

@@ -15,6 +15,7 @@ pub mod file;
 pub mod flush;
 pub mod fold;
 pub mod identity;
+pub mod joined;
 pub mod locate;
 pub mod numbering;
 pub mod partition;

@@ -34,14 +34,13 @@ pub struct Piece {
 }
 
 impl Piece {
-    /// `rows` are those of the body.
-    pub fn new(definition: &TableDefinition, body: Body, rows: &RecordBatch) -> Self {
-        let extent = definition.leading_key().and_then(|column| Extent::of(rows.column(column)));
+    pub fn new(body: Body, extent: Option<Extent>) -> Self {
         Self { body, dead: Dead::default(), extent, index: Arc::default() }
     }
 
     pub fn in_memory(definition: &TableDefinition, run: Run) -> Self {
-        Self::new(definition, Body::Memory(run.clone()), &run.batch)
+        let extent = Extent::of_key(definition, &run.batch);
+        Self::new(Body::Memory(run), extent)
     }
 
     /// With the dead rows.

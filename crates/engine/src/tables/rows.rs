@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, UInt32Array};
+use arrow::array::RecordBatch;
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::{concat_batches, take_record_batch};
 use arrow::error::ArrowError;
@@ -14,6 +14,7 @@ use super::definition::TableDefinition;
 use super::expressions::Compiler;
 use super::file::Strings;
 use super::fold::Chunk;
+use super::joined::time_order;
 use super::locate::{Index, KnownKeys};
 use super::partition::{Partition, Partitions};
 use super::piece::{Body, Piece};
@@ -39,15 +40,15 @@ impl Run {
         definition: &TableDefinition,
         batches: &[RecordBatch],
     ) -> Result<Option<Self>, ArrowError> {
-        Ok(Self::of_survivors(definition, batches, &Dead::default())?.0)
+        Self::of_survivors(definition, batches, &Dead::default())
     }
 
-    /// As [`Self::of`], without the `dead`. Also gives each row's former position, if any moved.
-    pub(super) fn of_survivors(
+    /// As [`Self::of`], without the `dead`.
+    fn of_survivors(
         definition: &TableDefinition,
         batches: &[RecordBatch],
         dead: &Dead,
-    ) -> Result<(Option<Self>, Option<UInt32Array>), ArrowError> {
+    ) -> Result<Option<Self>, ArrowError> {
         let columns = definition.all_columns();
         let batches = definition.project_each(batches, &columns)?;
         let mut batch = match batches.as_slice() {
@@ -55,15 +56,8 @@ impl Run {
             _ => concat_batches(&definition.schema, &batches)?,
         };
         let mut times = definition.times(&batch, &columns)?;
-        let mut origins = None;
-        if dead.count() > 0 || !times.is_sorted() {
-            let mut order: Vec<_> = times.iter().copied().zip(0u32..).collect();
-            if dead.count() > 0 {
-                order.retain(|(_, row)| !dead.contains(*row as usize));
-            }
-            order.sort();
-            let order = UInt32Array::from_iter_values(order.iter().map(|(_, row)| *row));
-            batch = take_record_batch(&batch, origins.insert(order))?;
+        if let Some(order) = time_order(&times, dead) {
+            batch = take_record_batch(&batch, &order)?;
             times = definition.times(&batch, &columns)?;
         }
         let bytes = batch
@@ -71,7 +65,7 @@ impl Run {
             .iter()
             .map(|array| array.to_data().get_slice_memory_size())
             .sum::<Result<_, _>>()?;
-        Ok(((batch.num_rows() > 0).then_some(Self { batch, times, bytes }), origins))
+        Ok((batch.num_rows() > 0).then_some(Self { batch, times, bytes }))
     }
 
     pub fn span(&self) -> Span {
@@ -110,7 +104,7 @@ impl Rows {
             let first = self.pieces.len() - batches.len();
             let dead = Dead::joined(self.pieces[first..].iter().map(|it| (&it.dead, it.len())));
             // Text too long for one array stays in several.
-            if let Ok((joined, _)) = Run::of_survivors(definition, &batches, &dead) {
+            if let Ok(joined) = Run::of_survivors(definition, &batches, &dead) {
                 self.pieces.splice(first.., joined.map(|run| Piece::in_memory(definition, run)));
             }
         }

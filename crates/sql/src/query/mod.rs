@@ -7,8 +7,8 @@ mod inputs;
 mod prepared;
 mod program;
 mod read;
-mod stoppable;
 mod rewrite;
+mod stoppable;
 mod template;
 
 use std::collections::HashMap;
