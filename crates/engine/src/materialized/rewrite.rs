@@ -161,7 +161,7 @@ impl State {
     /// Replaces as much of the `scan` of `span` as the view can, and says whether that is any.
     pub fn read_through(&self, through: &Through, span: Span, scan: &mut TableScan) -> bool {
         let Some((table, copy, offset)) = self.unreplaced(through) else { return false };
-        if through.span.intersect(span) != span {
+        if crate::views_are_bypassed() || through.span.intersect(span) != span {
             return false;
         }
         let outdated = table.outdated(offset, Expiry::Told, span, &through.filter);

@@ -148,7 +148,11 @@ fn recall(shared: &Shared, leaves: &[Leaf<'_>]) -> Option<TableReading> {
 impl Reading {
     /// To an aggregation the rows of a materialized view are raw, so panes for it are still learned.
     pub fn route_by_panes(&self) -> Route {
-        if self.leaves.is_empty() || self.program.through.is_empty() { self.route } else { self.route.and(Route::Raw) }
+        if self.leaves.is_empty() || self.program.through.is_empty() {
+            self.route
+        } else {
+            self.route.and(Route::Raw)
+        }
     }
 
     /// Each query has a memory pool of its own, so that it spills or fails alone.
