@@ -44,7 +44,7 @@ function picture(shown) {
     edges.push({ from, to: middle, tone: isFed ? "unseen" : tone });
     const named = readers.length > MOST_READERS ? readers.slice(0, MOST_READERS - 1) : readers;
     for (const query of named) {
-      const note = query.zoom ? `zoomed out, ${query.zoom}` : query.views.length ? `about ${speedUp(query)} as fast` : "no view";
+      const note = query.zoom ? `zoomed out, ${query.zoom}` : query.views.length ? `about ${speedUp(query)} less work a read` : "no view";
       edges.push({ from: middle, to: node(`query ${query.name}`, 2, "reader", query.title, note), tone });
     }
     if (named.length < readers.length) edges.push({ from: middle, to: node(`more ${key}`, 2, "reader", `${whole(readers.length - named.length)} more queries`, ""), tone });
