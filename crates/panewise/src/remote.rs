@@ -81,9 +81,12 @@ impl Remote {
     fn no_answer(&self, error: &(dyn std::error::Error + 'static)) -> Report {
         let causes = std::iter::successors(Some(error), |error| (*error).source());
         let cause = causes.last().unwrap_or(error).to_string();
-        let help = match cause.contains("certificate") {
-            true => "give the certificate of the server's authority with --tls-ca",
-            false => "start `panewise serve`, or give --url or --data-dir",
+        let help = if cause.contains("CaUsedAsEndEntity") {
+            "a self-signed certificate needs openssl's `-addext basicConstraints=CA:FALSE`"
+        } else if cause.contains("certificate") {
+            "give the certificate of the server's authority with --tls-ca"
+        } else {
+            "start `panewise serve`, or give --url or --data-dir"
         };
         miette!(help = help, "no answer from {}: {cause}", self.url)
     }

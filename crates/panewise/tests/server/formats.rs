@@ -197,6 +197,16 @@ fn write_the_stored_sample() {
 }
 
 #[test]
+fn the_stored_sample_of_every_format_opens() {
+    println!(
+        "If the format was meant to change: cargo test --test server -- --ignored write_the_stored"
+    );
+    for format in 1..=FORMAT {
+        assert_whole(&std::fs::read(stored_samples().join(format!("{format}.tar"))).unwrap());
+    }
+}
+
+#[test]
 fn a_flipped_byte_in_any_file_is_reported_and_never_a_wrong_answer() {
     let archive = make_sample();
     let files = contents(&restored(&archive).path().join("data"));
