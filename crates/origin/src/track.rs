@@ -22,6 +22,8 @@ const LEAST_LEAD: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
 /// Costs are estimates, and doing no harm matters more than a marginal gain.
 pub const MARGIN: f64 = 1.25;
+/// One slow fetch of the newest slots may have met a busy moment, so this many are waited for.
+const FEWEST_FETCHES: u8 = 3;
 const TRIAL_SHARE: f64 = 0.25;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -95,6 +97,7 @@ pub struct Track {
     base_secs: Option<f64>,
     secs_per_slot: Option<f64>,
     measured: Timestamp,
+    small_fetches: u8,
     most_slots: i64,
     backoff: Duration,
     resumes: Timestamp,
@@ -114,6 +117,7 @@ impl Track {
             base_secs: None,
             secs_per_slot: None,
             measured: Timestamp::MIN,
+            small_fetches: 0,
             most_slots: MOST_SLOTS,
             backoff: Duration::ZERO,
             resumes: Timestamp::MIN,
@@ -176,6 +180,7 @@ impl Track {
         // A long step has an unsettled slot for only a part of the time.
         let unsettled_share = ((UNSETTLED + UNSETTLED_BOUND).secs_f64() / step.secs_f64()).min(1.0);
         let tail = renewing(Span::since(now - UNSETTLED - step), UNSETTLED_BOUND) * unsettled_share;
+        let tail = if self.small_fetches < FEWEST_FETCHES { tail.min(budget / 2.0) } else { tail };
         match budget {
             _ if !self.want.repeats => Upkeep::None,
             budget if history + tail <= budget => Upkeep::Whole,
@@ -240,7 +245,10 @@ impl Track {
             known.map_or(new, |known| new.min(known * 0.8 + new * 0.2))
         };
         match slots as i64 - FEW_SLOTS {
-            ..=0 => self.base_secs = Some(blend(self.base_secs, secs)),
+            ..=0 => {
+                self.base_secs = Some(blend(self.base_secs, secs));
+                self.small_fetches = self.small_fetches.saturating_add(1);
+            }
             more if more >= FEW_SLOTS => {
                 let per_slot = (secs - self.base_secs.unwrap_or(0.0)).max(0.0) / more as f64;
                 self.secs_per_slot = Some(blend(self.secs_per_slot, per_slot));

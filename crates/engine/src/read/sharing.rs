@@ -27,37 +27,42 @@ impl Pieces {
         pieces
     }
 
-    /// A window that slides by a narrow pane keeps its wider panes, so each level has a stretch,
-    /// which is merged from that of the next level and the panes at its ends.
+    /// Each tier is a stretch that is merged from that of the next tier and the panes at its ends.
+    /// The first holds until the next insert, and the second, without the clock's pane, until the
+    /// window slides. The others hold for longer, since they have only the panes of a wider level.
     fn share(
         &mut self,
         store: &Store,
-        depth: usize,
+        first_tier: usize,
         span: Span,
         states: &[usize],
         timeline: &Timeline,
     ) {
         let cover =
             |pieces: &mut Self, span| pieces.cover(store, store.levels.len(), span, 0, timeline);
-        // The pane that holds the clock changes with each insert.
-        let settled = span.intersect(Span::before(timeline.clock));
-        let inner = store.levels.iter().enumerate().skip(depth).find_map(|(at, level)| {
-            let slots = level.grid.slots_within(settled);
-            let inner = level.grid.span(slots.clone());
-            (slots.end.saturating_sub(slots.start) >= FEWEST_PANES && (depth == 0 || inner != span))
-                .then_some((at, inner))
+        let inner = (first_tier..=store.levels.len()).find_map(|tier| {
+            let grid = store.levels[tier.saturating_sub(1)].grid;
+            let end = if tier == 0 {
+                grid.point(grid.next_slot(timeline.data.end))
+            } else {
+                timeline.clock
+            };
+            let slots = grid.slots_within(span.intersect(Span::before(end)));
+            let (is_long, inner) =
+                (slots.end.saturating_sub(slots.start) >= FEWEST_PANES, grid.span(slots));
+            (is_long && (first_tier == 0 || inner != span)).then_some((tier, inner))
         });
-        let Some((depth, inner)) = inner.filter(|(_, inner)| store.holes(0, *inner).is_empty())
+        let Some((tier, inner)) = inner.filter(|(_, inner)| store.holes(0, *inner).is_empty())
         else {
             return cover(self, span);
         };
         cover(self, Span::new(span.start, inner.start));
         match store.stretches.sight(inner, states) {
-            None => self.share(store, depth + 1, inner, states, timeline),
+            None => self.share(store, tier + 1, inner, states, timeline),
             Some(stretch) => {
                 let mut parts = Self::default();
                 if stretch.merged.get().is_none() {
-                    parts.share(store, depth + 1, inner, states, timeline);
+                    parts.share(store, tier + 1, inner, states, timeline);
                 }
                 self.unmerged = Some(Box::new(Unmerged(stretch, parts)));
             }

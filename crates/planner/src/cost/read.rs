@@ -93,11 +93,11 @@ impl Demand<'_> {
                     && groups * 2.0 >= footprint.groups
                     && StateKind::gain_by_stretches(kinds)
                 {
-                    // The reads of one window merge its panes once, and each takes that and the open pane.
+                    // The reads of one window merge its panes once, and each takes that.
                     let reads = self.reader.reads_per_second
                         * self.reader.schedule.step().max(base.width).secs_f64();
                     let stretch_ns: f64 = cells().map(|cell| cell.merge_ns(values / groups)).sum();
-                    group_ns = group_ns.min(group_ns / reads + stretch_ns + merge_ns(base));
+                    group_ns = group_ns.min(group_ns / reads + stretch_ns);
                 }
                 groups * group_ns + finish_ns(self.groups * self.buckets, values)
             }
