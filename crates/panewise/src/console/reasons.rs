@@ -148,7 +148,7 @@ fn of_obstacle(obstacle: &Obstacle) -> String {
     let text = match obstacle {
         Obstacle::Bypassed => "The request passes the views by, with X-Panewise-Bypass.",
         Obstacle::Alert => "Alert evaluations always go to the origin.",
-        Obstacle::Instant => "Instant queries go to the origin; only range queries have views.",
+        Obstacle::Instant => "Instant queries go to the origin, unless it writes its samples here and they are proven whole.",
         Obstacle::Unsupported => {
             "Panewise does not understand this request, so the origin answers."
         }
@@ -167,7 +167,7 @@ fn of_obstacle(obstacle: &Obstacle) -> String {
 fn of_standing(standing: Standing) -> &'static str {
     match standing {
         Standing::NotRepeating => {
-            "It is not repeating: views are filled from its third request in five minutes."
+            "It is not repeating: views are filled once it has come three times in 150 s."
         }
         Standing::Mismatched => "Audits found the views' answers to differ, so it stays forwarded.",
         Standing::Unrecordable => {
