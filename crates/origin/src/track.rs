@@ -86,6 +86,8 @@ pub struct Track {
     pub freshness: Freshness,
     pub want: Want,
     pub upkeep: Upkeep,
+    /// Requests for it repeat, and yet pay for no upkeep.
+    pub is_declined: bool,
     /// If a fingerprint rechecks its recent slots: what that costs, as a share of fetching them.
     pub recheck_share: Option<f64>,
     /// When one last did.
@@ -110,6 +112,7 @@ impl Track {
             freshness: Freshness::default(),
             want: Want::default(),
             upkeep: Upkeep::None,
+            is_declined: false,
             recheck_share: None,
             checked: Timestamp::MIN,
             has_huge_values: false,
@@ -152,6 +155,7 @@ impl Track {
     pub fn choose_upkeep(&mut self, now: Timestamp, free: f64) {
         let budget = (self.want.spared + free) / MARGIN;
         self.upkeep = self.affordable_upkeep(now, budget);
+        self.is_declined = self.want.repeats && self.upkeep == Upkeep::None;
         // Fetches that were slow may have met a busy moment. Trying again takes a part of the budget.
         let trial_secs = self.fetch_secs(self.wanted_slots(Span::ALL));
         if self.upkeep == Upkeep::None

@@ -178,7 +178,13 @@ impl Book {
             let (recipes, is_settled) = self.recipes(&asked, seen.strikes);
             if let Some(recipe) = recipes.first().filter(|_| is_settled || has_waited) {
                 let spared = if position == 0 { spared } else { 0.0 };
-                self.want(recipe, repeats, secs / steps.count as f64, spared);
+                // A view of all values of a variable may not pay where one of the query alone does.
+                let alone = recipes[1..]
+                    .last()
+                    .filter(|it| matches!(it, Recipe::Whole(_)) && self.is_declined(recipe));
+                for recipe in [recipe].into_iter().chain(alone) {
+                    self.want(recipe, repeats, secs / steps.count as f64, spared);
+                }
             }
         }
 
@@ -200,6 +206,12 @@ impl Book {
                 }
             }
         }
+    }
+
+    /// Whether the last review found some track of it not worth any upkeep.
+    pub fn is_declined(&self, recipe: &Recipe) -> bool {
+        let mut tracks = recipe.parts().into_iter().filter_map(|part| self.tracks.get(&part.track));
+        tracks.any(|track| track.is_declined)
     }
 
     /// A query that does not repeat adds to what a track spares, but not to what it holds.

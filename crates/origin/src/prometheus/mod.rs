@@ -139,7 +139,9 @@ impl Prometheus {
                     pinned.wants_audit = unaudited.is_none_or(|answers| answers >= AUDIT_INTERVAL);
                     return Ok(pinned);
                 }
-                Err(recipe) => kept_up = kept_up.or(Some(recipe)),
+                Err(recipe) => {
+                    kept_up = kept_up.filter(|it| !book.is_declined(it)).or(Some(recipe))
+                }
             }
         }
         Err(kept_up)

@@ -41,7 +41,8 @@ impl Prometheus {
             return Standing::NotRepeating;
         };
         let (recipes, _) = book.recipes(asked, strikes);
-        let Some(recipe) = recipes.first() else {
+        let Some(recipe) = recipes.iter().find(|it| !book.is_declined(it)).or(recipes.first())
+        else {
             return match strikes {
                 _ if book.dialect.is_none() => Standing::AwaitingViews,
                 0 => Standing::Unrecordable,

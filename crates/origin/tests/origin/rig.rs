@@ -28,6 +28,8 @@ pub struct StandIn {
     engine: Engine,
     pub health: Mutex<Health>,
     pub build: Mutex<&'static str>,
+    /// The fetches of this expression move this clock on by five seconds.
+    pub slow: Mutex<Option<(&'static str, Arc<ManualClock>)>>,
     pub config: Mutex<String>,
     pub asked: Mutex<Vec<(String, Steps)>>,
     _directory: TempDir,
@@ -48,6 +50,7 @@ impl StandIn {
             engine: Engine::open(directory.path(), Settings::default(), clock).unwrap(),
             health: Mutex::new(Health::Well),
             build: Mutex::new(r#"{"data":{"version":"3.5.0","revision":"a"}}"#),
+            slow: Mutex::default(),
             config: Mutex::new("global: {}".to_owned()),
             asked: Mutex::default(),
             _directory: directory,
@@ -103,6 +106,10 @@ async fn query_range(State(this): State<Arc<StandIn>>, form: Bytes) -> (StatusCo
     };
     let steps = Steps::between(time("start"), time("end"), form["step"].parse().unwrap());
     this.asked.lock().unwrap().push((form["query"].clone(), steps));
+    if let Some((_, clock)) = this.slow.lock().unwrap().as_ref().filter(|it| it.0 == form["query"])
+    {
+        clock.set(clock.now() + Duration::from_secs(5));
+    }
     let body = match *this.health.lock().unwrap() {
         Health::Partial => r#"{"data":{"result":[]},"warnings":["a store is down"]}"#.to_owned(),
         _ => format!(r#"{{"data":{}}}"#, this.answer(&form["query"], steps)),
@@ -125,7 +132,9 @@ pub fn connect(replicas: Vec<Url>) -> (Prometheus, Arc<ManualClock>) {
 pub struct Rig {
     pub front: Prometheus,
     pub origin: Arc<StandIn>,
-    clock: Arc<ManualClock>,
+    pub clock: Arc<ManualClock>,
+    /// What a forwarded request is taken to cost the origin.
+    pub origin_time: std::time::Duration,
 }
 
 impl Rig {
@@ -136,7 +145,7 @@ impl Rig {
 
     pub fn before(origin: Arc<StandIn>, replicas: Vec<Url>) -> Self {
         let (front, clock) = connect(replicas);
-        Self { front, origin, clock }
+        Self { front, origin, clock, origin_time: std::time::Duration::from_secs(600) }
     }
 
     /// The last ten minutes, as a dashboard asks for them.
@@ -166,12 +175,12 @@ impl Rig {
         self.front.set_views(views.collect(), 1 << 30);
     }
 
-    /// `None` if it would be forwarded, which is taken to cost the origin ten minutes.
+    /// `None` if it would be forwarded.
     pub async fn ask(&self, text: &str, may_wait: bool) -> Option<(String, Route)> {
         let query = Arc::new(Query::parse(text).unwrap());
         let asked = Asked { text, query: &query, steps: self.steps() };
         let Some(pinned) = self.front.answer(&asked, may_wait).await else {
-            self.front.note_origin_time(&asked, std::time::Duration::from_secs(600));
+            self.front.note_origin_time(&asked, self.origin_time);
             return None;
         };
         let bound = if text.contains("offset") { 60 } else { 10 };

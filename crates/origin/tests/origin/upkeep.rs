@@ -185,3 +185,20 @@ async fn history_is_fetched_again_only_where_its_samples_have_changed() {
     assert_eq!(rig.served(query).await, rig.expected(query));
     assert_eq!((fetches_of(-300), fetches_of(-405)), (2, 1));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_query_is_recorded_alone_where_a_view_of_all_values_does_not_pay() {
+    let (query, lifted) = (r#"sum(m{s="a"})"#, "sum by (s) (m)");
+    let rig = Rig { origin_time: std::time::Duration::from_millis(50), ..Rig::new().await };
+    *rig.origin.slow.lock().unwrap() = Some((lifted, Arc::clone(&rig.clock)));
+    rig.origin.write(&[("__name__", "m"), ("s", "a")], scrapes(-900, 900, 1.0));
+    rig.plan(&[query], &[]);
+    rig.learn(&[query]).await;
+    let lifted_fetches =
+        || rig.origin.asked.lock().unwrap().iter().filter(|it| it.0 == lifted).count();
+    watch(&rig, query, 20).await;
+    let before = lifted_fetches();
+    watch(&rig, query, 90).await;
+    assert_eq!(rig.served(query).await, rig.expected(query));
+    assert!(before > 0 && lifted_fetches() == before);
+}

@@ -148,7 +148,9 @@ fn of_obstacle(obstacle: &Obstacle) -> String {
     let text = match obstacle {
         Obstacle::Bypassed => "The request passes the views by, with X-Panewise-Bypass.",
         Obstacle::Alert => "Alert evaluations always go to the origin.",
-        Obstacle::Instant => "Instant queries go to the origin, unless it writes its samples here and they are proven whole.",
+        Obstacle::Instant => {
+            "Instant queries go to the origin, unless it writes its samples here and they are proven whole."
+        }
         Obstacle::Unsupported => {
             "Panewise does not understand this request, so the origin answers."
         }
