@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use super::dimension::Subject;
 use super::rows::{Builder, Fault, Output, Row, of_reads};
+use super::subject::Subject;
 use super::{Asked, Level, Lowering, Parent, Scope};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Op};

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::Value as Json;
 
-use super::dimension::{Reshape, Role, Subject};
+use super::dimension::{Reshape, Role};
 use super::format::Format;
 use super::path::Order;
 use super::rows::{Bucket, Builder, Fault, Output, Row, too_many_buckets};
+use super::subject::Subject;
 use super::{Asked, Level, Lowering, Parent, Scope};
 use crate::date::{FARTHEST, Interval, Rounding, Zone, duration};
 use crate::error::{Error, Result};
@@ -47,7 +48,7 @@ pub struct Spread {
     pub steps: Steps,
     /// Each range is cut to these.
     bounds: [Option<f64>; 2],
-    pub most_buckets: usize,
+    most_buckets: usize,
 }
 
 impl Spread {

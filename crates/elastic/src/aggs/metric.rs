@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use panewise_model::{Accuracy, Measure, Statistic};
 use serde_json::Value as Json;
 
-use super::dimension::{Reshape, Role, Subject};
+use super::dimension::{Reshape, Role};
 use super::format::Format;
 use super::moments::Moments;
 use super::percentiles::{hdr_digits, hdr_percentiles, percentile};
 use super::rows::{Builder, Fault, Output, Row, of_reads};
+use super::subject::Subject;
 use super::{Asked, Lowering, Scope};
 use crate::error::{Error, Result};
 use crate::mapping::Kind;

@@ -19,6 +19,7 @@ mod pipeline;
 mod reply;
 mod rows;
 mod scope;
+mod subject;
 mod terms;
 
 use std::ops::Range;

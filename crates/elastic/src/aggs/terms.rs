@@ -6,10 +6,11 @@ use std::ops::Range;
 use regex::Regex;
 use serde_json::Value as Json;
 
-use super::dimension::{Reshape, Role, Subject};
+use super::dimension::{Reshape, Role};
 use super::format::Format;
 use super::path::Order;
 use super::rows::{Builder, Fault, Output, Partition, Row};
+use super::subject::Subject;
 use super::{Asked, Level, Lowering, Parent, Read, Scope, hash};
 use crate::error::{Error, Result};
 use crate::mapping::Kind;

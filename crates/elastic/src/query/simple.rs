@@ -62,6 +62,9 @@ impl Parser<'_> {
             (None::<Tree>, None, None, false);
         while let Some(first) = rest.chars().next() {
             let negates = std::mem::take(&mut is_negated);
+            if first == '(' {
+                self.nest()?;
+            }
             let (length, branch) = match first {
                 '-' => {
                     is_negated = !negates;
@@ -77,9 +80,7 @@ impl Parser<'_> {
                         operator = None;
                         (2, None)
                     }
-                    Some(inside) if first == '(' => {
-                        (inside.len() + 2, self.nest().and_then(|()| self.group(inside))?)
-                    }
+                    Some(inside) if first == '(' => (inside.len() + 2, self.group(inside)?),
                     Some(phrase) if rest[phrase.len() + 2..].starts_with('~') => {
                         return Err(fuzzy());
                     }

@@ -200,3 +200,22 @@ fn a_field_of_ranges_takes_only_ranges() {
         rig.send("POST", "/stays/_search", &endless.to_string()).body.contains("too many buckets")
     );
 }
+
+#[test]
+fn a_composite_counts_repeated_numbers_and_a_gap_lists_no_terms() {
+    let rig = Rig::new();
+    rig.index("logs", [json!({"k": ["a", "a"], "n": [7, 7, 9]})]);
+    let buckets = |agg: Value| {
+        rig.search("logs", &json!({"aggs": {"a": agg}})).0["aggregations"]["a"]["buckets"].take()
+    };
+    let terms = |field| json!({"terms": {"field": field}});
+    let pairs =
+        buckets(json!({"composite": {"sources": [{"k": terms("k.keyword")}, {"n": terms("n")}]}}));
+    assert_eq!(each(&pairs, |bucket| bucket["doc_count"].clone()), json!([2, 1]));
+    let all = json!({"all": {"terms": {"field": "k.keyword", "min_doc_count": 0}}});
+    let steps = buckets(json!({"histogram": {"field": "n", "interval": 1}, "aggs": all}));
+    assert_eq!(
+        each(&steps, |step| step["all"]["buckets"][0]["doc_count"].clone()),
+        json!([1, null, 1])
+    );
+}
