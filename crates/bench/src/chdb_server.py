@@ -1,12 +1,14 @@
-"""Serves chdb, which is ClickHouse in a library, to one HTTP client at a time.
+"""Serves chdb, which is ClickHouse in a library, over a little of its HTTP interface.
 
-A POST's body is a statement. The reply is TabSeparated, and X-Query-Nanoseconds holds the time of
+A POST's body is a statement, and one runs at a time. The reply is TabSeparated by default, and X-Query-Nanoseconds holds the time of
 the call into ClickHouse alone, so that this shim costs it nothing.
 """
 
 import argparse
+import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
 
 from chdb.session import Session
 
@@ -15,6 +17,7 @@ parser.add_argument("--listen", required=True)
 parser.add_argument("--data-dir", required=True)
 args = parser.parse_args()
 session = Session(args.data_dir)
+turn = threading.Lock()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -26,10 +29,14 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         sql = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        params = dict(parse_qsl(urlsplit(self.path).query))
         try:
-            started = time.perf_counter_ns()
-            result = session.query(sql, "TabSeparated")
-            elapsed = time.perf_counter_ns() - started
+            with turn:
+                if "max_query_size" in params:
+                    session.query(f"SET max_query_size = {int(params['max_query_size'])}")
+                started = time.perf_counter_ns()
+                result = session.query(params.get("query", sql), params.get("default_format", "TabSeparated"))
+                elapsed = time.perf_counter_ns() - started
         except RuntimeError as error:
             self.reply(400, str(error).encode(), 0)
         else:
@@ -44,4 +51,4 @@ class Handler(BaseHTTPRequestHandler):
 
 
 host, port = args.listen.rsplit(":", 1)
-HTTPServer((host, int(port)), Handler).serve_forever()
+ThreadingHTTPServer((host, int(port)), Handler).serve_forever()

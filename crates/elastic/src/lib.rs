@@ -16,6 +16,7 @@ mod prune;
 mod query;
 mod range;
 mod readers;
+mod remote;
 mod scanner;
 mod script;
 mod search;
@@ -35,6 +36,8 @@ pub use self::error::Error;
 pub use self::expr::expressions;
 pub use self::mapping::is_index;
 pub use self::readers::readers;
+pub use self::remote::{Remote, RemoteLeaf, RemoteRow};
+pub use self::scanner::parse as parse_json;
 
 /// The default of `search.max_buckets`, and the most that it can be set to.
 const MOST_BUCKETS: usize = 65_535;

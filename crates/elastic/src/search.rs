@@ -39,6 +39,12 @@ pub struct Fallbacks {
     by_value: bool,
     /// Only the buckets of time that have documents are made.
     times_as_keys: bool,
+    counts_apart: bool,
+}
+
+impl Fallbacks {
+    /// An origin gives neither mergeable estimates nor a document's list of values.
+    pub const REMOTE: Self = Self { by_value: true, times_as_keys: true, counts_apart: true };
 }
 
 pub struct Found {
@@ -96,6 +102,7 @@ impl<'a> Search<'a> {
             now,
             accuracy: self.accuracy,
             by_value: fallbacks.by_value,
+            counts_apart: fallbacks.counts_apart,
             most_buckets,
             reads: Vec::new(),
         };
@@ -115,7 +122,7 @@ impl Lowered<'_> {
         self.reads.iter().filter(|read| read.is_needed).map(|read| &read.aggregation)
     }
 
-    fn answer(
+    pub fn answer(
         &self,
         search: &Search<'_>,
         (answers, scans): &Reading<'_>,

@@ -8,6 +8,7 @@ mod estimate;
 mod feeds;
 mod filter;
 mod grid;
+pub mod header;
 mod keys;
 mod labels;
 mod measure;

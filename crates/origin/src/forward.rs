@@ -70,7 +70,7 @@ impl Upstream {
             return Ok(forwarded);
         }
         let (head, body) = forwarded.response.into_parts();
-        let body = match buffered(body).await? {
+        let body = match buffered(body, MOST_REPLY_BYTES).await? {
             Ok(whole) => {
                 followers
                     .into_iter()
@@ -134,13 +134,13 @@ fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
 }
 
 /// The whole body, or else a body with the same content if it is too long to hold.
-async fn buffered(body: Body) -> Result<Result<Bytes, Body>, OriginError> {
+pub async fn buffered(body: Body, most_bytes: usize) -> Result<Result<Bytes, Body>, OriginError> {
     let (mut rest, mut start) = (body.into_data_stream(), Vec::new());
     while let Some(chunk) = rest.next().await {
         start.extend_from_slice(
             &chunk.map_err(|error| OriginError::Unreachable(root_cause(&error)))?,
         );
-        if start.len() > MOST_REPLY_BYTES {
+        if start.len() > most_bytes {
             return Ok(Err(Body::from_stream(stream::iter([Ok(start.into())]).chain(rest))));
         }
     }

@@ -5,16 +5,26 @@
 //! long as that costs it less than the requests that it is spared.
 
 mod access;
+mod clickhouse;
 mod coalesce;
 mod demand;
+mod elasticsearch;
 mod forward;
 mod freshness;
+mod postgres;
 mod prometheus;
+mod relayed;
+mod sql;
+pub mod tables;
 mod track;
 mod upstream;
 
 pub use access::Identity;
+pub use clickhouse::ClickHouse;
+pub use elasticsearch::Elasticsearch;
 pub use forward::{Forwarded, Payload};
+pub use postgres::{Address, Door, Postgres};
 pub use prometheus::{Asked, Counts, FillRecord, Lane, Pinned, Prometheus, Sent, Standing, Zoom};
+pub use relayed::{Relayed, Served};
 pub use reqwest::Url;
 pub use upstream::{Connection, Health, OriginError, Upstream};

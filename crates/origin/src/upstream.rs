@@ -33,6 +33,9 @@ pub enum OriginError {
     Refused { status: StatusCode, cause: String },
     #[error("the origin's reply cannot be used: {0}")]
     Unusable(String),
+    /// Views cannot give the origin's own answer, so requests are forwarded.
+    #[error("{0}")]
+    Unsuited(String),
     #[error("the path leads out of the origin's")]
     OutsidePath,
     #[error("cannot set up the connection to the origin: {0}")]
@@ -130,15 +133,29 @@ impl Upstream {
         path: &str,
         form: Option<&[(&str, &str)]>,
     ) -> Result<Bytes, OriginError> {
+        let body = form.map(|form| {
+            let text = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
+            ("application/x-www-form-urlencoded", text)
+        });
+        self.send_own(term, path, body).await
+    }
+
+    /// The same with any body, after its content type.
+    pub(crate) async fn send_own(
+        &self,
+        term: Term,
+        path: &str,
+        body: Option<(&str, String)>,
+    ) -> Result<Bytes, OriginError> {
         let mut url = self.url(term, path)?;
         if !self.identity.params.is_empty() {
             url.query_pairs_mut().extend_pairs(&self.identity.params);
         }
-        let request = match form {
+        let request = match body {
             None => self.client.get(url),
-            Some(form) => (self.client.post(url))
-                .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded")
-                .body(form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish()),
+            Some((kind, body)) => {
+                self.client.post(url).header(header::CONTENT_TYPE, kind).body(body)
+            }
         };
         let request = request.header(header::USER_AGENT, "panewise").timeout(FETCH_LIMIT);
         let response = request.headers(self.identity.headers.clone()).send().await?;

@@ -30,9 +30,14 @@ pub struct Args {
     ingest: ingest::Options,
     #[command(flatten)]
     front: front::Options,
+    #[command(flatten)]
+    tables: front::TableOptions,
 }
 
 pub fn run(args: Args) -> miette::Result<()> {
+    if let Some(database) = args.tables.database(&args.front)? {
+        return http::run_before(database, args.tables.budget(), args.http);
+    }
     // A start that cannot listen must leave the directory and its saved workload as they are.
     let server = Server::bind(&args.http)?;
     let workload = args.workload.as_deref().map(WorkloadText::read).transpose()?;

@@ -44,6 +44,16 @@ impl Distinct {
         }
     }
 
+    /// For a value that was hashed elsewhere. Only a sketch can take it, and then no other values.
+    pub fn add_hash(&mut self, hash: u64) {
+        let Some(precision) = self.precision else { return };
+        let seen =
+            self.seen.get_or_insert_with(|| Seen::Sketch(HyperLogLog::new(precision)).into());
+        if let Seen::Sketch(sketch) = &mut **seen {
+            sketch.add(hash);
+        }
+    }
+
     /// Takes one of the same precision.
     pub fn merge(&mut self, other: &Self) {
         match (self.seen.as_deref_mut(), other.seen.as_deref()) {

@@ -97,6 +97,8 @@ pub struct Lowering<'a> {
     pub accuracy: Option<Accuracy>,
     /// Whether those two are computed from each value's count, which unlike their results merges.
     pub by_value: bool,
+    /// Whether each level has its own leaf, since a document may be in several groups of a finer one.
+    pub counts_apart: bool,
     pub most_buckets: usize,
     pub reads: Vec<Read>,
 }
@@ -170,7 +172,7 @@ impl<'a> Lowering<'a> {
                     .zip(finer.clone())
                     .all(|(own, finer)| reads[own].is_counted_by(&reads[finer]))
         });
-        if let Some(finer) = same {
+        if let Some(finer) = same.filter(|_| !self.counts_apart) {
             self.reads[own].iter_mut().for_each(|read| read.is_needed = false);
             level.counted = finer;
         }

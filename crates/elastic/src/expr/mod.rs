@@ -12,6 +12,7 @@ use std::fmt;
 use panewise_model::{Key, Predicate};
 
 pub use self::evaluate::expressions;
+pub use self::parse::parse;
 use crate::value::Value;
 
 /// SQL nests a chain as deep as it is long, so a longer one is written as a call.

@@ -3,5 +3,7 @@
 mod answers;
 mod forwarding;
 mod head;
+mod partial;
 mod rig;
+mod tiles;
 mod upkeep;

@@ -6,6 +6,7 @@ use std::pin::pin;
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use panewise_engine::without_views;
+use panewise_model::header::BYPASS;
 use serde::Serialize;
 
 use super::QueryId;
@@ -18,7 +19,6 @@ const NAMING: [HeaderName; 4] = [
     HeaderName::from_static("x-panel-title"),
 ];
 const CONSOLE: HeaderName = HeaderName::from_static("x-panewise-console");
-const BYPASS: HeaderName = HeaderName::from_static("x-panewise-bypass");
 const LONGEST_NAME: usize = 120;
 
 tokio::task_local! {

@@ -6,6 +6,7 @@ use axum::http::Request;
 use indicatif::HumanCount;
 use miette::{IntoDiagnostic, ensure};
 use panewise_model::Timestamp;
+use panewise_model::header::ROUTE;
 use panewise_sql::clickhouse;
 use serde_json::Value;
 use tokio::runtime::Runtime;
@@ -37,7 +38,7 @@ impl Requests {
             let (head, body) = self.runtime.block_on(reply).into_parts();
             let text = String::from_utf8(body).into_diagnostic()?;
             ensure!(head.status.is_success(), "{sql}: {text}");
-            let route = head.headers.get("x-panewise-route").and_then(|route| route.to_str().ok());
+            let route = head.headers.get(ROUTE).and_then(|route| route.to_str().ok());
             Ok((route.unwrap_or_default().to_owned(), text))
         })
     }

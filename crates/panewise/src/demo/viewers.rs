@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use axum::http::Request;
 use miette::{IntoDiagnostic, ensure};
+use panewise_model::header::BYPASS;
 use panewise_model::{Grid, Timestamp};
 
 use crate::http::InProcess;
@@ -52,7 +53,7 @@ pub fn watch(service: &Arc<Service>, running: &Receiver<()>) -> miette::Result<(
             if round == 0 {
                 // Timed once without views, as the console's own comparison does it.
                 let request = Request::post(&path).header("x-panewise-console", "1");
-                send(request.header("x-panewise-bypass", "1"), &body)?;
+                send(request.header(BYPASS, "1"), &body)?;
             }
             let request = Request::post(path)
                 .header("x-dashboard-uid", dashboard.to_lowercase().replace(' ', "-"))

@@ -4,6 +4,7 @@ mod audit;
 mod counters;
 mod options;
 mod site;
+mod tables;
 
 use std::path::Path;
 use std::sync::mpsc::Receiver;
@@ -23,6 +24,7 @@ pub use self::audit::Served;
 use self::counters::Counters;
 pub use self::options::Options;
 use self::site::OriginSite;
+pub use self::tables::{Database, TableOptions};
 use crate::activity::{Activity, Answered, Language, Reads, Via};
 use crate::ingest::Held;
 use crate::learn::{self, Sighting};

@@ -1,7 +1,7 @@
 //! The flags that name an origin, and say who Panewise is to it.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -43,14 +43,8 @@ pub struct Options {
     #[arg(long, env = "PANEWISE_PROMETHEUS_CA", value_name = "FILE", requires = "prometheus")]
     prometheus_ca: Option<PathBuf>,
     /// A request header that does not change the origin's answers
-    #[arg(
-        long,
-        env = "PANEWISE_HARMLESS_HEADER",
-        value_name = "NAME",
-        value_delimiter = ',',
-        requires = "prometheus"
-    )]
-    harmless_header: Vec<HeaderName>,
+    #[arg(long, env = "PANEWISE_HARMLESS_HEADER", value_name = "NAME", value_delimiter = ',')]
+    pub(super) harmless_header: Vec<HeaderName>,
     /// Take the origin's remote writes instead of forwarding them, to answer instant queries too
     #[arg(long, env = "PANEWISE_PROMETHEUS_WRITES", value_parser = BoolishValueParser::new(), requires = "prometheus")]
     pub prometheus_writes: bool,
@@ -62,7 +56,7 @@ pub struct Options {
 impl Options {
     /// `None` for a standalone server.
     pub fn connection(&self) -> Result<Option<Connection>> {
-        let replicas = self.prometheus.iter().map(|text| replica(text));
+        let replicas = self.prometheus.iter().map(|text| replica("--prometheus", text));
         let (replicas, identities): (Vec<_>, Vec<_>) = replicas.collect::<Result<_>>()?;
         let Some(mut identity) = identities.first().cloned() else { return Ok(None) };
         let is_the_same =
@@ -72,32 +66,40 @@ impl Options {
             "the replicas' URLs must have the same credentials and parameters"
         );
 
-        let cannot_read = |path: &PathBuf| format!("cannot read {}", path.display());
-        let file = self.prometheus_header_file.as_ref().map(|path| {
-            fs::read_to_string(path).into_diagnostic().wrap_err_with(|| cannot_read(path))
-        });
-        let file = file.transpose()?.unwrap_or_default();
-        let lines = file.trim_start_matches('\u{feff}').lines().map(str::trim);
-        let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
-        for line in self.prometheus_header.iter().map(String::as_str).chain(lines) {
-            add_header(&mut identity.headers, line)?;
-        }
+        add_headers(
+            &mut identity.headers,
+            &self.prometheus_header,
+            self.prometheus_header_file.as_deref(),
+        )?;
         identity.harmless.clone_from(&self.harmless_header);
-        let authorities = self
-            .prometheus_ca
-            .as_ref()
-            .map(|path| fs::read(path).into_diagnostic().wrap_err_with(|| cannot_read(path)));
-        Ok(Some(Connection { replicas, identity, authorities: authorities.transpose()? }))
+        let authorities = self.prometheus_ca.as_deref().map(read).transpose()?;
+        Ok(Some(Connection { replicas, identity, authorities }))
     }
 }
 
+pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).into_diagnostic().wrap_err_with(|| format!("cannot read {}", path.display()))
+}
+
+pub(super) fn add_headers(
+    headers: &mut HeaderMap,
+    given: &[String],
+    file: Option<&Path>,
+) -> Result<()> {
+    let file = file.map(read).transpose()?.unwrap_or_default();
+    let file = String::from_utf8_lossy(&file);
+    let lines = file.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
+    given.iter().map(String::as_str).chain(lines).try_for_each(|line| add_header(headers, line))
+}
+
 /// No message repeats the text, which may hold a password.
-fn replica(text: &str) -> Result<(Url, Identity)> {
+pub(super) fn replica(flag: &str, text: &str) -> Result<(Url, Identity)> {
     let text = text.trim();
     let url =
         Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") });
-    let mut url = url.map_err(|error| miette!("--prometheus is not a URL: {error}"))?;
-    ensure!(matches!(url.scheme(), "http" | "https"), "--prometheus must be an http or https URL");
+    let mut url = url.map_err(|error| miette!("{flag} is not a URL: {error}"))?;
+    ensure!(matches!(url.scheme(), "http" | "https"), "{flag} must be an http or https URL");
     let mut identity =
         Identity { params: url.query_pairs().into_owned().collect(), ..Identity::default() };
     if !url.username().is_empty() || url.password().is_some() {

@@ -12,6 +12,7 @@ use axum::routing::any;
 use flate2::read::MultiGzDecoder;
 use panewise_elastic::{Error, Reply};
 use panewise_model::Timestamp;
+use panewise_model::header::{ERROR, ROUTE};
 use panewise_model::workload::{DeclaredQuery, ElasticSearch};
 use serde_json::json;
 
@@ -109,10 +110,10 @@ fn respond(Reply { status, body, route, error_bound }: Reply) -> Response {
     // The official clients refuse a server without it.
     headers.insert("x-elastic-product", HeaderValue::from_static("Elasticsearch"));
     if let Some(route) = route {
-        headers.insert("x-panewise-route", HeaderValue::from_static(route.as_str()));
+        headers.insert(ROUTE, HeaderValue::from_static(route.as_str()));
     }
     if let Some(Ok(bound)) = error_bound.map(|bound| bound.to_string().try_into()) {
-        headers.insert("x-panewise-error", bound);
+        headers.insert(ERROR, bound);
     }
     response
 }

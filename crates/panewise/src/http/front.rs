@@ -11,7 +11,7 @@ use std::time::Instant;
 use axum::body::{Body, HttpBody, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
-use axum::http::{Extensions, HeaderName, HeaderValue, Method};
+use axum::http::{Extensions, HeaderValue, Method};
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -19,6 +19,7 @@ use axum::{Json, Router};
 use bytes::Bytes;
 use futures::FutureExt;
 use panewise_engine::Route;
+use panewise_model::header::{AS_OF, BYPASS, ROUTE};
 use panewise_origin::{Forwarded, OriginError, Payload};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -33,9 +34,6 @@ use crate::front::{Front, RangeQuery, Served};
 use crate::ingest::Intake;
 use crate::service::Service;
 
-const ROUTE: HeaderName = HeaderName::from_static("x-panewise-route");
-const AS_OF: HeaderName = HeaderName::from_static("x-panewise-as-of");
-const BYPASS: HeaderName = HeaderName::from_static("x-panewise-bypass");
 const RANGE_PATH: &str = "/api/v1/query_range";
 /// Their requests only read, also by POST.
 const READ_PATHS: [&str; 4] = [RANGE_PATH, head::INSTANT_PATH, "/api/v1/labels", "/api/v1/series"];
@@ -99,7 +97,7 @@ async fn relay(State(app): State<Arc<App>>, request: Request) -> Result<Response
         Access::remove_token(&mut head.headers);
         head.headers.extend(upstream.identity.headers.clone());
     }
-    let is_alert = head.headers.get("fromalert").is_some_and(|value| value != "false");
+    let is_alert = is_alert(&head.headers);
     let bypasses = head.headers.remove(BYPASS).is_some() || is_alert;
     let only_reads = head.method == Method::GET
         || (head.method == Method::POST && READ_PATHS.contains(&head.uri.path()));
@@ -224,10 +222,15 @@ impl App {
 
     fn relayed(&self, outcome: Result<Response, OriginError>) -> Result<Response, Failure> {
         self.front.counters.forwarded.fetch_add(1, Ordering::Relaxed);
-        match outcome {
-            Ok(response) => Ok(([(ROUTE, "origin")], response).into_response()),
-            Err(error @ OriginError::OutsidePath) => Err(Failure::new(Kind::Invalid, error)),
-            Err(error) => Err(Failure::new(Kind::Unavailable, error)),
-        }
+        outcome.map(|response| ([(ROUTE, "origin")], response).into_response()).map_err(failure)
     }
+}
+
+pub fn is_alert(headers: &axum::http::HeaderMap) -> bool {
+    headers.get("fromalert").is_some_and(|value| value != "false")
+}
+
+pub fn failure(error: OriginError) -> Failure {
+    let is_invalid = matches!(error, OriginError::OutsidePath);
+    Failure::new(if is_invalid { Kind::Invalid } else { Kind::Unavailable }, error)
 }

@@ -23,6 +23,7 @@ mod router;
 mod schema;
 #[cfg(feature = "sql")]
 mod sql;
+mod tables;
 mod tokens;
 
 use std::net::SocketAddr;
@@ -40,6 +41,7 @@ use self::access::Access;
 use self::admission::Admission;
 pub use self::in_process::InProcess;
 use self::listener::{Listener, Peer};
+pub use self::tables::run_before;
 pub use self::tokens::Token;
 use crate::console::{Console, Subject};
 use crate::front::Front;
@@ -59,7 +61,6 @@ pub struct Options {
     #[arg(long, env = "PANEWISE_LISTEN", value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     listen: SocketAddr,
     /// Also speak the PostgreSQL protocol, on this IP address and port
-    #[cfg(feature = "sql")]
     #[arg(long, env = "PANEWISE_PG_LISTEN", value_name = "ADDR")]
     pg_listen: Option<SocketAddr>,
     #[command(flatten)]
@@ -126,6 +127,8 @@ pub struct Server {
 impl Server {
     pub fn bind(options: &Options) -> miette::Result<Self> {
         let access = Arc::new(Access::new(options.listen.ip(), &options.access)?);
+        #[cfg(not(feature = "sql"))]
+        miette::ensure!(options.pg_listen.is_none(), "without SQL, --pg-listen needs --postgres");
         let admission = Admission::new(&options.admission);
         let runtime = runtime()?;
         let listener = Listener::bind(options, &runtime)?;

@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use panewise_engine::Engine;
+use panewise_model::header::TIME;
 use panewise_model::workload::DeclaredQuery;
 use panewise_model::{Duration, Grid, Source, Steps, Timestamp};
 
@@ -29,7 +30,7 @@ pub fn routes() -> Router<Arc<App>> {
 
 /// The value of `now()`: the request's own, or the wall clock.
 pub fn now(app: &App, headers: &HeaderMap) -> Result<Timestamp, Failure> {
-    let Some(pinned) = headers.get("x-panewise-time") else { return Ok(app.service.engine.now()) };
+    let Some(pinned) = headers.get(TIME) else { return Ok(app.service.engine.now()) };
     let time = pinned
         .to_str()
         .ok()

@@ -14,6 +14,7 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::get;
 use panewise_engine::Deadline;
+use panewise_model::header::ROUTE;
 use tracing::Level;
 
 use super::access::Access;
@@ -83,7 +84,7 @@ pub async fn guard(
     };
     if let Some((client, method, path, started)) = noted {
         let (status, seconds) = (response.status().as_u16(), started.elapsed().as_secs_f64());
-        let route = response.headers().get("x-panewise-route").and_then(|it| it.to_str().ok());
+        let route = response.headers().get(ROUTE).and_then(|it| it.to_str().ok());
         tracing::debug!(%client, %method, path, status, route, seconds, "request");
     }
     response

@@ -10,6 +10,7 @@ use axum::routing::post;
 use axum::{Json, Router};
 use panewise_engine::TableError;
 use panewise_model::Timestamp;
+use panewise_model::header::{ERROR, ROUTE};
 use panewise_model::workload::DeclaredQuery;
 use panewise_sql::{Dialect, Error, Outcome, Session};
 use serde_json::{Value, json};
@@ -70,9 +71,9 @@ fn reply(outcome: Outcome, more_fields: &[(&str, Value)]) -> Response {
     body.push(b'}');
     let mut response = ([(CONTENT_TYPE, "application/json")], body).into_response();
     let headers = response.headers_mut();
-    headers.insert("x-panewise-route", HeaderValue::from_static(rows.route.as_str()));
+    headers.insert(ROUTE, HeaderValue::from_static(rows.route.as_str()));
     if let Some(Ok(bound)) = rows.error_bound.map(|bound| bound.to_string().try_into()) {
-        headers.insert("x-panewise-error", bound);
+        headers.insert(ERROR, bound);
     }
     response
 }

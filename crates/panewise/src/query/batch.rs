@@ -5,6 +5,7 @@ use std::path::Path;
 use axum::http::Method;
 use miette::{IntoDiagnostic, WrapErr, ensure};
 use panewise_model::Timestamp;
+use panewise_model::header::TIME;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -50,7 +51,7 @@ pub fn run(file: &Path, now: Timestamp, args: &Args) -> miette::Result<()> {
     ensure!(!queries.is_empty(), "{file_name} declares no queries");
     let client = Client::open(&args.client, false)?;
     let request = client.request(Method::POST, "/panewise/v1/batch", &[]);
-    let request = request.header("x-panewise-time", now.to_string());
+    let request = request.header(TIME, now.to_string());
     let reply = client.send(request, text.as_bytes())?.accepted()?;
     let reply: Reply<'_> =
         serde_json::from_slice(&reply).into_diagnostic().wrap_err("cannot read the reply")?;

@@ -10,6 +10,7 @@ use axum::http::Method;
 use chrono::{DateTime, Utc};
 use miette::{IntoDiagnostic, WrapErr, ensure};
 use panewise_engine::{Clock, SystemClock};
+use panewise_model::header::TIME;
 use panewise_model::workload::{DeclaredQuery, Dialect};
 use panewise_model::{Duration, Grid, Timestamp};
 
@@ -94,9 +95,7 @@ pub fn run(args: Args) -> miette::Result<()> {
 
 fn ask(client: &Client, query: &DeclaredQuery, now: Timestamp) -> miette::Result<Sheet> {
     let send = |path, parameters: &[(&str, &str)], body: &str| {
-        let request = client
-            .request(Method::POST, path, parameters)
-            .header("x-panewise-time", now.to_string());
+        let request = client.request(Method::POST, path, parameters).header(TIME, now.to_string());
         client.send(request, body.as_bytes())?.accepted()
     };
     let sheet = match (&query.sql, &query.promql, query.dialect.unwrap_or_default()) {

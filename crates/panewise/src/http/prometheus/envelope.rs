@@ -9,12 +9,12 @@ use axum::http::{HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use panewise_engine::Route;
+use panewise_model::header::{ERROR, ROUTE};
 use panewise_promql::{MatrixText, Reply};
 use serde_json::{Value, json};
 
 use crate::http::failure::{Failure, Kind};
 
-const ROUTE: HeaderName = HeaderName::from_static("x-panewise-route");
 const DATA: &[u8] = br#","data":"#;
 const PIECES_AHEAD: usize = 8;
 
@@ -56,7 +56,7 @@ impl Envelope {
             }
         };
         if let Some(Ok(bound)) = error_bound.map(|bound| bound.to_string().try_into()) {
-            response.headers_mut().insert("x-panewise-error", bound);
+            response.headers_mut().insert(ERROR, bound);
         }
         response
     }
@@ -65,7 +65,7 @@ impl Envelope {
 fn respond(route: Route, body: Body) -> Response {
     let headers = [
         (CONTENT_TYPE, HeaderValue::from_static("application/json")),
-        (ROUTE, HeaderValue::from_static(route.as_str())),
+        (HeaderName::from_static(ROUTE), HeaderValue::from_static(route.as_str())),
     ];
     (headers, body).into_response()
 }

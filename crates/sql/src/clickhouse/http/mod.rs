@@ -8,6 +8,7 @@ use chrono_tz::Tz;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use panewise_model::Timestamp;
+use panewise_model::header::{ERROR, ROUTE};
 
 pub use self::failure::Exception;
 use super::format::Format;
@@ -94,8 +95,8 @@ async fn answer(
             *response.body_mut() = output::write(&rows, format, options)?;
             replies.push((CONTENT_TYPE.as_str(), format.content_type().to_owned()));
             replies.push(("x-clickhouse-format", format_name.to_owned()));
-            replies.push(("x-panewise-route", rows.route.as_str().to_owned()));
-            replies.extend(rows.error_bound.map(|bound| ("x-panewise-error", bound.to_string())));
+            replies.push((ROUTE, rows.route.as_str().to_owned()));
+            replies.extend(rows.error_bound.map(|bound| (ERROR, bound.to_string())));
             (0, rows.batches.iter().map(|batch| batch.num_rows()).sum())
         }
     };

@@ -1,0 +1,80 @@
+"""Changes the origin in every way, and sees that answers from views become equal to its own again."""
+
+import contextlib
+import random
+import threading
+import time
+from collections.abc import Callable
+
+from rig import DAY, HOUR, Front, Origin, difference, now
+
+ROWS = 30_000
+# The bound for the last two hours, where the origin cannot tell which times have changed.
+LIMIT_SECONDS = 60
+# The table is so small that views would not pay.
+GENEROUS = ["--origin-allowance", "50"]
+
+
+def compare(origin: Origin, fronts: dict[str, Front], rng: random.Random) -> tuple[list[str], list[str]]:
+    """Asks for every panel once. Gives the differences, and the panels that took the wrong route."""
+    last = now() - rng.randrange(5_000, 20_000)
+    first = last - DAY - rng.randrange(20_000)
+    direct, wrong, misrouted = origin.client(None), [], []
+    expected = [direct(panel.exact or panel.text, first, last)[0] for panel in origin.panels]
+    for name, front in fronts.items():
+        ask = origin.client(front)
+        for panel, answer in zip(origin.panels, expected):
+            before = front.counts()["served"]
+            found = ask(panel.text, first, last)[0]
+            is_served = front.counts()["served"] > before
+            if is_served != panel.is_served:
+                misrouted.append(f"{name} {'serves' if is_served else 'forwards'} {panel.text}")
+            if (is_served or not panel.exact) and (cause := difference(found, answer, panel.error)):
+                wrong.append(f"{name}: {panel.text}\n    {cause}")
+    return wrong, misrouted
+
+
+def run(origin: Origin, start: Callable[..., Front]) -> None:
+    rng = random.Random(9)
+    origin.load(ROWS, now() - 2 * DAY, now(), False)
+    fronts = {name: start(name, *GENEROUS) for name in origin.fronts()}
+
+    def settle(what: str, may_differ: bool = True) -> None:
+        started, equal_since = time.monotonic(), None
+        while True:
+            asked = time.monotonic() - started
+            wrong, misrouted = compare(origin, fronts, rng)
+            equal_since = None if wrong else asked if equal_since is None else equal_since
+            if not wrong and not misrouted:
+                print(f"{what}: equal after {equal_since:.1f} s, and served after {asked:.1f} s", flush=True)
+                return
+            is_late = asked > LIMIT_SECONDS or (wrong and not may_differ)
+            assert not is_late, "\n  ".join([f"after {what}", *wrong, *misrouted])
+            time.sleep(0.3)
+
+    settle("learning", may_differ=False)
+    for front in fronts.values():
+        origin.check_forwarding(front)
+
+    stopped = threading.Event()
+
+    def write() -> None:
+        while not stopped.wait(0.5):
+            with contextlib.suppress(Exception):  # The origin is restarted meanwhile.
+                origin.insert(5, now(), now())
+
+    threading.Thread(target=write, daemon=True).start()
+    changes = {"late rows": lambda: origin.insert(50, now() - 20 * HOUR, now() - HOUR // 2), **origin.changes()}
+    for what, change in changes.items():
+        change()
+        settle(what)
+    for name, front in fronts.items():
+        counts = front.counts()
+        print(name, counts)
+        assert counts["audits"] > 0 and counts["mismatches"] == 0
+        assert "secret" not in front.log.read_text()
+        front.stop()
+        front.start()
+    origin.insert(50, now() - 20 * HOUR, now() - HOUR // 2)
+    settle("a restart of Panewise")
+    stopped.set()

@@ -1,0 +1,154 @@
+//! Takes values out of ClickHouse and puts them back, and has it compute sketches.
+
+use std::fmt::Write;
+
+use panewise_model::{Accuracy, Statistic};
+use panewise_summary::Distinct;
+
+use super::ClickHouse;
+use crate::sql::{Cell, Class, Dialect, Function, Measure, Merge, Partial};
+use crate::tables::{Number, ROUNDED_BITS, State};
+
+/// A coupon is a hash's rank above so many of its low bits, of which the lowest pick its register.
+const SLOT_BITS: u32 = 26;
+/// Fewer coupons are all sent, so that small counts stay exact.
+const FEW: usize = 128;
+
+/// How a value is written as a text of digits and letters.
+#[derive(PartialEq)]
+enum Carrier {
+    Decimal,
+    /// Parsing a float is not exact, and a local time may be ambiguous.
+    Bits,
+    Hex,
+}
+
+pub fn literal_text(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
+}
+
+pub fn unwrapped(type_name: &str) -> &str {
+    ["LowCardinality(", "Nullable("].into_iter().fold(type_name, |name, wrapper| {
+        name.strip_prefix(wrapper).and_then(|inner| inner.strip_suffix(')')).unwrap_or(name)
+    })
+}
+
+pub fn class(type_name: &str) -> Class {
+    match unwrapped(type_name).split('(').next().unwrap_or_default() {
+        "Int8" | "Int16" | "Int32" | "Int64" | "UInt8" | "UInt16" | "UInt32" | "UInt64" => {
+            Class::Integer
+        }
+        "Decimal" => Class::Decimal,
+        "Float64" => Class::Double,
+        "String" | "FixedString" | "Enum8" | "Enum16" | "Bool" | "UUID" | "IPv4" | "IPv6"
+        | "Date" | "Date32" | "DateTime" | "DateTime64" | "Float32" => Class::Portable,
+        _ => Class::Other,
+    }
+}
+
+fn carrier(Partial { column, .. }: &Partial) -> Carrier {
+    match (column.class, unwrapped(&column.type_name)) {
+        (Class::Integer | Class::Decimal, _) => Carrier::Decimal,
+        (_, name) if name.starts_with("Float") || name.starts_with("DateTime") => Carrier::Bits,
+        _ => Carrier::Hex,
+    }
+}
+
+pub fn exported(name: &str, partial: &Partial) -> Option<String> {
+    match (partial.merge, carrier(partial)) {
+        (Merge::Key | Merge::Opaque, Carrier::Bits) => Some(format!("reinterpretAsInt64({name})")),
+        (Merge::Key | Merge::Opaque, Carrier::Hex) => Some(format!("hex(toString({name}))")),
+        _ => None,
+    }
+}
+
+/// Each column is one string, which is parsed far quicker than as many literals.
+pub fn literal<'a>(columns: impl Iterator<Item = (&'a Partial, Vec<Cell<'a>>)>) -> String {
+    let (mut items, mut arrays) = (Vec::new(), Vec::new());
+    for (position, (partial, cells)) in columns.enumerate() {
+        let (name, type_name) = (&partial.column.name, &partial.column.type_name);
+        let (is_nullable, mut list) = (type_name.contains("Nullable("), String::new());
+        for cell in cells {
+            let _ = match cell {
+                Cell::Null if is_nullable => write!(list, ",N"),
+                // The quantile of no values.
+                Cell::Null => write!(list, ",{}", f64::NAN.to_bits()),
+                Cell::Number(Number::Float(float)) => write!(list, ",{}", float.to_bits() as i64),
+                Cell::Number(number) => write!(list, ",{number}"),
+                Cell::Text(text) => write!(list, ",{text}"),
+            };
+        }
+        let text = format!("panewise_text{position}");
+        arrays.push(format!("arrayPopFront(splitByChar(',', {})) AS {text}", literal_text(&list)));
+        let text = if is_nullable { format!("nullIf({text}, 'N')") } else { text };
+        let value = match carrier(partial) {
+            Carrier::Decimal => text,
+            Carrier::Hex => format!("unhex({text})"),
+            Carrier::Bits => format!(
+                "reinterpret(toInt64OrZero({text}), {})",
+                literal_text(unwrapped(type_name))
+            ),
+        };
+        items.push(format!("CAST({value} AS {type_name}) AS {name}"));
+    }
+    format!("SELECT {} FROM system.one ARRAY JOIN {}", items.join(", "), arrays.join(", "))
+}
+
+fn distinct() -> (Distinct, u8) {
+    let (statistic, accuracy) = (Statistic::Distinct, Accuracy::default_for(Statistic::Distinct));
+    let kind = panewise_model::Measure { statistic, input: None, accuracy }.state();
+    let precision =
+        if let panewise_model::StateKind::HyperLogLog { precision } = kind { precision } else { 0 };
+    (Distinct::new(kind), precision)
+}
+
+pub fn sketch(Measure { function, input, condition, .. }: &Measure) -> (String, String) {
+    let exact = |name: &str, parameter: &str| {
+        ClickHouse::aggregate(name, input, condition.as_deref()).replacen(
+            '(',
+            &format!("{parameter}("),
+            1,
+        )
+    };
+    let test = format!("isNotNull({input}) AND ifNull({}, 0)", condition.as_deref().unwrap_or("1"));
+    if let Function::EstimateQuantile(share) = function {
+        let value = format!("toFloat64(assumeNotNull({input}))");
+        let half = 1_u64 << (ROUNDED_BITS - 1);
+        let bits = format!(
+            "toUInt32(bitShiftRight(reinterpretAsUInt64({value}) + {half}, {ROUNDED_BITS}))"
+        );
+        let weights = format!("sumMapIf(map({bits}, toUInt64(1)), {test} AND NOT isNaN({value}))");
+        return (weights, exact("quantileExactInclusive", &format!("({share})")));
+    }
+    let hash = format!("cityHash64(assumeNotNull({input}))");
+    // The exponent of a double gives the number of leading zeros.
+    let exponent = format!(
+        "bitShiftRight(reinterpretAsUInt64(toFloat64(bitOr(bitShiftRight({hash}, {SLOT_BITS}), 1))), 52)"
+    );
+    let rank = 1_023 + 64 - SLOT_BITS;
+    let coupon = format!(
+        "toUInt32(({rank} - {exponent}) * {} + bitAnd({hash}, {}))",
+        1_u64 << SLOT_BITS,
+        (1_u64 << SLOT_BITS) - 1
+    );
+    let register = format!("toUInt32(bitAnd({hash}, {}))", (1_u64 << distinct().1) - 1);
+    let few = format!("groupUniqArrayIf({FEW})({coupon}, {test})");
+    let highest = format!("mapValues(maxMapIf(map({register}, {coupon}), {test}))");
+    (format!("if(length({few}) < {FEW}, {few}, {highest})"), exact("uniqExact", ""))
+}
+
+/// Takes the text of a map or an array.
+pub fn read_sketch(merge: Merge, text: &str) -> Option<State> {
+    let numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
+    let numbers = numbers.map(|digits| digits.parse().ok()).collect::<Option<Vec<u64>>>()?;
+    if let Merge::Quantile(_) = merge {
+        let weights = numbers.as_chunks().0.iter().map(|[bits, weight]| (*bits as u32, *weight));
+        return Some(State::Weights(weights.collect()));
+    }
+    let (mut distinct, _) = distinct();
+    for coupon in numbers {
+        let leading_one = 1_u64.checked_shl(64_u32.checked_sub((coupon >> SLOT_BITS) as u32)?)?;
+        distinct.add_hash(leading_one | (coupon % (1 << SLOT_BITS)));
+    }
+    Some(State::Distinct(distinct))
+}

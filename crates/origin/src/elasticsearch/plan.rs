@@ -1,0 +1,201 @@
+//! A search's leaves as aggregations of the origin's own, and its reply from their buckets.
+//!
+//! Each level of the search has its own nest of buckets, so a document with several values counts
+//! just where the origin would count it.
+
+use panewise_elastic::{Remote, RemoteLeaf, RemoteRow};
+use panewise_model::{Span, Statistic, Timestamp};
+use serde_json::{Value as Json, json};
+
+use super::search::{FLAG, Plain, ROUNDED};
+use crate::tables::{
+    Key, Number, ROUNDED_BITS, Result, Rows, Selection, State, unsuited, unusable,
+};
+
+const MOST_TERMS: usize = 10_000;
+
+pub struct Plan {
+    pub selection: Selection,
+    /// The search without its query.
+    pub template: Json,
+    pub is_approximate: bool,
+    remote: Remote,
+    leaves: Vec<RemoteLeaf>,
+    /// An aggregation for each leaf, named by its position.
+    pub aggs: Json,
+}
+
+/// A search for no hits, over the selection at those times.
+pub fn search_at(selection: &Selection, spans: &[Span], aggs: &Json) -> String {
+    let range = |span: &Span| {
+        let end = (span.end < Timestamp::MAX).then(|| span.end.millis());
+        let bounds = json!({"gte": span.start.millis(), "lt": end, "format": "epoch_millis"});
+        json!({"range": {&selection.source.time: bounds}})
+    };
+    let times = match spans {
+        [] => json!({"match_none": {}}),
+        _ => {
+            json!({"bool": {"should": Vec::from_iter(spans.iter().map(range)), "minimum_should_match": 1}})
+        }
+    };
+    let filter = &selection.filter;
+    format!(
+        r#"{{"size":0,"track_total_hits":false,"query":{{"bool":{{"filter":[{times},{filter}]}}}},"aggs":{aggs}}}"#
+    )
+}
+
+/// Its aggregations, unless a shard is missing from them. `terminated_early` is only about hits.
+pub fn whole(reply: &Json) -> Result<&Json> {
+    let shards = &reply["_shards"];
+    let is_whole = reply["timed_out"] == false
+        && shards["failed"] == 0
+        && shards["successful"] == shards["total"];
+    reply.get("aggregations").filter(|_| is_whole).ok_or_else(|| {
+        unusable(format!("it is partial: {shards:.300}", shards = shards.to_string()))
+    })
+}
+
+impl Plan {
+    /// `fields` has the definitions of those of `plain`.
+    pub fn new(
+        selection: &Selection,
+        template: Json,
+        plain: &Plain,
+        mut fields: Vec<(String, Json)>,
+    ) -> Result<Self> {
+        let is_number = |definition: &Json| {
+            !matches!(definition["type"].as_str(), Some("keyword" | "date" | "ip" | "boolean"))
+        };
+        let numbers = fields.iter().filter(|(_, definition)| is_number(definition));
+        let rounded = Vec::from_iter(
+            numbers.map(|(name, _)| (format!("{ROUNDED}{name}"), json!({"type": "double"}))),
+        );
+        if !plain.rounded.iter().all(|name| rounded.iter().any(|(known, _)| known == name)) {
+            return Err(unsuited("it has percentiles of what is no number"));
+        }
+        fields.extend(rounded);
+        fields.extend(
+            (0..plain.flags.len()).map(|at| (format!("{FLAG}{at}"), json!({"type": "boolean"}))),
+        );
+        let remote = Remote::new(&fields);
+        let leaves = remote.leaves(&plain.body).map_err(|error| unsuited(error.to_string()))?;
+        let aggs = leaves
+            .iter()
+            .enumerate()
+            .map(|(at, leaf)| Some((at.to_string(), nest(leaf, &plain.flags)?)));
+        let aggs =
+            aggs.collect::<Option<_>>().ok_or_else(|| unsuited("a metric cannot be merged"))?;
+        Ok(Self {
+            selection: selection.clone(),
+            template,
+            is_approximate: !plain.rounded.is_empty(),
+            remote,
+            leaves,
+            aggs,
+        })
+    }
+
+    /// Adds the buckets that `holder` has for [`Self::aggs`].
+    pub fn read(&self, holder: &Json, rows: &mut Rows) -> Result<()> {
+        self.leaves.iter().enumerate().try_for_each(|(at, leaf)| {
+            let name = at.to_string();
+            read_bucket(leaf, &holder[&name], &mut vec![Some(name.as_str().into())], rows)
+        })
+    }
+
+    pub fn reply(&self, body: Json, now: Timestamp, rows: &Rows) -> Result<String> {
+        let mut by_leaf: Vec<Vec<RemoteRow<'_>>> = vec![Vec::new(); self.leaves.len()];
+        for (key, states) in rows.iter() {
+            let mut texts = key.iter().flatten().map(AsRef::<str>::as_ref);
+            let leaf = texts.next().and_then(|at| by_leaf.get_mut(at.parse::<usize>().ok()?));
+            let measures = states.iter().map(|state| state.finish(0.0).map(Number::to_f64));
+            leaf.into_iter()
+                .for_each(|leaf| leaf.push((texts.clone().collect(), measures.clone().collect())));
+        }
+        let plain = Plain::of(body).ok_or_else(|| unsuited("it cannot be pushed down"))?;
+        self.remote.reply(&plain.body, now, &self.leaves, &by_leaf).map_err(unusable)
+    }
+}
+
+fn metric_name(statistic: Statistic) -> Option<&'static str> {
+    match statistic {
+        Statistic::Count => Some("value_count"),
+        Statistic::Sum | Statistic::IntegerSum => Some("sum"),
+        Statistic::Least => Some("min"),
+        Statistic::Greatest => Some("max"),
+        _ => None,
+    }
+}
+
+fn nest(leaf: &RemoteLeaf, flags: &[Json]) -> Option<Json> {
+    let mut inner = json!({});
+    for (at, (statistic, field)) in leaf.measures.iter().enumerate().skip(1) {
+        inner[format!("m{at}")] = json!({metric_name(*statistic)?: {"field": field}});
+    }
+    for (kind, body) in leaf.groupings.iter().rev() {
+        let (mut body, mut outer) = (body.clone(), json!({}));
+        body["min_doc_count"] = json!(1);
+        if *kind == "terms" {
+            body["size"] = json!(MOST_TERMS);
+        }
+        if let Some(field) = body["field"].as_str()?.strip_prefix(ROUNDED).map(str::to_owned) {
+            let half = 1_u64 << (ROUNDED_BITS - 1);
+            body["script"] = json!(format!(
+                "Double.longBitsToDouble((Double.doubleToRawLongBits((double) _value) + {half}L) >> {ROUNDED_BITS} << {ROUNDED_BITS})"
+            ));
+            outer["values"] = json!({"value_count": {"field": field}});
+            body["field"] = json!(field);
+        }
+        outer["by"] = json!({*kind: body, "aggs": inner});
+        inner = outer;
+    }
+    let flag = |name: &String| flags.get(name.strip_prefix(FLAG)?.parse::<usize>().ok()?);
+    let tests = leaf.flags.iter().map(flag).collect::<Option<Vec<_>>>()?;
+    Some(json!({"filter": {"bool": {"filter": tests}}, "aggs": inner}))
+}
+
+fn read_bucket(
+    leaf: &RemoteLeaf,
+    bucket: &Json,
+    key: &mut Vec<Option<Box<str>>>,
+    rows: &mut Rows,
+) -> Result<()> {
+    let count =
+        |bucket: &Json| bucket["doc_count"].as_f64().ok_or_else(|| unusable("a count is missing"));
+    if key.len() <= leaf.groupings.len() {
+        let grouping = &bucket["by"];
+        let buckets =
+            grouping["buckets"].as_array().ok_or_else(|| unusable("buckets are missing"))?;
+        if grouping.get("sum_other_doc_count").is_some_and(|others| others != 0) {
+            return Err(unsuited(format!("a field has more than {MOST_TERMS} values")));
+        }
+        // A document counts once in a bucket, however many of its values fall into that.
+        if let Some(values) = bucket.get("values")
+            && values["value"].as_f64() != Some(buckets.iter().map(count).sum::<Result<_>>()?)
+        {
+            return Err(unsuited("a document has nearly equal values for percentiles"));
+        }
+        return buckets.iter().try_for_each(|inner| {
+            let text =
+                inner["key"].as_str().map_or_else(|| inner["key"].to_string(), str::to_owned);
+            key.push(Some(text.into()));
+            read_bucket(leaf, inner, key, rows).map(|()| drop(key.pop()))
+        });
+    }
+    let documents = count(bucket)?;
+    let states = leaf.measures.iter().enumerate().map(|(at, (statistic, _))| {
+        let value = match &bucket[format!("m{at}")]["value"] {
+            _ if at == 0 => Some(documents),
+            Json::Null => None,
+            value => Some(value.as_f64().ok_or_else(|| unsuited("a metric is not finite"))?),
+        };
+        let state = match statistic {
+            Statistic::Least => State::Least,
+            Statistic::Greatest => State::Greatest,
+            _ => State::Sum,
+        };
+        Ok(state(value.map(Number::Float)))
+    });
+    let states = states.collect::<Result<Vec<_>>>()?;
+    if documents > 0.0 { rows.add(&Key::from(&key[..]), &states) } else { Ok(()) }
+}

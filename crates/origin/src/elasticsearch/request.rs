@@ -1,0 +1,188 @@
+//! `_search` and `_msearch`. A search with tiles gives way to one for its edges, in the same request.
+
+use std::time::{Duration, Instant};
+
+use axum::body::{Body, to_bytes};
+use axum::http::request::Parts;
+use axum::http::{Method, header};
+use axum::response::Response;
+use panewise_elastic::parse_json;
+use panewise_model::{Accuracy, Statistic};
+use serde::Deserialize;
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+
+use super::Elasticsearch;
+use super::plan::{Plan, search_at, whole};
+use super::search::{Search, is_among};
+use crate::relayed::short_body;
+use crate::tables::{Outcome, Pinned, Result, Tables, unusable};
+use crate::upstream::MOST_REPLY_BYTES;
+use crate::{Payload, Relayed, Served};
+
+const MOST_BODY_BYTES: usize = 1 << 20;
+/// They spread the work over shards, or decide whether something is an error.
+const HARMLESS_OPTIONS: &str = "search_type request_cache ignore_unavailable allow_no_indices \
+    max_concurrent_shard_requests max_concurrent_searches batched_reduce_size pre_filter_shard_size \
+    allow_partial_search_results ccs_minimize_roundtrips";
+const OWN_SHARDS: &str = r#"{"total":1,"successful":1,"skipped":0,"failed":0}"#;
+
+struct Item<'a> {
+    /// In an `_msearch`.
+    header: Option<&'a str>,
+    body: &'a str,
+    search: Option<Search>,
+    pinned: Option<Pinned<Plan>>,
+}
+
+#[derive(Deserialize)]
+struct Replies<'a> {
+    took: u64,
+    #[serde(borrow)]
+    responses: Vec<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Timed {
+    took: u64,
+}
+
+/// The indices that an `_msearch`'s header names; `None` if it asks for more than that.
+fn indices_of(header: &str, default: &str) -> Option<String> {
+    let header = parse_json(if header.trim().is_empty() { "{}" } else { header }).ok()?;
+    let is_harmless =
+        header.as_object()?.keys().all(|key| key == "index" || is_among(key, HARMLESS_OPTIONS));
+    match header.get("index").filter(|_| is_harmless) {
+        None => is_harmless.then(|| default.to_owned()),
+        Some(Json::Array(names)) => {
+            Some(names.iter().map(Json::as_str).collect::<Option<Vec<_>>>()?.join(","))
+        }
+        Some(name) => name.as_str().map(str::to_owned),
+    }
+}
+
+impl Tables<Elasticsearch> {
+    pub async fn handle(&self, mut head: Parts, body: Body, may_serve: bool) -> Result<Relayed> {
+        let upstream = &self.system.upstream;
+        let path =
+            percent_encoding::percent_decode_str(head.uri.path()).decode_utf8_lossy().into_owned();
+        let (indices, call) =
+            path.trim_start_matches('/').split_once('/').unwrap_or(("_all", &path[1..]));
+        let may_serve = may_serve
+            && matches!(head.method, Method::GET | Method::POST)
+            && matches!(call, "_search" | "_msearch")
+            && upstream.is_like_fills(&head, HARMLESS_OPTIONS);
+        let body =
+            match if may_serve { short_body(body, MOST_BODY_BYTES).await? } else { Err(body) } {
+                Ok(body) => body,
+                Err(body) => {
+                    return upstream.forward(&head, Payload::Streamed(body)).await.map(Into::into);
+                }
+            };
+        let items =
+            self.items(indices, call == "_msearch", str::from_utf8(&body).unwrap_or_default());
+        if items.iter().any(|item| item.pinned.is_some()) {
+            let encoding = head.headers.remove(header::ACCEPT_ENCODING);
+            match self.serve(&head, &items).await {
+                Ok(relayed) => return Ok(relayed),
+                Err(error) => tracing::debug!("a search is forwarded, since {error}"),
+            }
+            head.headers.extend(encoding.map(|encoding| (header::ACCEPT_ENCODING, encoding)));
+        }
+        let forwarded = upstream.forward(&head, Payload::Repeatable(body.clone())).await?;
+        if let Some(took) =
+            forwarded.origin_time.filter(|_| forwarded.response.status().is_success())
+        {
+            for (item, search) in
+                items.iter().filter_map(|item| Some((item, item.search.as_ref()?)))
+            {
+                let forwarded = Outcome::Forwarded(took / items.len() as u32);
+                self.note(
+                    &search.asked,
+                    if item.pinned.is_some() { Outcome::Failed } else { forwarded },
+                );
+            }
+        }
+        Ok(forwarded.into())
+    }
+
+    fn items<'a>(&self, indices: &str, is_many: bool, text: &'a str) -> Vec<Item<'a>> {
+        let item = |header: Option<&'a str>, body: &'a str| {
+            let indices =
+                header.map_or(Some(indices.to_owned()), |header| indices_of(header, indices));
+            let search = indices
+                .filter(|it| !it.is_empty())
+                .and_then(|it| Search::of(&it, parse_json(body).ok()?, self.now()));
+            let pinned = search.as_ref().and_then(|search| self.pin(&search.asked));
+            Item { header, body, search, pinned }
+        };
+        let lines = Vec::from_iter(text.split_terminator('\n'));
+        match lines.as_chunks() {
+            _ if !is_many => vec![item(None, text)],
+            // Servers differ in what they make of an empty first line.
+            (pairs, []) if text.ends_with('\n') && !text.starts_with('\n') => {
+                pairs.iter().map(|[header, body]| item(Some(header), body)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    async fn serve(&self, head: &Parts, items: &[Item<'_>]) -> Result<Relayed> {
+        let lines = items.iter().map(|Item { header, body, pinned, .. }| {
+            let edges =
+                pinned.as_ref().map(|it| search_at(&it.plan.selection, &it.gaps, &it.plan.aggs));
+            let body = edges.as_deref().unwrap_or(body);
+            header.map_or(body.to_owned(), |header| format!("{header}\n{body}\n"))
+        });
+        let started = Instant::now();
+        let forwarded = self.system.upstream.forward_changed(head, None, lines.collect()).await?;
+        let (took, (mut head, body)) = (started.elapsed(), forwarded.response.into_parts());
+        let body = to_bytes(body, MOST_REPLY_BYTES).await.map_err(unusable)?;
+        let is_many = items[0].header.is_some();
+        let Replies { took: millis, responses } = match is_many {
+            true => serde_json::from_slice(&body),
+            false => {
+                serde_json::from_slice(&body).map(|only| Replies { took: 0, responses: vec![only] })
+            }
+        }
+        .map_err(unusable)?;
+        if responses.len() != items.len() {
+            return Err(unusable("a search has no reply"));
+        }
+
+        let (mut replies, mut outcomes, mut all) = (Vec::new(), Vec::new(), None::<Served>);
+        for (Item { search, pinned, .. }, reply) in items.iter().zip(responses) {
+            let own = serde_json::from_str(reply.get()).ok().filter(|_| items.len() > 1);
+            let took = own.map_or(took, |Timed { took }| Duration::from_millis(took + 1));
+            let Some((search, pinned)) = search.as_ref().zip(pinned.as_ref()) else {
+                outcomes.extend(search.as_ref().map(|search| (search, Outcome::Forwarded(took))));
+                replies.push(reply.get().to_owned());
+                continue;
+            };
+            let (edges, mut rows) = (parse_json(reply.get()).map_err(unusable)?, pinned.rows()?);
+            pinned.plan.read(whole(&edges)?, &mut rows)?;
+            let reply = pinned.plan.reply(search.body.clone(), self.now(), &rows)?;
+            let mut reply = reply.replacen(OWN_SHARDS, &edges["_shards"].to_string(), 1);
+            if is_many {
+                reply.insert_str(reply.len() - 1, r#","status":200"#);
+            }
+            replies.push(reply);
+            outcomes.push((search, Outcome::Served(took)));
+            let error = Accuracy::default_for(Statistic::Quantile(0.5.into())).error();
+            let served = Served {
+                as_of: pinned.as_of,
+                error_bound: error.filter(|_| pinned.plan.is_approximate),
+            };
+            all = Some(all.map_or(served, |all| all.and(served)));
+        }
+        outcomes.into_iter().for_each(|(search, outcome)| self.note(&search.asked, outcome));
+        let replies = replies.join(",");
+        let body = if is_many {
+            format!(r#"{{"took":{millis},"responses":[{replies}]}}"#)
+        } else {
+            replies
+        };
+        head.headers.remove(header::CONTENT_LENGTH);
+        Ok(Relayed { response: Response::from_parts(head, body.into()), served: all })
+    }
+}
