@@ -1,4 +1,4 @@
-"""Drives every page of the console in headless Chromium: the demo's, and one with 2,000 queries.
+"""Drives every page of the console in headless Chromium: the demo's, and one with 2,000 queries and a read-only token.
 
     python checks/console.py PANEWISE [--screenshots DIR]
 
@@ -128,7 +128,7 @@ def the_demo(page: Page, folder: Path | None) -> None:
     explore(page, "SQL", "SELECT nothing FROM events")
     expect(page.locator(".notice.bad")).to_contain_text("nothing")
     explore(page, "SQL", "DROP TABLE events", "Compare with raw")
-    expect(page.locator(".notice.warn")).to_contain_text("Only a SELECT")
+    expect(page.locator(".notice.bad")).to_contain_text("Only a SELECT")
     page.get_by_text("Search", exact=True).click()
     page.locator(".results .item").first.click()
     expect(page.locator(".explanation")).to_contain_text("events")
@@ -197,11 +197,13 @@ def many_queries(browser: Browser, binary: str, folder: Path | None) -> None:
     texts = [f'sum by (job) (rate(metric_{n // 20}_total{{zone="z{n % 20}"}}[5m]))' for n in range(2000)]
     texts[0] = f"label_replace(vector(1), 'name', '{MARKUP}', '', '')"
     declared = [{"name": f"{n} {MARKUP}", "promql": text, "every": "15s", "range": "1h", "step": "15s"} for n, text in enumerate(texts)]
+    tokens = ["--token", "writer", "--read-token", "secret"]
     with tempfile.TemporaryDirectory() as data:
         Path(data, "workload.json").write_text(json.dumps({"queries": declared}))
-        with panewise(binary, "serve", "--data-dir", f"{data}/data", "--workload", f"{data}/workload.json", "--token", "secret") as url:
+        with panewise(binary, "serve", "--data-dir", f"{data}/data", "--workload", f"{data}/workload.json", *tokens) as url:
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            for n, text in enumerate(texts):
+            # The one that comes again gets an estimate of its time without views.
+            for n, text in [*enumerate(texts), (1999, texts[1999])]:
                 form = urllib.parse.urlencode({"query": text, "start": 0, "end": 3600, "step": 15}).encode()
                 dashboard = {"X-Dashboard-Uid": f"d{n // 25}", "X-Dashboard-Title": f"Dashboard {n // 25:02} {MARKUP}"}
                 headers = {"Authorization": "Bearer secret", "X-Panel-Id": str(n), "X-Panel-Title": f"Panel {n} {MARKUP}", **dashboard}
@@ -213,6 +215,7 @@ def many_queries(browser: Browser, binary: str, folder: Path | None) -> None:
                 photograph(page, folder, "many-queries")
                 page.get_by_role("searchbox").fill("metric_99_ z19")
                 expect(page.locator("tr.query")).to_have_text([re.compile(re.escape(f"Panel 1999 {MARKUP}"))])
+                expect(page.locator("tr.query")).to_contain_text("≈")
                 visit(page, "Plan")
                 expect(page.locator(".node").first).to_be_visible()
                 photograph(page, folder, "many-plan")
@@ -224,6 +227,8 @@ def many_queries(browser: Browser, binary: str, folder: Path | None) -> None:
                 explore(page, "PromQL", texts[0])
                 expect(page.locator(".results .legend")).to_contain_text("<img src=x")
                 expect(page.locator("main img")).to_have_count(0)
+                explore(page, "SQL", "CREATE TABLE t (ts TIMESTAMP)")
+                expect(page.locator(".notice.bad")).to_contain_text("read-only")
 
 
 def main() -> None:

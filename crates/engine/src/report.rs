@@ -6,12 +6,12 @@ use crate::timeline::Timeline;
 use crate::views::kept::KeptView;
 use crate::{Engine, Recording};
 
-pub struct ViewReport {
-    pub view: View,
+pub struct ViewReport<V = View> {
+    pub view: V,
     /// The times that it would hold if its upkeep were done.
     pub wanted: Spans,
     pub complete: Spans,
-    /// It holds these too, but a change or their age keeps them from being read.
+    /// What it holds of these, where they are not complete, is not read, for a change or its age.
     pub outdated: Spans,
     /// False if it is brought up to date only when it is read or refreshed.
     pub is_kept_up: bool,
@@ -19,7 +19,20 @@ pub struct ViewReport {
     pub memory_bytes: usize,
 }
 
-impl ViewReport {
+impl<V> ViewReport<V> {
+    pub fn map<W>(self, name: impl FnOnce(V) -> W) -> ViewReport<W> {
+        let Self { view, wanted, complete, outdated, is_kept_up, groups, memory_bytes } = self;
+        ViewReport {
+            view: name(view),
+            wanted,
+            complete,
+            outdated,
+            is_kept_up,
+            groups,
+            memory_bytes,
+        }
+    }
+
     /// How far its newest complete slot trails the newest that is wanted.
     pub fn lag(&self) -> Duration {
         let Some(newest) = self.wanted.within(Span::ALL).next_back() else { return Duration::ZERO };

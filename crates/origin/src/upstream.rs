@@ -68,6 +68,21 @@ pub struct Health {
     pub answer: Result<Duration, String>,
 }
 
+impl Health {
+    pub(crate) async fn by<T>(
+        address: String,
+        replicas: usize,
+        probe: impl Future<Output = Result<T, OriginError>>,
+    ) -> Self {
+        let started = std::time::Instant::now();
+        let answer = match tokio::time::timeout(PROBE_LIMIT, probe).await {
+            Ok(outcome) => outcome.map(|_| started.elapsed()).map_err(|error| error.to_string()),
+            Err(_) => Err(format!("the origin did not answer within {PROBE_LIMIT:?}")),
+        };
+        Self { address, replicas, answer }
+    }
+}
+
 pub struct Upstream {
     pub(crate) client: Client,
     replicas: Vec<Url>,
@@ -170,14 +185,9 @@ impl Upstream {
     }
 
     pub async fn health(&self) -> Health {
-        let (term, started) = (self.term(), std::time::Instant::now());
-        let answer = match tokio::time::timeout(PROBE_LIMIT, self.ask(term, self.probe, None)).await
-        {
-            Ok(outcome) => outcome.map(|_| started.elapsed()).map_err(|error| error.to_string()),
-            Err(_) => Err(format!("the origin did not answer within {PROBE_LIMIT:?}")),
-        };
-        let replicas = self.replicas.len();
-        Health { address: self.replicas[term.0 % replicas].to_string(), replicas, answer }
+        let (term, replicas) = (self.term(), self.replicas.len());
+        let address = self.replicas[term.0 % replicas].to_string();
+        Health::by(address, replicas, self.ask(term, self.probe, None)).await
     }
 
     /// A replica that refuses Panewise's own credentials still answers other people's requests.

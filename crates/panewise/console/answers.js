@@ -3,7 +3,7 @@
 // A question has a `language` and a `text`; a search also an `index`, and a PromQL range query a
 // `range`, a `step` and a `phase` in milliseconds.
 
-import { get, now, send } from "./api.js";
+import { get, now, send, server } from "./api.js";
 import { MINUTE, bound, counted, exact, moment, percent } from "./format.js";
 import { isAccelerated } from "./widgets.js";
 
@@ -138,7 +138,8 @@ export async function ask(question, time = now(), isRaw = false) {
   const [path, body] = REQUESTS[question.language](question, time);
   const headers = { "x-panewise-console": "1" };
   if (isRaw) headers["x-panewise-bypass"] = "1";
-  if (question.language !== "promql") headers["x-panewise-time"] = new Date(time).toISOString();
+  // An origin keeps its own clock.
+  if (!server.origin) headers["x-panewise-time"] = new Date(time).toISOString();
   const response = await send(path, { method: "POST", headers, body });
   const [text, header] = [await response.text(), (name) => response.headers.get(`x-panewise-${name}`)];
   const reply = text && JSON.parse(text, /\d{16}[,\]}]/.test(text) ? keepingDigits : undefined);
@@ -169,8 +170,14 @@ function differences(ours, theirs, tolerance) {
   return found;
 }
 
+export const canCompare = () => server.raw_data_retained && server.languages.length > 0;
+
 /** Asks with views and without. The `tone` is good, warn or bad. */
 export async function compare(question) {
+  // It is sent several times, which must never happen to a write.
+  if (/sql|clickhouse/.test(question.language) && !/^(\s|\(|--.*\n|\/\*.*?\*\/)*(SELECT|WITH)\b/i.test(question.text)) {
+    throw new Error("Only a SELECT can be compared.");
+  }
   const time = now();
   for (let attempt = 1; ; attempt++) {
     const ours = await ask(question, time);
@@ -180,7 +187,7 @@ export async function compare(question) {
     const verdict = (tone, title, text, examples = []) => ({ ours, raw, tone, title, text, examples });
     if (isAccelerated(raw.route)) return verdict("warn", "Not compared", "There is no raw data to compare it with.");
     // An origin's newest minute may rightly have changed since it was fetched.
-    const until = ours.asOf - MINUTE || Infinity;
+    const until = (question.language === "promql" && ours.asOf - MINUTE) || Infinity;
     const allowed = ours.errorBound + raw.errorBound;
     const { values, count, largest, examples } = differences(ours.content(until), raw.content(until), allowed + ROUNDING);
     const all = counted(values, "value") + (until === Infinity ? "" : ", leaving out the origin's newest minute");
@@ -192,7 +199,8 @@ export async function compare(question) {
     if (hasMoved && attempt < ATTEMPTS) continue;
     if (hasMoved) return verdict("warn", "Not compared", "Data keeps arriving between the two answers. Give the query an upper bound in time.");
     const share = `${counted(count, "difference")} in ${all}.`;
-    if (!allowed) return verdict("bad", "Differs from the raw answer", share, examples);
+    const since = ours.asOf ? ` Views hold the origin's changes up to ${moment(ours.asOf)}.` : "";
+    if (!allowed) return verdict("bad", "Differs from the raw answer", share + since, examples);
     return verdict("warn", "Further off than its bound", `${share} ${bounds} A bound on rank, or one with a failure probability, allows that.`, examples);
   }
 }

@@ -1,12 +1,13 @@
 // Runs a query, shows its answer and how it was found, and compares it with the raw one.
 
-import { ask, compare, entryOf, questionOf } from "./answers.js";
+import { ask, canCompare, compare, entryOf, questionOf } from "./answers.js";
 import { get, server, showTrouble } from "./api.js";
 import { timeChart } from "./chart.js";
 import { fill, h } from "./dom.js";
 import { DAY, HOUR, MINUTE, bound, duration, exact, moment, ratio, seconds, whole } from "./format.js";
 import { LANGUAGES, card, code, empty, explanation, isAccelerated, link, notice, page, preview, routeBadge, segmented, table } from "./widgets.js";
 
+const LEAD = "Run a query as any client would, see how it was answered, and check it against raw data.";
 const RANGES = [0, 15 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY];
 const STEPS = [15e3, 30e3, MINUTE, 2 * MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR];
 const USUAL_POINTS = 400;
@@ -84,6 +85,9 @@ async function suggestions(language, choose) {
 }
 
 export function explore(parameters, left) {
+  if (!server.languages.length) {
+    return page("Explore", LEAD, h(".card", empty(`A browser cannot speak to ${server.origin}`, "Ask with psql or any other client, and find the query under Queries.")));
+  }
   const number = (name, usual) => (parameters.has(name) && Number(parameters.get(name)) >= 0 ? Number(parameters.get(name)) : usual);
   const language = server.languages.find((it) => it === parameters.get("language")) ?? server.languages[0];
   let question = { language, index: parameters.get("index") ?? "", range: number("range", HOUR), phase: number("phase", 0) };
@@ -118,10 +122,6 @@ export function explore(parameters, left) {
     if (!asked.text.trim()) return editor.focus();
     history.replaceState(null, "", link("explore", asked));
     present(async () => {
-      // A comparison sends its statement several times, which must never happen to a write.
-      if (action === "compare" && /sql|clickhouse/.test(asked.language) && !/^(\s|\(|--.*\n|\/\*.*?\*\/)*(SELECT|WITH)\b/i.test(asked.text)) {
-        return notice("warn", "Only a SELECT can be compared.");
-      }
       const verdict = action === "compare" && (await compare(asked));
       const answer = verdict ? verdict.ours : await ask(asked);
       if (answer.done) return notice("good", answer.done);
@@ -160,8 +160,8 @@ export function explore(parameters, left) {
   const languages = segmented("Language", server.languages.map((it) => [it, LANGUAGES[it]]), language, switchTo);
   const actions = h(".toolbar",
     h("button.primary", { type: "button", onclick: () => start("run") }, "Run"),
-    server.raw_data_retained && h("button", { type: "button", onclick: () => start("compare") }, "Compare with raw"),
+    canCompare() && h("button", { type: "button", onclick: () => start("compare") }, "Compare with raw"),
     h("span.aside", h("kbd", "Ctrl"), " ", h("kbd", "Enter"), " runs; with ", h("kbd", "Shift"), " it compares"));
   const form = h("section.card.editor", h(".toolbar", languages, settings), editor, actions);
-  return page("Explore", "Run a query as any client would, see how it was answered, and check it against raw data.", form, results);
+  return page("Explore", LEAD, form, results);
 }

@@ -49,7 +49,7 @@ document.getElementById("skip").addEventListener("click", () => main.focus());
 document.addEventListener("keydown", onKey);
 
 connect().then(() => {
-  const mode = server.shadow ? "Shadow mode" : server.in_front ? "In front of an origin" : "Standalone";
+  const mode = server.shadow ? "Shadow mode" : server.origin ? `In front of ${server.origin}` : "Standalone";
   fill(document.getElementById("about"), h("span.chip", mode), `v${server.version}`);
   addEventListener("hashchange", () => {
     open();

@@ -1,11 +1,11 @@
 // The first page: whether Panewise is right, what it saves, and what it costs.
 
-import { compare, questionOf } from "./answers.js";
+import { canCompare, compare, questionOf } from "./answers.js";
 import { get, keepRefreshing, now, server } from "./api.js";
 import { timeChart } from "./chart.js";
 import { fill, h } from "./dom.js";
 import { MINUTE, NONE, age, bytes, counted, percent, seconds, short, sum, whole } from "./format.js";
-import { dashboardName, latency, panelName } from "./queries.js";
+import { FIRST_STEP, dashboardName, latency, panelName } from "./queries.js";
 import { ROUTES, badge, card, empty, facts, isAccelerated, link, meter, notice, page, stat } from "./widgets.js";
 
 /** Rates are taken over this many samples, which span a usual scrape or refresh. */
@@ -34,9 +34,9 @@ function stats({ samples, estimated_saved_secs: estimated, memory_budget: budget
       `${whole(accelerated)} of ${counted(all, "query", "queries")} ${period}`,
       meter(Object.keys(ROUTES).map((route, at) => [route, answers[at] / all]))),
     stat(server.shadow ? "Time that would be saved" : "Time saved", seconds(last.saved_secs),
-      origin ? `Since the start; fills took the origin ${seconds(origin.fetch_secs)}`
+      origin ? `Since the start; upkeep took the origin ${seconds(origin.fetch_secs)}`
         : estimated > 0 ? `Since the start; ${percent(estimated / last.saved_secs)} of it by estimate` : "Since the start, against measured raw times"),
-    origin && !last.samples && !last.rows
+    origin
       ? stat("Fills from the origin", unit(short(rate("fetches") * 60), "a minute"), "Writes go to the origin itself")
       : stat("Ingest", unit(short(rate("samples")), "samples/s"), `And ${short(rate("rows"))} rows/s into tables`),
     stat("Memory", bytes(last.memory_bytes), `${percent(used)} of the budget of ${bytes(budget)}`, meter([[used > 0.9 ? "warn" : "summary", used]])),
@@ -50,22 +50,20 @@ function slowest(entries) {
     const name = h("span.grow", h("strong", panelName(entry)), h("span.aside", ` · ${dashboardName(entry)}`));
     return h("li", h("a.item", { href, "data-key": entry.id }, h(".line", name, h("b", seconds(latency(entry)))), h("p", entry.reason)));
   });
-  const nothing = entries.length ? empty("Nothing is left", "Every query is answered from views.") : empty("No queries yet", `Point a Grafana data source at ${location.origin}.`);
+  const nothing = entries.length ? empty("Nothing is left", "Every query is answered from views.") : empty("No queries yet", FIRST_STEP);
   const all = slow.length > 0 && h("a", { href: link("queries", { routes: "slow" }), "data-key": "slow" }, `All ${whole(slow.length)}`);
   return card("Not accelerated", all, items.length ? h("ul.items", items) : nothing);
 }
 
-function health({ origins, origin_counts: counts, series, disk_bytes: disk, views, fill_lag_secs: lag }) {
+function condition({ health, origin_counts: counts, series, disk_bytes: disk, views, fill_lag_secs: lag }) {
   const own = [["Views", whole(views)], ["Fill lag", seconds(lag)], ["Running for", age(now() - server.started)]];
-  if (!origins.length) {
+  if (!health) {
     return card("Storage", h("span.aside", "No origin"), facts([["Series", whole(series)], ["On disk", bytes(disk)], ["Raw data", server.raw_data_retained ? "Kept here" : "Not kept"], ...own]));
   }
-  const each = origins.map(({ address, replicas, secs, error }) => [
-    facts([[h("code", address), error ? badge("bad", "Failing") : badge("good", `Answers in ${seconds(secs)}`)], replicas > 1 && ["Replicas", replicas]]),
-    error && notice("bad", error),
-  ]);
-  const fills = counts && [["Fills", `${whole(counts.fetches)}, in ${seconds(counts.fetch_secs)}`], ["Failed fills", whole(counts.failed_fetches)]];
-  return card(origins.length > 1 ? "Origins" : "Origin", null, each, facts([...(fills ?? []), ...own]));
+  const { address, replicas, secs, error } = health;
+  const answer = [h("code", address), error ? badge("bad", "Failing") : badge("good", `Answers in ${seconds(secs)}`)];
+  const fills = [replicas > 1 && ["Replicas", replicas], ["Fills", whole(counts.fetches)], ["Failures", whole(counts.failed_fetches)]];
+  return card("Origin", null, facts([answer]), error && notice("bad", error), facts([...fills, ...own]));
 }
 
 /** Compares the busiest accelerated queries with raw data, one after the other, when it is asked to. */
@@ -115,19 +113,19 @@ export function overview(_, left) {
     [data, entries] = await Promise.all([get("overview"), get("queries")]);
     fill(notices,
       server.shadow && notice("warn", "This is a trial: every reply is the origin's. Routes and times show what views would have given."),
-      !data.has_directory && notice("bad", "The data directory is not open, so every request is forwarded. The log says why."));
+      data.lacks_directory && notice("bad", "The data directory is not open, so every request is forwarded. The log says why."));
     fill(figures, stats(data));
     fill(slow, slowest(entries));
-    fill(state, health(data));
+    fill(state, condition(data));
     fill(audited, audits(data.origin_counts));
     const { samples } = data;
     const span = { start: Math.min(samples[1]?.time ?? Infinity, samples.at(-1).time - MINUTE), end: samples.at(-1).time, isStacked: true };
     const routes = Object.entries(ROUTES).map(([tone, { name }], at) => ({ tone, name, points: rates(samples, (it) => it.answers[at]), total: samples.at(-1).answers[at] }));
-    traffic.show({ ...span, end: routes[0].points.at(-1)?.[0] ?? span.end, series: routes.filter((it, at) => it.total || at === 0) });
+    traffic.show({ ...span, end: routes[0].points.at(-1)?.[0] ?? span.end, series: routes.filter((it) => it.total) });
     saving.show({ ...span, format: seconds, series: [{ tone: "summary", name: "Since the start", points: samples.slice(1).map((it) => [it.time, it.saved_secs]) }] });
   });
 
   return page("Overview", "What views answer, what that saves, and whether the answers hold.", notices, figures,
     h(".halves", card("Queries a second", null, traffic.element), card("Time saved", null, saving.element)),
-    h(".thirds", slow, state, card("Audits", null, audited, server.raw_data_retained && spotCheck(busiest, left))));
+    h(".thirds", slow, state, card("Audits", null, audited, canCompare() && spotCheck(busiest, left))));
 }

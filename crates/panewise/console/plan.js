@@ -6,6 +6,7 @@ import { bytes, counted, monthly, percent, ratio, seconds, shape, sum, whole } f
 import { graph } from "./graph.js";
 import { card, code, empty, facts, meter, page, refusals, searchField, stat } from "./widgets.js";
 
+const LEAD = "The cheapest set of shared views for the whole workload, and the alternatives that were refused.";
 const VIEWS_A_PAGE = 24;
 /** Further readers of a view share one node. */
 const MOST_READERS = 6;
@@ -39,7 +40,7 @@ function picture(shown) {
   for (const { key, source, view, readers } of shown) {
     const tone = view ? "summary" : "raw";
     const from = node(`source ${source}`, 0, "source", source, "");
-    const middle = view ? node(key, 1, tone, `${view.id} · ${bytes(view.memory_bytes)}`, shape(view)) : node(key, 1, tone, server.in_front ? "The origin" : "Raw data", "No view");
+    const middle = view ? node(key, 1, tone, `${view.id} · ${bytes(view.memory_bytes)}`, shape(view)) : node(key, 1, tone, server.origin ? "The origin" : "Raw data", "No view");
     const isFed = shown.some((it) => it.view && it.view.id === view?.filled_from);
     edges.push({ from, to: middle, tone: isFed ? "unseen" : tone });
     const named = readers.length > MOST_READERS ? readers.slice(0, MOST_READERS - 1) : readers;
@@ -87,7 +88,7 @@ function inspect(key, { plan, reasons, held, all }, select) {
     ["Upkeep", `${seconds(view.vcpus)} of CPU a second`],
     ["Groups", [actual && `${whole(actual.groups)} now, `, `${whole(view.groups)} planned`]],
     ["Memory", [actual && `${bytes(actual.memory_bytes)} now, `, `${bytes(view.memory_bytes)} planned`]],
-    !server.in_front && ["Disk, when full", bytes(view.disk_bytes)],
+    !server.origin && ["Disk, when full", bytes(view.disk_bytes)],
     view.filled_from && ["Filled from", jump(`view ${view.filled_from}`, view.filled_from)],
   ]);
   const unfit = plan.queries.flatMap((query) => query.rejected.filter((it) => it.id === view.id).map((it) => [jump(`query ${query.name}`, query.title), `: ${reasons[it.reason]}.`]));
@@ -101,12 +102,16 @@ function stats(plan) {
     stat("Queries with views", [whole(served), h("small", `of ${whole(plan.queries.length)}`)], "Declared and learned", meter([["summary", served / plan.queries.length]])),
     stat("Views", whole(plan.views.length), `${whole(shared)} shared; chosen from ${counted(plan.candidates, "candidate")}`),
     stat("Estimated cost", [monthly(plan.cost_per_second), h("small", "a month")],
-      server.in_front ? "Each is filled only while it pays" : `${monthly(plan.cost_per_second_without_views)} without views`),
+      server.origin ? "Each is filled only while it pays" : `${monthly(plan.cost_per_second_without_views)} without views`),
     stat("Planned memory", bytes(plan.memory_bytes), plan.optimality_gap ? `Within ${percent(plan.optimality_gap)} of the cheapest choice` : "No choice of these candidates is cheaper"),
   ];
 }
 
 export function plan(parameters, left) {
+  if (!server.has_planner) {
+    const advice = ["Each query that repeats has a view of its own, for as long as that spares the origin time. ", h("a", { href: "#/views" }, "See the views"), "."];
+    return page("Plan", LEAD, h(".card", empty(`In front of ${server.origin}, views are not shared`, advice)));
+  }
   const [figures, canvas, inspector, pager] = [h(".stats"), h(".card.board"), h("aside.inspector", { "aria-label": "The chosen node", tabindex: -1 }), h(".toolbar.pager")];
   let data, drawn, chosen, words = "", first = 0, drawings = 0;
 
@@ -157,6 +162,5 @@ export function plan(parameters, left) {
     draw().catch(showTrouble);
   });
   const reload = h("button", { type: "button", onclick: () => load().catch(showTrouble) }, "Reload");
-  return page("Plan", "The cheapest set of shared views for the whole workload, and the alternatives that were refused.",
-    figures, h(".toolbar", search, h("span.grow"), pager, reload), h(".planner", canvas, inspector));
+  return page("Plan", LEAD, figures, h(".toolbar", search, h("span.grow"), pager, reload), h(".planner", canvas, inspector));
 }

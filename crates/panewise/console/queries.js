@@ -1,5 +1,6 @@
 // The queries that were asked, by dashboard and panel.
 
+import { canCompare } from "./answers.js";
 import { get, keepRefreshing, now, server } from "./api.js";
 import { fill, h } from "./dom.js";
 import { exploreLink } from "./explore.js";
@@ -11,6 +12,8 @@ const ROWS_AT_FIRST = 100;
 const ROWS_AT_ONCE = 50;
 const DASHBOARDS_AT_ONCE = 30;
 const HEADINGS = [["Panel and query"], ["Route", "narrow"], ["With views", "number"], ["Without", "number"], ["Speed-up", "number"], ["Error", "number"], ["Requests", "number"]];
+
+export const FIRST_STEP = "Point a Grafana data source at Panewise, and open a dashboard.";
 
 export const latency = (entry) => (isAccelerated(entry.route) ? entry.secs_with_views : entry.secs_without_views) ?? 0;
 export const panelName = ({ source, language, text }) =>
@@ -31,7 +34,7 @@ function details(entry) {
     ["Accelerated", `${whole(entry.accelerated)} of ${counted(entry.answers, "request")}`],
     ["Last asked", `${age(now() - entry.last_seen)} ago`],
   ]);
-  const actions = entry.is_whole && [exploreLink(entry, "run", "Open in Explore"), server.raw_data_retained && exploreLink(entry, "compare", "Compare with raw")];
+  const actions = entry.is_whole && server.languages.includes(entry.language) && [exploreLink(entry, "run", "Open in Explore"), canCompare() && exploreLink(entry, "compare", "Compare with raw")];
   const left = h("", entry.text && h("pre", code(entry.text.trim())), explanation(entry));
   return h("tr.details", h("td", { colspan: HEADINGS.length }, h(".split", left, h("", about, h(".toolbar", actions)))));
 }
@@ -103,7 +106,7 @@ export function queries(parameters, left) {
     if (count.textContent !== counts) count.textContent = counts;
     const nothing = entries.length
       ? empty("No query matches", "Try other words, or all routes.")
-      : empty("No queries yet", `Point a Grafana data source at ${location.origin} and open a dashboard.`);
+      : empty("No queries yet", FIRST_STEP);
     const more = showMore(dashboards.length - chosen.dashboards, "dashboards", () => choose("dashboards")(chosen.dashboards + DASHBOARDS_AT_ONCE));
     fill(list, cards.length ? cards : h(".card", nothing), more);
   }

@@ -3,7 +3,7 @@
 import { get, keepRefreshing } from "./api.js";
 import { fill, h } from "./dom.js";
 import { DAY, HOUR, NONE, bytes, counted, duration, moment, percent, seconds, shape, sum, tick, ticks, whole } from "./format.js";
-import { badge, card, empty, legend, link, page, searchField, segmented, showMore, table } from "./widgets.js";
+import { badge, card, empty, legend, link, page, preview, searchField, segmented, showMore, table } from "./widgets.js";
 
 const RANGES = [HOUR, 3 * HOUR, DAY, 7 * DAY, 30 * DAY];
 const VIEWS_AT_ONCE = 50;
@@ -15,7 +15,7 @@ const overlap = ([a, b], [c, d]) => Math.max(0, Math.min(b, d) - Math.max(a, c))
 
 /** Those of the plan by their numbers, then the others, finest first. */
 const number = (view) => Number(view.id?.slice(1) ?? Number.MAX_SAFE_INTEGER);
-const inOrder = (a, b) => number(a) - number(b) || a.shape.width_ms - b.shape.width_ms || a.view.localeCompare(b.view);
+const inOrder = (a, b) => number(a) - number(b) || (a.shape.width_ms ?? 0) - (b.shape.width_ms ?? 0) || a.view.localeCompare(b.view);
 
 function status({ wanted, complete, is_kept_up: isKeptUp, lag_secs: lag }) {
   const needed = sum(wanted.map(([start, end]) => end - start));
@@ -44,7 +44,7 @@ function coverage(views, range) {
   const rows = views.map((view) => h("tr",
     h("td", { title: view.view },
       h(".clipped", view.id && h("a.id", { href: link("plan", { view: view.id }), "data-key": view.id }, view.id), h("strong", view.shape.source.replace(/^\((.*)\)$/s, "$1"))),
-      h(".clipped.aside", shape(view.shape))),
+      view.shape.kind ? h(".clipped.aside", shape(view.shape)) : preview(view.view)),
     h("td", timeline(view, range)),
     h("td", status(view)),
     h("td.number", whole(view.groups)),

@@ -176,3 +176,9 @@ impl Dialect for ClickHouse {
         values::read_sketch(merge, text)
     }
 }
+
+impl crate::tables::Probed for ClickHouse {
+    async fn health(&self) -> crate::Health {
+        self.upstream.health().await
+    }
+}

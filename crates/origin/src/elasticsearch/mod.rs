@@ -192,3 +192,9 @@ impl System for Elasticsearch {
         audit::compare(self, plan, spans, &rows).await
     }
 }
+
+impl crate::tables::Probed for Elasticsearch {
+    async fn health(&self) -> crate::Health {
+        self.upstream.health().await
+    }
+}

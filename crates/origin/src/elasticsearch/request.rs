@@ -97,6 +97,7 @@ impl Tables<Elasticsearch> {
                 items.iter().filter_map(|item| Some((item, item.search.as_ref()?)))
             {
                 let forwarded = Outcome::Forwarded(took / items.len() as u32);
+                self.observe(&search.written, &search.asked, forwarded, None);
                 self.note(
                     &search.asked,
                     if item.pinned.is_some() { Outcome::Failed } else { forwarded },
@@ -155,7 +156,8 @@ impl Tables<Elasticsearch> {
             let own = serde_json::from_str(reply.get()).ok().filter(|_| items.len() > 1);
             let took = own.map_or(took, |Timed { took }| Duration::from_millis(took + 1));
             let Some((search, pinned)) = search.as_ref().zip(pinned.as_ref()) else {
-                outcomes.extend(search.as_ref().map(|search| (search, Outcome::Forwarded(took))));
+                outcomes
+                    .extend(search.as_ref().map(|search| (search, Outcome::Forwarded(took), None)));
                 replies.push(reply.get().to_owned());
                 continue;
             };
@@ -167,15 +169,18 @@ impl Tables<Elasticsearch> {
                 reply.insert_str(reply.len() - 1, r#","status":200"#);
             }
             replies.push(reply);
-            outcomes.push((search, Outcome::Served(took)));
             let error = Accuracy::default_for(Statistic::Quantile(0.5.into())).error();
             let served = Served {
                 as_of: pinned.as_of,
                 error_bound: error.filter(|_| pinned.plan.is_approximate),
             };
+            outcomes.push((search, Outcome::Served(took), served.error_bound));
             all = Some(all.map_or(served, |all| all.and(served)));
         }
-        outcomes.into_iter().for_each(|(search, outcome)| self.note(&search.asked, outcome));
+        for (search, outcome, error_bound) in outcomes {
+            self.note(&search.asked, outcome);
+            self.observe(&search.written, &search.asked, outcome, error_bound);
+        }
         let replies = replies.join(",");
         let body = if is_many {
             format!(r#"{{"took":{millis},"responses":[{replies}]}}"#)

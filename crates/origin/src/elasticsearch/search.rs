@@ -28,6 +28,8 @@ pub struct Search {
     pub asked: Asked,
     /// With neither query nor times.
     pub body: Json,
+    /// With its indices, as a workload would declare it.
+    pub written: String,
 }
 
 /// A body's aggregations in terms of fields alone.
@@ -43,6 +45,7 @@ pub struct Plain {
 
 impl Search {
     pub fn of(indices: &str, mut body: Json, now: Timestamp) -> Option<Self> {
+        let written = format!(r#"{{"index":{},"body":{body}}}"#, Json::from(indices));
         let members = body.as_object_mut()?;
         let mut query = members.remove("query")?;
         let is_known =
@@ -63,7 +66,11 @@ impl Search {
         let selection = Selection { source, filter: query.to_string() };
         let query = Query { selection, text: template.to_string(), assumes_utc: false };
         let is_bounded = span.start >= Timestamp::EPOCH && !span.is_empty();
-        is_bounded.then_some(Self { asked: Asked { query, inner: span, outer: span }, body })
+        is_bounded.then_some(Self {
+            asked: Asked { query, inner: span, outer: span },
+            body,
+            written,
+        })
     }
 }
 

@@ -34,6 +34,13 @@ pub struct Address {
     requires_tls: bool,
 }
 
+/// Without the password.
+impl std::fmt::Display for Address {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "postgresql://{}:{}/{}", self.host, self.port, self.database)
+    }
+}
+
 fn setup(cause: impl ToString) -> OriginError {
     OriginError::Setup(cause.to_string())
 }

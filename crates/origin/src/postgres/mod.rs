@@ -215,3 +215,11 @@ impl Dialect for Postgres {
         format!("SELECT {}", Vec::from_iter(items).join(", "))
     }
 }
+
+impl crate::tables::Probed for Postgres {
+    /// In a session of its own, since that of the fills may be busy for long.
+    async fn health(&self) -> crate::Health {
+        let probe = async { Session::open(&self.address).await?.select("SELECT 1").await };
+        crate::Health::by(self.address.to_string(), 1, probe).await
+    }
+}

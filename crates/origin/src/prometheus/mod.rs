@@ -27,7 +27,6 @@ use self::head::Head;
 pub use self::head::Sent;
 pub use self::pinned::Pinned;
 use self::recipe::Recipe;
-pub use self::report::{FillRecord, Standing};
 use crate::{Connection, OriginError, Upstream};
 
 /// One answer in this many is compared with the origin's, and so is each query's first.
@@ -56,7 +55,7 @@ pub struct Counts {
     pub fetch_micros: AtomicU64,
     pub audits: AtomicU64,
     pub mismatches: AtomicU64,
-    recent_fills: Mutex<std::collections::VecDeque<FillRecord>>,
+    pub recent_fills: crate::RecentFills,
 }
 
 pub struct Prometheus {

@@ -5,33 +5,8 @@ use panewise_model::{Span, Spans, Timestamp};
 
 use super::book::Fetch;
 use super::{Asked, Prometheus};
-use crate::OriginError;
 use crate::track::{Track, Upkeep};
-
-const REMEMBERED_FILLS: usize = 100;
-
-#[derive(Clone)]
-pub struct FillRecord {
-    pub at: Timestamp,
-    pub expression: String,
-    pub slots: Span,
-    pub took: std::time::Duration,
-    pub error: Option<String>,
-}
-
-/// How far a query has come on its way to being answered from views.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    NotRepeating,
-    Mismatched,
-    /// No view can stand for the origin's answer to it.
-    Unrecordable,
-    AwaitingViews,
-    /// After a failed fill, or for lack of memory.
-    Paused,
-    NotWorthUpkeep,
-    KeptUp,
-}
+use crate::{FillRecord, OriginError, Standing};
 
 impl Prometheus {
     pub fn standing(&self, asked: &Asked<'_>) -> Standing {
@@ -70,27 +45,19 @@ impl Prometheus {
         self.book().tracks.values().map(|track| report(track, now)).collect()
     }
 
-    /// Newest first.
-    pub fn recent_fills(&self) -> Vec<FillRecord> {
-        self.counts.recent_fills.lock().iter().cloned().collect()
-    }
-
     pub(super) fn note_fill(
         &self,
         fetch: &Fetch,
         took: std::time::Duration,
         error: Option<&OriginError>,
     ) {
-        let record = FillRecord {
+        self.counts.recent_fills.note(FillRecord {
             at: self.clock.now(),
             expression: fetch.track.source.expression.clone(),
             slots: fetch.track.grid.span(fetch.slots.clone()),
             took,
             error: error.map(ToString::to_string),
-        };
-        let mut fills = self.counts.recent_fills.lock();
-        fills.truncate(REMEMBERED_FILLS - 1);
-        fills.push_front(record);
+        });
     }
 }
 

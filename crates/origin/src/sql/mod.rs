@@ -155,6 +155,7 @@ impl<D: Dialect> System for D {
 /// A statement with blocks that views may answer, now or later.
 #[derive(Default)]
 pub struct Statement {
+    text: String,
     /// With whether each is rewritten.
     blocks: Vec<(Asked, bool)>,
     pub rewritten: Option<(String, Served)>,
@@ -193,12 +194,19 @@ impl<D: Dialect> Tables<D> {
             }
             statement.blocks.push((found.asked, edits.len() > before));
         }
+        if statement.is_candidate() {
+            sql.clone_into(&mut statement.text);
+        }
         let sql = (!edits.is_empty()).then(|| tokens::edited(sql, 0..sql.len(), &edits));
         Statement { rewritten: sql.map(|sql| (sql, served)), ..statement }
     }
 
     /// Its blocks share the time equally.
     pub(crate) fn note_statement(&self, statement: &Statement, outcome: Outcome) {
+        if let Some((asked, _)) = statement.blocks.first() {
+            let bound = statement.rewritten.as_ref().and_then(|(_, served)| served.error_bound);
+            self.observe(&statement.text, asked, outcome, bound);
+        }
         let shares = statement.blocks.len() as u32;
         for (asked, is_rewritten) in &statement.blocks {
             match outcome {

@@ -3,6 +3,7 @@
 //! A view holds one query's partial states for aligned tiles of time. The origin computes them from
 //! the query's own expressions, so Panewise only ever adds numbers and compares keys as text.
 
+mod report;
 mod rows;
 mod tiles;
 mod upkeep;
@@ -17,6 +18,7 @@ use panewise_engine::Clock;
 use panewise_model::{Duration, Span, Spans, Timestamp};
 use parking_lot::Mutex;
 
+pub use self::report::{Observation, Probed, Report};
 pub use self::rows::{Key, Number, Print, ROUNDED_BITS, Rows, State};
 pub use self::upkeep::Memory;
 use self::view::View;
@@ -140,6 +142,7 @@ pub struct Tally {
     pub upkeep_micros: AtomicU64,
     pub audits: AtomicU64,
     pub mismatches: AtomicU64,
+    pub recent_fills: crate::RecentFills,
 }
 
 #[derive(Clone, Copy)]
@@ -155,11 +158,19 @@ pub struct Tables<S: System> {
     views: Mutex<HashMap<Query, View<S::Plan>>>,
     budget: Budget,
     clock: Arc<dyn Clock>,
+    observer: Option<report::Observer>,
 }
 
 impl<S: System> Tables<S> {
     pub fn new(system: S, budget: Budget, clock: Arc<dyn Clock>) -> Self {
-        Self { system, tally: Tally::default(), views: Mutex::default(), budget, clock }
+        Self {
+            system,
+            tally: Tally::default(),
+            views: Mutex::default(),
+            budget,
+            clock,
+            observer: None,
+        }
     }
 
     pub(crate) fn now(&self) -> Timestamp {

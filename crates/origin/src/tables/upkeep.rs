@@ -9,12 +9,12 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
-use panewise_model::{Duration, Timestamp};
+use panewise_model::{Duration, Span, Timestamp};
 
 use super::tiles::{Place, Tile, spans_of};
 use super::view::{AUDIT_INTERVAL, View};
 use super::{Query, Result, Rows, Selection, Source, System, Tables, count};
-use crate::OriginError;
+use crate::{FillRecord, OriginError};
 
 const ROUND: std::time::Duration = std::time::Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -128,7 +128,7 @@ impl<S: System> Tables<S> {
         let (mut views, now) = (self.views.lock(), self.now());
         for (query, view) in views.iter_mut().filter(|(query, _)| is_meant(query)) {
             if let OriginError::Unsuited(cause) = error {
-                if view.give_up(now) {
+                if view.give_up(now, cause) {
                     tracing::info!("{:?} is forwarded, since {cause}", query.text);
                 }
             } else {
@@ -245,6 +245,13 @@ impl<S: System> Tables<S> {
         count(&self.tally.fills);
         let (filled, secs) =
             self.paid(|it| it == query, self.system.fill(plan, &spans, width)).await;
+        self.tally.recent_fills.note(FillRecord {
+            at: as_of,
+            expression: query.text.clone(),
+            slots: spans.iter().copied().fold(Span::EMPTY, Span::hull),
+            took: std::time::Duration::from_secs_f64(secs),
+            error: filled.as_ref().err().map(ToString::to_string),
+        });
         let store = |view: &mut View<_>| {
             let mut filled = match filled {
                 Ok(filled) => filled,
@@ -278,7 +285,7 @@ impl<S: System> Tables<S> {
                 views.iter_mut().max_by_key(|(_, it)| it.tiles.heap_bytes())
             {
                 tracing::info!("{:?} is forwarded, since views take too much memory", query.text);
-                view.give_up(as_of);
+                view.give_up(as_of, "views take too much memory");
             }
         }
         Ok(())

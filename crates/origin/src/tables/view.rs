@@ -7,6 +7,7 @@ use panewise_model::{Duration, Span, Spans, Steps, Timestamp};
 
 use super::tiles::{Place, Tiles};
 use super::{Asked, Outcome, Pinned};
+use crate::Standing;
 use crate::demand::Demand;
 use crate::freshness::{OLD_BOUND, UNSETTLED};
 
@@ -47,6 +48,8 @@ pub struct View<P> {
     pub tiles_at_once: usize,
     /// The origin could not fill one tile of this width. It is tried again after an hour.
     pub too_wide: Option<Duration>,
+    /// Why it was last given up.
+    refusal: Option<String>,
     pause: Duration,
     resumes: Timestamp,
 }
@@ -61,6 +64,7 @@ impl<P> Default for View<P> {
             unaudited: None,
             tiles_at_once: 1,
             too_wide: None,
+            refusal: None,
             pause: Duration::ZERO,
             resumes: Timestamp::MIN,
         }
@@ -182,6 +186,26 @@ impl<P> View<P> {
         places.collect()
     }
 
+    /// Those of [`Self::wanted`] that its latest requests could have read.
+    pub fn wanted_now(&self, now: Timestamp) -> Vec<Place> {
+        let of = |Range { span, asked, .. }: &Range| {
+            let settled = until(*span, *asked - UNSETTLED);
+            Place::ideal(settled, until(*span, *asked).length(), self.too_wide)
+        };
+        self.repeating(now).flat_map(of).collect()
+    }
+
+    pub fn standing(&self, now: Timestamp) -> Standing {
+        match &self.refusal {
+            _ if self.repeating(now).next().is_none() => Standing::NotRepeating,
+            Some(cause) if self.plan.is_none() => Standing::GivenUp(cause.clone()),
+            _ if now < self.resumes => Standing::Paused,
+            _ if self.credit <= 0.0 => Standing::NotWorthUpkeep,
+            _ if self.plan.is_none() => Standing::AwaitingViews,
+            _ => Standing::KeptUp,
+        }
+    }
+
     /// The tiles that answer its latest range.
     pub fn sample(&self, now: Timestamp) -> Vec<Place> {
         let latest = self.repeating(now).next();
@@ -204,10 +228,10 @@ impl<P> View<P> {
     }
 
     /// Its requests are forwarded, for twice as long each time. Says whether that is news.
-    pub fn give_up(&mut self, now: Timestamp) -> bool {
+    pub fn give_up(&mut self, now: Timestamp, cause: &str) -> bool {
         let (pause, resumes) = (self.pause, self.resumes);
         self.reset();
-        (self.pause, self.resumes) = (pause, resumes);
+        (self.pause, self.resumes, self.refusal) = (pause, resumes, Some(cause.to_owned()));
         self.back_off(now);
         self.pause == SHORTEST_PAUSE
     }

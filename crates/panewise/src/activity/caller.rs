@@ -73,6 +73,13 @@ impl Caller {
         CALLER.scope(self, attended).await
     }
 
+    /// Whether a panel or the console is asking, and nothing has been noted of its request.
+    pub fn is_unnoted() -> bool {
+        let is_known =
+            |caller: &Self| caller.is_console || caller.names.iter().any(Option::is_some);
+        CALLER.try_with(|caller| is_known(caller) && caller.asked.get().is_none()).unwrap_or(false)
+    }
+
     /// Outside an HTTP request, the caller is nobody in particular.
     pub(super) fn with_current(look: impl Fn(&Self)) {
         if CALLER.try_with(&look).is_err() {

@@ -224,6 +224,7 @@ impl Example {
             _ if !is_whole => Reads::NOTHING,
             Reads::Promql(query) => Reads::Promql(Arc::clone(query)),
             Reads::Leaves(leaves) => Reads::Leaves(Cow::Owned(leaves.to_vec())),
+            Reads::Tiles(asked) => Reads::Tiles(Cow::Owned(asked.as_ref().clone())),
         };
         let text = text[..text.floor_char_boundary(LONGEST_TEXT)].to_owned();
         let (panel, is_console) = (caller.panel(), caller.is_console);

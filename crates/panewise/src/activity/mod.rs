@@ -13,6 +13,7 @@ use std::time::Duration;
 use foldhash::quality::RandomState;
 use panewise_engine::{Clock, Route, SystemClock};
 use panewise_model::{Aggregation, Schedule, Span, Steps};
+use panewise_origin::tables;
 use panewise_promql::Query;
 use parking_lot::Mutex;
 use prometheus_client::metrics::family::Family;
@@ -89,6 +90,8 @@ pub enum Obstacle {
     Differs(String),
     Instant,
     Unsupported,
+    /// An origin with tables found nothing in it for tiles.
+    NoAggregation,
     NoDirectory,
 }
 
@@ -97,6 +100,8 @@ pub enum Obstacle {
 pub enum Reads<'a> {
     Promql(Arc<Query>),
     Leaves(Cow<'a, [Aggregation]>),
+    /// At an origin with tables.
+    Tiles(Cow<'a, tables::Asked>),
 }
 
 impl Reads<'_> {
@@ -106,6 +111,7 @@ impl Reads<'_> {
         match self {
             Self::Promql(query) => query.readers(steps.into()),
             Self::Leaves(leaves) => leaves.iter().map(|it| (it.clone(), steps.into())).collect(),
+            Self::Tiles(_) => Vec::new(),
         }
     }
 }
@@ -130,6 +136,7 @@ impl Answered<'_> {
             Reads::Leaves(leaves) if let Some(leaf) = leaves.first() => {
                 leaf.window.at(steps.first).intersect(Span::before(steps.first)).length()
             }
+            Reads::Tiles(asked) => asked.inner.intersect(Span::before(steps.first)).length(),
             _ => steps.last() - steps.first,
         };
         let step = (steps.count > 1).then_some(steps.step);

@@ -28,6 +28,8 @@ impl Console {
         let entries = Vec::from_iter(entries.into_iter().take(MOST_AT_ONCE).map(|(it, _)| it));
         let all_secs = match &self.subject {
             Subject::Standalone(service) => estimates(service, &entries),
+            // Each query is forwarded, and so timed, before it has a view.
+            Subject::BeforeTables { .. } => return,
             Subject::InFront(front) => Vec::from_iter(
                 entries.iter().map(|entry| front.origin.origin_secs(&asked_of_origin(entry)?)),
             ),

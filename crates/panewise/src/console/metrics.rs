@@ -42,7 +42,7 @@ fn gauge(value: impl TryInto<i64>) -> impl Metric {
 }
 
 impl Console {
-    pub fn metrics(&self, health: &[Health]) -> Result<String, fmt::Error> {
+    pub fn metrics(&self, health: Option<&Health>) -> Result<String, fmt::Error> {
         let vitals = self.vitals(&self.view_reports());
         let (totals, usage) = (vitals.totals, vitals.usage);
         let mut all = Registry::with_prefix("panewise");
@@ -82,7 +82,7 @@ impl Console {
 
         if let Some(counts) = vitals.origin {
             let origin = all.sub_registry_with_prefix("origin");
-            let is_up = health.iter().all(|health| health.answer.is_ok());
+            let is_up = health.is_some_and(|health| health.answer.is_ok());
             origin.register(
                 "up",
                 "Whether the origin answers Panewise's own requests",
@@ -106,6 +106,7 @@ fn register_counts(origin: &mut Registry, counts: OriginCounts) {
             "Fills and rechecks that failed or may be partial",
             counts.failed_fetches,
         ),
+        ("checks", "Requests for fingerprints of an origin's tables", counts.checks),
         ("audits", "Answers compared with the origin's", counts.audits),
         ("mismatches", "Answers that differed from the origin's", counts.mismatches),
     ] {

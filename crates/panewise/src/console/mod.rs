@@ -17,12 +17,13 @@ use std::time::{Duration, Instant};
 use panewise_engine::{Clock, SystemClock, ViewReport};
 use panewise_model::Timestamp;
 use panewise_origin::Health;
+use panewise_origin::tables::Report;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use self::overview::Sample;
-use self::views::Journal;
-use crate::activity::Activity;
+use self::views::{Journal, Kept};
+use crate::activity::{Activity, Language};
 use crate::front::Front;
 use crate::service::Service;
 
@@ -33,6 +34,7 @@ const MOST_SAMPLES: usize = 720;
 pub enum Subject {
     Standalone(Arc<Service>),
     InFront(Arc<Front>),
+    BeforeTables { origin: Arc<dyn Report>, language: Language, activity: Arc<Activity> },
 }
 
 pub struct Console {
@@ -40,7 +42,7 @@ pub struct Console {
     started: Timestamp,
     samples: Mutex<VecDeque<Sample>>,
     journal: Mutex<Journal>,
-    health: tokio::sync::Mutex<Option<(Instant, Vec<Health>)>>,
+    health: tokio::sync::Mutex<Option<(Instant, Health)>>,
 }
 
 impl Console {
@@ -78,41 +80,45 @@ impl Console {
         match &self.subject {
             Subject::Standalone(service) => &service.activity,
             Subject::InFront(front) => &front.activity,
+            Subject::BeforeTables { activity, .. } => activity,
         }
     }
 
-    /// `None` in front of an origin, while the data directory is not open.
+    /// In front of Prometheus `None` until the data directory is open; other origins have none.
     fn service(&self) -> Option<&Service> {
         match &self.subject {
             Subject::Standalone(service) => Some(service),
             Subject::InFront(front) => front.service.get().map(Arc::as_ref),
+            Subject::BeforeTables { .. } => None,
         }
     }
 
     fn front(&self) -> Option<&Front> {
-        match &self.subject {
-            Subject::Standalone(_) => None,
-            Subject::InFront(front) => Some(front),
-        }
+        if let Subject::InFront(front) = &self.subject { Some(front) } else { None }
     }
 
-    fn view_reports(&self) -> Vec<ViewReport> {
-        match &self.subject {
+    fn view_reports(&self) -> Vec<ViewReport<Kept>> {
+        let reports = match &self.subject {
             Subject::Standalone(service) => service.engine.view_reports(),
             Subject::InFront(front) => front.origin.view_reports(),
-        }
+            Subject::BeforeTables { origin, .. } => {
+                return origin.view_reports().into_iter().map(|it| it.map(Kept::Tiles)).collect();
+            }
+        };
+        reports.into_iter().map(|report| report.map(Kept::View)).collect()
     }
 
-    /// Origins are probed only when someone looks, and however many do, once in a while.
-    pub async fn health(&self) -> Vec<Health> {
-        let Some(front) = self.front() else { return Vec::new() };
+    /// The origin is probed only when someone looks, and however many do, once in a while.
+    pub async fn health(&self) -> Option<Health> {
         let mut known = self.health.lock().await;
-        match &*known {
-            Some((at, health)) if at.elapsed() < SAMPLE_INTERVAL => health.clone(),
-            _ => {
-                let health = vec![front.origin.upstream.health().await];
-                known.insert((Instant::now(), health)).1.clone()
-            }
+        if known.as_ref().is_none_or(|(at, _)| at.elapsed() >= SAMPLE_INTERVAL) {
+            let health = match &self.subject {
+                Subject::Standalone(_) => return None,
+                Subject::InFront(front) => front.origin.upstream.health().await,
+                Subject::BeforeTables { origin, .. } => origin.health().await,
+            };
+            *known = Some((Instant::now(), health));
         }
+        known.as_ref().map(|(_, health)| health.clone())
     }
 }

@@ -2,14 +2,15 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use panewise_engine::{Clock, Ingested, SystemClock, Usage, ViewReport};
+use panewise_engine::{Clock, Ingested, Settings, SystemClock, Usage, ViewReport};
 use panewise_model::{Duration, Timestamp};
 use panewise_origin::Health;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::views::Kept;
 use super::{Console, Subject};
-use crate::activity::{Totals, Via};
+use crate::activity::{Language, Totals, Via};
 
 pub struct Vitals {
     pub totals: Totals,
@@ -27,6 +28,8 @@ pub struct OriginCounts {
     pub served: u64,
     pub forwarded: u64,
     pub fetches: u64,
+    /// Only origins with tables have them.
+    pub checks: u64,
     pub failed_fetches: u64,
     pub fetch_secs: f64,
     pub audits: u64,
@@ -63,35 +66,56 @@ impl Vitals {
 }
 
 impl Console {
-    pub(super) fn vitals(&self, reports: &[ViewReport]) -> Vitals {
+    pub(super) fn vitals(&self, reports: &[ViewReport<Kept>]) -> Vitals {
         let (ingested, usage) = match &self.subject {
             Subject::Standalone(service) => (service.engine.ingested(), service.engine.usage()),
-            Subject::InFront(front) => {
-                let memory_bytes = front.origin.memory_bytes();
+            _ => {
+                let memory_bytes = reports.iter().map(|report| report.memory_bytes).sum();
                 (Ingested::default(), Usage { series: 0, memory_bytes, disk_bytes: 0 })
             }
         };
-        let settings = self.service().map(|service| service.replanner.declared().settings());
         let kept_up = reports.iter().filter(|report| report.is_kept_up);
         Vitals {
             totals: self.activity().totals(),
             ingested,
             usage,
-            memory_budget: settings.unwrap_or_default().memory_budget,
+            memory_budget: match &self.subject {
+                Subject::BeforeTables { origin, .. } => origin.budget().memory_bytes as u64,
+                _ => self.settings().memory_budget,
+            },
             views: reports.len(),
             fill_lag: kept_up.map(ViewReport::lag).max().unwrap_or_default(),
             origin: self.origin_counts(),
         }
     }
 
+    fn settings(&self) -> Settings {
+        self.service().map(|service| service.replanner.declared().settings()).unwrap_or_default()
+    }
+
     fn origin_counts(&self) -> Option<OriginCounts> {
         let count = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
+        if let Subject::BeforeTables { origin, .. } = &self.subject {
+            let tally = origin.tally();
+            return Some(OriginCounts {
+                served: count(&tally.served),
+                forwarded: count(&tally.forwarded),
+                fetches: count(&tally.fills),
+                checks: count(&tally.checks),
+                failed_fetches: count(&tally.failures),
+                fetch_secs: count(&tally.upkeep_micros) as f64 / 1e6,
+                audits: count(&tally.audits),
+                mismatches: count(&tally.mismatches),
+                shadow_saved_secs: 0.0,
+            });
+        }
         let front = self.front()?;
         let (ours, origin) = (&front.counters, &front.origin.counts);
         Some(OriginCounts {
             served: count(&ours.served),
             forwarded: count(&ours.forwarded),
             fetches: count(&origin.fetches),
+            checks: 0,
             failed_fetches: count(&origin.failed_fetches),
             fetch_secs: count(&origin.fetch_micros) as f64 / 1e6,
             audits: count(&origin.audits),
@@ -102,28 +126,35 @@ impl Console {
 
     /// What stays the same while the server runs.
     pub fn about(&self) -> Value {
-        let languages: &[&str] = match self.subject {
-            Subject::InFront(_) => &["promql"],
-            _ if cfg!(feature = "sql") => &["promql", "sql", "clickhouse", "elastic"],
-            _ => &["promql", "elastic"],
+        use Language::{ClickHouse, Elastic, Promql, Sql};
+        // Those that a browser can ask in, which PostgreSQL's protocol is not.
+        let (origin, languages): (_, &[_]) = match self.subject {
+            Subject::InFront(_) => (Some("Prometheus"), &[Promql]),
+            Subject::BeforeTables { language: ClickHouse, .. } => {
+                (Some("ClickHouse"), &[ClickHouse])
+            }
+            Subject::BeforeTables { language: Elastic, .. } => (Some("Elasticsearch"), &[Elastic]),
+            Subject::BeforeTables { .. } => (Some("PostgreSQL"), &[]),
+            _ if cfg!(feature = "sql") => (None, &[Promql, Sql, ClickHouse, Elastic]),
+            _ => (None, &[Promql, Elastic]),
         };
-        let settings = self.service().map(|service| service.replanner.declared().settings());
         json!({
             "version": env!("CARGO_PKG_VERSION"),
             "started": self.started.millis(),
             "now": SystemClock.now().millis(),
             "languages": languages,
-            "in_front": self.front().is_some(),
+            "origin": origin,
+            "has_planner": !matches!(self.subject, Subject::BeforeTables { .. }),
             "shadow": self.front().is_some_and(|front| front.is_shadow),
-            "raw_data_retained": settings.unwrap_or_default().raw_data_retained,
+            "raw_data_retained": self.settings().raw_data_retained,
         })
     }
 
-    pub fn overview(&self, health: &[Health]) -> Value {
+    pub fn overview(&self, health: Option<&Health>) -> Value {
         let vitals = self.vitals(&self.view_reports());
         let mut samples = Vec::from(self.samples.lock().clone());
         samples.push(vitals.sample(SystemClock.now()));
-        let origins = health.iter().map(|Health { address, replicas, answer }| {
+        let health = health.map(|Health { address, replicas, answer }| {
             json!({
                 "address": address,
                 "replicas": replicas,
@@ -139,8 +170,8 @@ impl Console {
             "memory_budget": vitals.memory_budget,
             "views": vitals.views,
             "fill_lag_secs": vitals.fill_lag.secs_f64(),
-            "has_directory": self.service().is_some(),
-            "origins": Vec::from_iter(origins),
+            "lacks_directory": self.front().is_some() && self.service().is_none(),
+            "health": health,
             "origin_counts": vitals.origin,
         })
     }

@@ -7,9 +7,9 @@ use panewise_engine::{Clock, SystemClock};
 use panewise_model::{Aggregation, Duration, Edges, Reason, Schedule, Source, View, serves};
 use panewise_origin::Standing;
 
-use super::Console;
 use super::baselines::asked_of_origin;
-use crate::activity::{Entry, Language, Obstacle, Via};
+use super::{Console, Subject};
+use crate::activity::{Entry, Language, Obstacle, Reads, Via};
 use crate::service::Service;
 
 /// By then the learner has had its turn, and the planner too.
@@ -77,13 +77,25 @@ impl<'a> Judge<'a> {
 
     /// For its latest answer, as things stand now.
     pub fn reason(&self, entry: &Entry) -> Option<String> {
-        let text = match (&entry.example.obstacle, entry.via, self.console.front()) {
+        let Entry { example, via, .. } = entry;
+        let text = match (&example.obstacle, via, &self.console.subject) {
             (Some(obstacle), ..) => return Some(of_obstacle(obstacle)),
             (_, Via::Summary, _) => return None,
-            _ if !entry.example.is_whole => "Its text is too long to be kept for an explanation.",
-            (_, Via::Mixed, Some(_)) => "The newest steps were fetched from the origin first.",
-            (_, _, Some(front)) => of_standing(front.origin.standing(&asked_of_origin(entry)?)),
-            (_, _, None) => return Some(self.of_leaves(entry)),
+            _ if !example.is_whole => "Its text is too long to be kept for an explanation.",
+            (_, _, Subject::Standalone(_)) => return Some(self.of_leaves(entry)),
+            (_, Via::Mixed, Subject::InFront(_)) => {
+                "The newest steps were fetched from the origin first."
+            }
+            (_, _, Subject::InFront(front)) => {
+                return Some(of_standing(front.origin.standing(&asked_of_origin(entry)?)));
+            }
+            (_, Via::Mixed, Subject::BeforeTables { .. }) => {
+                "A view holds most of its range, and the origin reads the edges."
+            }
+            (_, _, Subject::BeforeTables { origin, .. }) => {
+                let Reads::Tiles(asked) = &example.reads else { return None };
+                return Some(of_standing(origin.standing(&asked.query)));
+            }
         };
         Some(text.to_owned())
     }
@@ -154,6 +166,10 @@ fn of_obstacle(obstacle: &Obstacle) -> String {
         Obstacle::Unsupported => {
             "Panewise does not understand this request, so the origin answers."
         }
+        Obstacle::NoAggregation => {
+            "It is no aggregation over a range of time that a view could hold, or it has a \
+             parameter that the fills lack."
+        }
         Obstacle::NoDirectory => "The data directory is not open, so everything is forwarded.",
         Obstacle::Differs(name) => {
             return format!(
@@ -166,8 +182,9 @@ fn of_obstacle(obstacle: &Obstacle) -> String {
     text.to_owned()
 }
 
-fn of_standing(standing: Standing) -> &'static str {
-    match standing {
+fn of_standing(standing: Standing) -> String {
+    let text = match standing {
+        Standing::GivenUp(cause) => return format!("It is forwarded, since {cause}."),
         Standing::NotRepeating => {
             "It is not repeating: views are filled once it has come three times in 150 s."
         }
@@ -185,5 +202,6 @@ fn of_standing(standing: Standing) -> &'static str {
             "Keeping its view fresh would cost the origin more than these requests do."
         }
         Standing::KeptUp => "Its view is being filled, and did not hold the whole range yet.",
-    }
+    };
+    text.to_owned()
 }

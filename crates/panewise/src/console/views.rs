@@ -1,18 +1,35 @@
 //! The plan, what each view holds, and what has been done to keep them.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::fmt;
 
 use panewise_engine::{Clock, Refresh, SystemClock, ViewReport};
 use panewise_model::{Span, Spans, Timestamp, View};
-use panewise_origin::FillRecord;
+use panewise_origin::{FillRecord, tables};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Console;
+use super::{Console, Subject};
 
 const MOST_EVENTS: usize = 200;
 /// Of one kind in a timeline; older ones are left out.
 const MOST_SPANS: usize = 200;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Kept {
+    View(View),
+    /// At an origin with tables, each query has its own.
+    Tiles(tables::Query),
+}
+
+impl fmt::Display for Kept {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::View(view) => view.fmt(f),
+            Self::Tiles(query) => f.write_str(&query.text),
+        }
+    }
+}
 
 #[derive(Clone, Serialize)]
 struct Event {
@@ -28,12 +45,12 @@ struct Event {
 #[derive(Default)]
 pub struct Journal {
     /// With whether each has been complete.
-    known: HashMap<View, bool>,
+    known: HashMap<Kept, bool>,
     events: VecDeque<Event>,
 }
 
 impl Journal {
-    pub fn follow(&mut self, reports: &[ViewReport], now: Timestamp) {
+    pub fn follow(&mut self, reports: &[ViewReport<Kept>], now: Timestamp) {
         let mut earlier = std::mem::take(&mut self.known);
         for ViewReport { view, wanted, complete, .. } in reports {
             let is_complete = !wanted.is_empty()
@@ -49,7 +66,7 @@ impl Journal {
         earlier.keys().for_each(|view| self.note(view, "dropped", now));
     }
 
-    fn note(&mut self, view: &View, what: &'static str, now: Timestamp) {
+    fn note(&mut self, view: &Kept, what: &'static str, now: Timestamp) {
         let (time, view) = (now.millis(), view.to_string());
         self.events.truncate(MOST_EVENTS - 1);
         self.events.push_front(Event { time, view, what, secs: None, detail: None, error: None });
@@ -78,7 +95,7 @@ impl From<FillRecord> for Event {
             view: expression,
             what: "fill",
             secs: Some(took.as_secs_f64()),
-            detail: Some(format!("{} of steps", slots.length())),
+            detail: Some(format!("{} of data", slots.length())),
             error,
         }
     }
@@ -89,10 +106,14 @@ impl Console {
         let plan = self.service().map(|service| service.replanner.plan()).unwrap_or_default();
         let planned: HashMap<_, _> = plan.views.iter().map(|it| (&it.view, &it.id)).collect();
         let views = Vec::from_iter(self.view_reports().iter().map(|report| {
+            let (id, shape) = match &report.view {
+                Kept::View(view) => (planned.get(view), json!(panewise_planner::Shape::from(view))),
+                Kept::Tiles(query) => (None, json!({"source": query.selection.source.table})),
+            };
             json!({
-                "id": planned.get(&report.view),
+                "id": id,
                 "view": report.view.to_string(),
-                "shape": panewise_planner::Shape::from(&report.view),
+                "shape": shape,
                 "wanted": millis(&report.wanted),
                 "complete": millis(&report.complete),
                 "outdated": millis(&report.outdated),
@@ -103,7 +124,11 @@ impl Console {
             })
         }));
         let refreshes = self.service().map(|it| it.engine.refreshes()).unwrap_or_default();
-        let fills = self.front().map(|front| front.origin.recent_fills()).unwrap_or_default();
+        let fills = match &self.subject {
+            Subject::Standalone(_) => Vec::new(),
+            Subject::InFront(front) => front.origin.counts.recent_fills.list(),
+            Subject::BeforeTables { origin, .. } => origin.tally().recent_fills.list(),
+        };
         let mut events = Vec::from(self.journal.lock().events.clone());
         events.extend(refreshes.into_iter().map(Event::from));
         events.extend(fills.into_iter().map(Event::from));

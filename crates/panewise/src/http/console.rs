@@ -131,12 +131,12 @@ fn data(read: fn(&Console) -> Value) -> MethodRouter<Arc<App>> {
 
 async fn overview(State(app): Shared) -> Json<Value> {
     let health = app.console.health().await;
-    Json(app.run(|console| console.overview(&health)).await)
+    Json(app.run(|console| console.overview(health.as_ref())).await)
 }
 
 async fn metrics(State(app): Shared) -> Result<Response, Failure> {
     let health = app.console.health().await;
-    let text = app.run(|console| console.metrics(&health)).await;
+    let text = app.run(|console| console.metrics(health.as_ref())).await;
     let text = text.map_err(|error| Failure::new(Kind::Internal, error))?;
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text).into_response())
 }

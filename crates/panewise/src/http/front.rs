@@ -118,7 +118,7 @@ async fn relay(State(app): State<Arc<App>>, request: Request) -> Result<Response
         let started = Instant::now();
         let forwarded = upstream.forward(&head, Payload::Repeatable(form.clone())).await;
         if forwarded.as_ref().is_ok_and(|it| it.response.status().is_success()) {
-            super::passed_on::note(&app.front, &head, &form, is_alert, started.elapsed());
+            super::passed_on::note(&app.front, &head, &form, started.elapsed());
             if let (Some(instant), Ok(Forwarded { origin_time: Some(took), .. })) =
                 (instant, &forwarded)
             {

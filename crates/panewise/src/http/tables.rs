@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use axum::Router;
 use axum::body::Body;
@@ -11,22 +10,21 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method};
 use axum::middleware::from_fn_with_state;
 use axum::response::Response;
-use axum::routing::{any, get};
+use axum::routing::any;
 use panewise_engine::{Route, SystemClock};
 use panewise_model::{Right, header};
-use panewise_origin::tables::{Budget, System, Tables, count};
+use panewise_origin::tables::{Budget, Probed, System, Tables, count};
 use panewise_origin::{Door, OriginError, Relayed, Served};
-use prometheus_client::encoding::text::encode;
-use prometheus_client::metrics::counter::ConstCounter;
-use prometheus_client::metrics::gauge::ConstGauge;
-use prometheus_client::registry::Registry;
 use tokio::runtime::Runtime;
 
 use super::access::{self, Access};
 use super::failure::{Failure, Kind, Wording, in_plain_text};
 use super::front::{failure, is_alert};
+use super::passed_on::{Noting, note_candidate};
 use super::router::{guard, probes};
 use super::{Options, Server, listener};
+use crate::activity::{Activity, Language};
+use crate::console::{Console, Subject};
 use crate::front::Database;
 use crate::terminal::announce;
 
@@ -42,48 +40,69 @@ pub fn run_before(database: Database, budget: Budget, mut options: Options) -> m
     );
     let Server { listener, access, shutdown, runtime, .. } = Server::bind(&options)?;
     let mut addresses = vec![listener.url()];
-    let (routes, wording): (_, Wording) = match database {
+    let activity = Arc::<Activity>::default();
+    let (console, routes, wording): (_, _, Wording) = match database {
         Database::Postgres(system) => {
             let port = if options.listen.port() == 0 { 0 } else { POSTGRES_PORT };
             let address = pg_listen.unwrap_or(SocketAddr::new(options.listen.ip(), port));
             let door = door(address, &options)?;
             let (socket, address) = listener::bind(address, &runtime)?;
             addresses.push(format!("postgresql://{address}"));
-            let (tables, routes) = start(*system, budget, &runtime);
+            let (tables, console) = start(*system, Language::Sql, budget, &activity, &runtime);
             runtime.spawn(tables.relay(socket, door));
-            (routes, in_plain_text)
+            (console, Router::new(), in_plain_text)
         }
         Database::ClickHouse(system) => {
             let gate = Gate::new("/clickhouse", &access, &system.upstream.identity.headers);
-            let (tables, routes) = start(system, budget, &runtime);
+            let noting = Noting::new(Language::ClickHouse, &system.upstream, &activity);
+            let (tables, console) =
+                start(system, Language::ClickHouse, budget, &activity, &runtime);
             let relay = move |request| async move {
                 // ClickHouse itself lets a GET only read.
                 let (head, body, may_serve) =
                     gate.pass(request, |head| head.method == Method::GET)?;
-                respond(&tables, tables.handle(head, body, may_serve).await)
+                let obstacle = noting.obstacle(&head.headers);
+                respond(
+                    &tables,
+                    noting.around(obstacle, tables.handle(head, body, may_serve)).await,
+                )
             };
-            (routes.merge(under("/clickhouse", any(relay))), in_plain_text)
+            (console, under("/clickhouse", any(relay)), in_plain_text)
         }
         Database::Elasticsearch(system) => {
             let gate = Gate::new("/elastic", &access, &system.upstream.identity.headers);
-            let (tables, routes) = start(system, budget, &runtime);
+            let noting = Noting::new(Language::Elastic, &system.upstream, &activity);
+            let (tables, console) = start(system, Language::Elastic, budget, &activity, &runtime);
             let relay = move |request| async move {
                 let (head, body, may_serve) = gate.pass(request, only_searches)?;
-                respond(&tables, tables.handle(head, body, may_serve).await)
+                let obstacle = noting.obstacle(&head.headers);
+                respond(
+                    &tables,
+                    noting.around(obstacle, tables.handle(head, body, may_serve)).await,
+                )
             };
-            (routes.merge(under("/elastic", any(relay))), super::elastic::as_exception)
+            (console, under("/elastic", any(relay)), super::elastic::as_exception)
         }
     };
-    let routes = routes.layer(from_fn_with_state((access, wording), guard)).merge(probes());
+    let guard = from_fn_with_state((Arc::clone(&access), wording), guard);
+    let routes = super::console::beside(routes.layer(guard).merge(probes()), console, access);
     addresses.into_iter().for_each(|address| announce(format!("Listening on {address}")));
     super::serve(runtime, listener, routes, shutdown, None)
 }
 
-fn start<S: System>(system: S, budget: Budget, runtime: &Runtime) -> (Arc<Tables<S>>, Router) {
-    let tables = Arc::new(Tables::new(system, budget, Arc::new(SystemClock)));
-    let (kept, shown) = (Arc::clone(&tables), Arc::clone(&tables));
+fn start<S: System + Probed>(
+    system: S,
+    language: Language,
+    budget: Budget,
+    activity: &Arc<Activity>,
+    runtime: &Runtime,
+) -> (Arc<Tables<S>>, Arc<Console>) {
+    let (noted, activity) = (Arc::clone(activity), Arc::clone(activity));
+    let tables = Tables::new(system, budget, Arc::new(SystemClock));
+    let tables = Arc::new(tables.observed_by(move |seen| note_candidate(&noted, language, seen)));
+    let (kept, origin) = (Arc::clone(&tables), Arc::clone(&tables));
     runtime.spawn(async move { kept.keep_up().await });
-    (tables, Router::new().route("/metrics", get(move || async move { exposition(&shown) })))
+    (tables, Console::start(Subject::BeforeTables { origin, language, activity }, runtime.handle()))
 }
 
 /// No relay can keep a session from writing, so a read-only token does not open it.
@@ -173,32 +192,4 @@ fn respond<S: System>(
     });
     response.headers_mut().extend(headers);
     Ok(response)
-}
-
-fn exposition<S: System>(tables: &Tables<S>) -> String {
-    let (tally, read) =
-        (&tables.tally, |counter: &AtomicU64| counter.load(Ordering::Relaxed) as f64);
-    let counters = [
-        ("served", "Aggregations answered with views", read(&tally.served)),
-        ("forwarded", "Requests passed on as they came", read(&tally.forwarded)),
-        ("fetches", "Fills sent to the origin", read(&tally.fills)),
-        ("checks", "Requests for fingerprints", read(&tally.checks)),
-        ("failed_fetches", "Requests of Panewise's making that failed", read(&tally.failures)),
-        ("fetch_seconds", "The time that all upkeep took", read(&tally.upkeep_micros) / 1e6),
-        ("audits", "Views compared with the origin's results", read(&tally.audits)),
-        ("mismatches", "Those that differed", read(&tally.mismatches)),
-    ];
-    let mut registry = Registry::with_prefix("panewise_origin");
-    for (name, help, value) in counters {
-        registry.register(name, help, ConstCounter::new(value));
-    }
-    registry.register(
-        "view_bytes",
-        "The memory that views take",
-        ConstGauge::new(tables.memory_bytes() as i64),
-    );
-    let mut text = String::new();
-    // Writing to a string cannot fail.
-    let _ = encode(&mut text, &registry);
-    text
 }

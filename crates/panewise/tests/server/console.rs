@@ -113,6 +113,25 @@ fn in_front_of_an_origin_another_tenants_query_is_counted_and_not_kept() {
     assert!(metrics.contains("\npanewise_origin_up 1\n"));
 }
 
+#[cfg(feature = "sql")]
+#[test]
+fn in_front_of_clickhouse_only_an_aggregations_text_is_kept() {
+    let (origin, _dir) = loaded();
+    let url = format!("http://{}/clickhouse", origin.address);
+    let front = Server::start(crate::harness::panewise("serve").args(["--clickhouse", &url]));
+    let count = "SELECT count() FROM t WHERE ts >= now() - INTERVAL 1 DAY";
+    for sql in ["CREATE TABLE t (ts DateTime, secret UInt8) ENGINE = MergeTree ORDER BY ts", count]
+    {
+        let reply = front.send("POST", "/clickhouse/", &[("x-panel-id", "1")], sql.as_bytes());
+        assert_eq!(reply.unwrap().status, 200);
+    }
+    let entry = entry(&front, count);
+    assert!(entry["reason"].as_str().unwrap().contains("not repeating"), "{entry}");
+    let entries = data(&front, "queries").to_string();
+    assert!(entries.contains("no aggregation") && !entries.contains("secret"), "{entries}");
+    assert!(data(&front, "overview")["health"]["secs"].is_f64());
+}
+
 #[test]
 fn the_console_needs_the_token_and_refuses_what_it_cannot_draw() {
     let dir = TempDir::new().unwrap();
