@@ -36,7 +36,7 @@ function stats({ samples, estimated_saved_secs: estimated, memory_budget: budget
     stat(server.shadow ? "Time that would be saved" : "Time saved", seconds(last.saved_secs),
       origin ? `Since the start; upkeep took the origin ${seconds(origin.fetch_secs)}`
         : estimated > 0 ? `Since the start; ${percent(estimated / last.saved_secs)} of it by estimate` : "Since the start, against measured raw times"),
-    origin
+    origin && !last.samples
       ? stat("Fills from the origin", unit(short(rate("fetches") * 60), "a minute"), "Writes go to the origin itself")
       : stat("Ingest", unit(short(rate("samples")), "samples/s"), `And ${short(rate("rows"))} rows/s into tables`),
     stat("Memory", bytes(last.memory_bytes), `${percent(used)} of the budget of ${bytes(budget)}`, meter([[used > 0.9 ? "warn" : "summary", used]])),

@@ -88,7 +88,7 @@ impl Console {
                 "Whether the origin answers Panewise's own requests",
                 gauge(is_up),
             );
-            origin.register("view_bytes", "The memory that views take", gauge(usage.memory_bytes));
+            origin.register("view_bytes", "The memory that views take", gauge(vitals.view_bytes));
             register_counts(origin, counts);
         }
         let mut text = String::new();

@@ -18,6 +18,7 @@ pub struct Vitals {
     pub usage: Usage,
     pub memory_budget: u64,
     pub views: usize,
+    pub view_bytes: usize,
     /// The longest of any view that is kept up.
     pub fill_lag: Duration,
     pub origin: Option<OriginCounts>,
@@ -67,13 +68,15 @@ impl Vitals {
 
 impl Console {
     pub(super) fn vitals(&self, reports: &[ViewReport<Kept>]) -> Vitals {
-        let (ingested, usage) = match &self.subject {
-            Subject::Standalone(service) => (service.engine.ingested(), service.engine.usage()),
-            _ => {
-                let memory_bytes = reports.iter().map(|report| report.memory_bytes).sum();
-                (Ingested::default(), Usage { series: 0, memory_bytes, disk_bytes: 0 })
-            }
-        };
+        // In front of Prometheus, the engine holds what that writes here, and none of the views.
+        let engine = self.service().map(|service| &service.engine);
+        let ingested = engine.map(|engine| engine.ingested()).unwrap_or_default();
+        let nothing = Usage { series: 0, memory_bytes: 0, disk_bytes: 0 };
+        let mut usage = engine.map_or(nothing, |engine| engine.usage());
+        let view_bytes = reports.iter().map(|report| report.memory_bytes).sum();
+        if !matches!(self.subject, Subject::Standalone(_)) {
+            usage.memory_bytes += view_bytes;
+        }
         let kept_up = reports.iter().filter(|report| report.is_kept_up);
         Vitals {
             totals: self.activity().totals(),
@@ -84,6 +87,7 @@ impl Console {
                 _ => self.settings().memory_budget,
             },
             views: reports.len(),
+            view_bytes,
             fill_lag: kept_up.map(ViewReport::lag).max().unwrap_or_default(),
             origin: self.origin_counts(),
         }
