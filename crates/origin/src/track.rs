@@ -15,7 +15,7 @@ use crate::prometheus::Selector;
 /// A fetch of this many slots costs about what one of a single slot does.
 pub const FEW_SLOTS: i64 = 12;
 /// A longer fill is cut up, so that it neither holds up other tracks nor exceeds the origin's limits.
-const FETCH_SECS: f64 = 3.0;
+pub const FETCH_SECS: f64 = 3.0;
 const MOST_SLOTS: i64 = 4_096;
 const MOST_POINTS: usize = 1 << 20;
 const LEAST_LEAD: Duration = Duration::from_secs(1);
@@ -194,8 +194,15 @@ impl Track {
     }
 
     /// The wanted slots inside `part` that must be fetched now, if they are to stay within their
-    /// bound: the newest of them, and with them the neighbours that would soon follow.
-    pub fn due(&self, part: Span, now: Timestamp, bound: Duration) -> Option<Range<i64>> {
+    /// bound: the newest of them, and with them the neighbours that would soon follow. The fetch
+    /// may have to wait so long for another to end.
+    pub fn due(
+        &self,
+        part: Span,
+        now: Timestamp,
+        bound: Duration,
+        wait_secs: f64,
+    ) -> Option<Range<i64>> {
         // What the last check has vouched for is left to the next.
         let horizon = match self.checked + RECENT_BOUND {
             vouched_until if vouched_until > now + LEAST_LEAD && bound == RECENT_BOUND => {
@@ -206,7 +213,8 @@ impl Track {
         self.want.slots.within(part).rev().find_map(|wanted| {
             let soon = self.stale(wanted, horizon);
             let run = soon.last().map_or(0, |slots| slots.end - slots.start);
-            let lead = LEAST_LEAD + Duration::from_millis((2e3 * self.fetch_secs(run)) as i64);
+            let lead = LEAST_LEAD
+                + Duration::from_millis(((1.5 * self.fetch_secs(run) + wait_secs) * 1e3) as i64);
             let newest = self.stale(
                 wanted,
                 horizon.min(now + lead.min(Duration::from_micros(bound.micros() / 2))),

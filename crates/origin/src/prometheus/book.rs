@@ -14,7 +14,7 @@ use super::recipe::{Part, Recipe, Views};
 use super::{Asked, Zoom};
 use crate::demand::Demand;
 use crate::freshness::{OLD_BOUND, RECENT, RECENT_BOUND, UNSETTLED, UNSETTLED_BOUND};
-use crate::track::{FEW_SLOTS, Track, TrackId, Turn, Upkeep, Want};
+use crate::track::{FETCH_SECS, FEW_SLOTS, Track, TrackId, Turn, Upkeep, Want};
 use crate::upstream::Term;
 
 pub const MOST_QUERIES: usize = 4_096;
@@ -264,17 +264,19 @@ impl Book {
         // A slot that has just settled is fetched once more by the tail, and only then is history.
         let settled = now - UNSETTLED - UNSETTLED_BOUND;
         let working = self.tracks.iter().filter(|(_, track)| !track.is_paused(now));
+        let tails = working.clone().filter(|(_, track)| track.upkeep == Upkeep::Whole);
+        let tail_secs = tails.map(|(_, track)| track.fetch_secs(0)).fold(0.0, f64::max);
         let due = working.filter_map(|(id, track)| {
             let slots = match (lane, track.upkeep) {
                 (_, Upkeep::None) | (Lane::Tail, Upkeep::History) => None,
-                (Lane::Tail, _) => track.due(Span::since(settled), now, UNSETTLED_BOUND),
+                (Lane::Tail, _) => track.due(Span::since(settled), now, UNSETTLED_BOUND, tail_secs),
                 (Lane::History, Upkeep::Whole) => {
-                    track.due(Span::before(settled), now, RECENT_BOUND)
+                    track.due(Span::before(settled), now, RECENT_BOUND, 2.0 * FETCH_SECS)
                 }
                 // Requests fetch a few of the newest slots anyway.
                 (Lane::History, Upkeep::History) => {
                     let newest = (id.grid.step() * (FEW_SLOTS / 2)).min(UNSETTLED * 2);
-                    track.due(Span::before(settled - newest), now, RECENT_BOUND)
+                    track.due(Span::before(settled - newest), now, RECENT_BOUND, 2.0 * FETCH_SECS)
                 }
             }?;
             // What was never fetched comes last, as no answer depends on it yet.

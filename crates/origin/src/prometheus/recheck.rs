@@ -9,7 +9,7 @@ use crate::OriginError;
 use crate::freshness::RECENT;
 use crate::track::{FEW_SLOTS, Upkeep};
 
-const SHORTEST_LEAD: Duration = Duration::from_secs(5);
+const SHORTEST_LEAD: Duration = Duration::from_secs(10);
 const LONGEST_LEAD: Duration = Duration::from_secs(30);
 
 impl Book {
