@@ -4,8 +4,9 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::Int32Type;
 use arrow::error::ArrowError;
 use panewise_model::{Bucket, Span, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -112,6 +113,18 @@ impl TableDefinition {
         columns: &[usize],
         wanted: &Partitions,
     ) -> Result<BooleanBuffer, ArrowError> {
+        // A file's dictionary is classified in the place of its rows.
+        if let [array] = batch.columns()
+            && let Some(coded) =
+                array.as_dictionary_opt::<Int32Type>().filter(|it| it.null_count() == 0)
+        {
+            let (keys, values) = (coded.keys().values(), coded.values());
+            let entries = self.assemble(columns, values.len(), |_| Some(values.clone()))?;
+            let inside = self.lie_in(&entries, columns, wanted)?;
+            return Ok(BooleanBuffer::collect_bool(keys.len(), |row| {
+                inside.value(keys[row] as usize)
+            }));
+        }
         let (codes, partitions) = self.classify(batch, columns)?;
         let is_wanted: Vec<_> = partitions.iter().map(|it| wanted.contains(it)).collect();
         Ok(BooleanBuffer::collect_bool(codes.len(), |row| is_wanted[codes[row] as usize]))
