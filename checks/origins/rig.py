@@ -92,7 +92,7 @@ class Front:
 
     def counts(self) -> dict[str, float]:
         lines = Http(self.address).send("GET", "/metrics")[1].decode().splitlines()
-        pairs = (line.split() for line in lines if not line.startswith("#"))
+        pairs = (line.split() for line in lines if line.startswith("panewise_origin_"))
         return {name.removeprefix("panewise_origin_").removesuffix("_total"): float(value) for name, value in pairs}
 
 
