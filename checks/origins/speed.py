@@ -10,7 +10,7 @@ from rig import DAY, HOUR, Ask, Front, Origin, Panel, difference, now
 VIEWERS = 10
 REFRESH_SECONDS = 10
 REFRESHES = 2
-LEARNING_SECONDS = 60
+LEARNING_SECONDS = 100
 
 
 def run(origin: Origin, start: Callable[..., Front], rows: int) -> None:
@@ -40,8 +40,12 @@ def run(origin: Origin, start: Callable[..., Front], rows: int) -> None:
     ours, theirs = origin.client(front), origin.client(None)
     served = [panel for panel in origin.timed_panels if panel.is_served]
     started = time.monotonic()
-    while (waiting := [panel.name for panel in served if not is_served(panel)]) and time.monotonic() < started + LEARNING_SECONDS:
-        time.sleep(1)
+    waiting, is_filling = ["all"], True
+    while (waiting or is_filling) and time.monotonic() < started + LEARNING_SECONDS:
+        fills = front.counts()["fetches"]
+        waiting = [panel.name for panel in served if not is_served(panel)]
+        time.sleep(1.5)
+        is_filling = front.counts()["fetches"] > fills
     print(f"{rows:,} rows; after {time.monotonic() - started:.0f} s all but {waiting} are served; {front.counts()}")
 
     ratios = []
