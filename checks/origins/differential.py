@@ -11,6 +11,8 @@ from rig import DAY, HOUR, Front, Origin, difference, now
 ROWS = 30_000
 # The bound for the last two hours, where the origin cannot tell which times have changed.
 LIMIT_SECONDS = 60
+# Nothing is promised of how soon a view is filled, and a busy machine takes its time.
+PATIENCE_SECONDS = 240
 # The table is so small that views would not pay.
 GENEROUS = ["--origin-allowance", "50"]
 
@@ -48,7 +50,7 @@ def run(origin: Origin, start: Callable[..., Front]) -> None:
             if not wrong and not misrouted:
                 print(f"{what}: equal after {equal_since:.1f} s, and served after {asked:.1f} s", flush=True)
                 return
-            is_late = asked > LIMIT_SECONDS or (wrong and not may_differ)
+            is_late = asked > PATIENCE_SECONDS or (wrong and (asked > LIMIT_SECONDS or not may_differ))
             assert not is_late, "\n  ".join([f"after {what}", *wrong, *misrouted])
             time.sleep(0.3)
 

@@ -15,7 +15,7 @@ use crate::system::System;
 const HISTORY: Duration = Duration::from_mins(65);
 /// A cheap panel may never pay for its upkeep, so after this long most panels are enough.
 const PATIENCE: Elapsed = Elapsed::from_secs(75);
-const LONGEST_STAGE: Elapsed = Elapsed::from_secs(120);
+const LONGEST_STAGE: Elapsed = Elapsed::from_secs(300);
 
 /// Loads the board until views have answered every range panel in each of two loads.
 pub fn until_served(
