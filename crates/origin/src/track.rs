@@ -8,6 +8,7 @@ use panewise_model::{
     Derived, Duration, Filter, Grid, Keys, Layout, SeriesFunction, Source, Span, Spans, StateKind,
     Timestamp, View,
 };
+use panewise_summary::is_absent;
 
 use crate::freshness::{Freshness, OLD_BOUND, RECENT, RECENT_BOUND, UNSETTLED, UNSETTLED_BOUND};
 use crate::prometheus::Selector;
@@ -226,6 +227,17 @@ impl Track {
         })
     }
 
+    /// A fetch of the newest `slots`, with those just before that the last check could not vouch for.
+    /// That costs next to nothing more, and spares them a fetch of their own.
+    pub fn with_unvouched(&self, slots: Range<i64>) -> Range<i64> {
+        let grid = self.recording.grid();
+        let is_unvouched = |slot: &i64| {
+            self.freshness.as_of(grid.point(*slot)).is_some_and(|it| it < self.checked)
+        };
+        (slots.end - 2 * FEW_SLOTS..slots.start).find(is_unvouched).unwrap_or(slots.start)
+            ..slots.end
+    }
+
     fn slots_at_once(&self) -> i64 {
         // The first fetch is small, since nothing is known of the number of groups.
         let Some(base) = self.base_secs else { return FEW_SLOTS };
@@ -251,7 +263,17 @@ impl Track {
     }
 
     /// Takes the origin's time for a fetch that succeeded.
-    pub fn note_fetch(&mut self, slots: usize, secs: f64, now: Timestamp) {
+    pub fn note_fetch(&mut self, supply: Supply<'_>, secs: f64, now: Timestamp) {
+        (self.backoff, self.measured) = (Duration::ZERO, now);
+        // Slots from before the origin's data cost nothing, and say nothing of the others.
+        let has_values = |slot: &usize| {
+            supply.values.iter().skip(*slot).step_by(supply.slots).any(|it| !is_absent(*it))
+        };
+        let slots = match (0..supply.slots).filter(has_values).count() {
+            0 if self.recording.group_count() > 0 => return,
+            0 => supply.slots,
+            some => some,
+        };
         // A slow fetch may only have waited for its turn, so estimates rise slower than they fall.
         let blend = |known: Option<f64>, new: f64| {
             known.map_or(new, |known| new.min(known * 0.8 + new * 0.2))
@@ -267,7 +289,6 @@ impl Track {
             }
             _ => {}
         }
-        (self.backoff, self.measured) = (Duration::ZERO, now);
     }
 
     /// If the origin refused that many slots, the next fetches ask for fewer.

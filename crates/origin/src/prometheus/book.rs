@@ -269,7 +269,9 @@ impl Book {
         let due = working.filter_map(|(id, track)| {
             let slots = match (lane, track.upkeep) {
                 (_, Upkeep::None) | (Lane::Tail, Upkeep::History) => None,
-                (Lane::Tail, _) => track.due(Span::since(settled), now, UNSETTLED_BOUND, tail_secs),
+                (Lane::Tail, _) => track
+                    .due(Span::since(settled), now, UNSETTLED_BOUND, tail_secs)
+                    .map(|slots| track.with_unvouched(slots)),
                 (Lane::History, Upkeep::Whole) => {
                     track.due(Span::before(settled), now, RECENT_BOUND, 2.0 * FETCH_SECS)
                 }

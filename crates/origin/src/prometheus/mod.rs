@@ -30,7 +30,7 @@ use self::recipe::Recipe;
 use crate::{Connection, OriginError, Upstream};
 
 /// One answer in this many is compared with the origin's, and so is each query's first.
-const AUDIT_INTERVAL: u32 = 100;
+const AUDIT_INTERVAL: u32 = 300;
 
 /// A range query.
 #[derive(Clone, Copy)]

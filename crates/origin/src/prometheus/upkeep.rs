@@ -140,7 +140,7 @@ impl Prometheus {
             let (series, values) = (&rows.series[..], &rows.values[..]);
             let supply =
                 Supply { first_slot: fetch.slots.start, slots: steps.count, series, values };
-            took.inspect(|took| track.note_fetch(steps.count, *took, now));
+            took.inspect(|took| track.note_fetch(supply, *took, now));
             track.store(supply, as_of).map_err(|error| OriginError::Unusable(error.to_string()))
         });
         if let Err(error) = &stored {

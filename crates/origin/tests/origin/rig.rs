@@ -24,12 +24,14 @@ pub enum Health {
     Partial,
 }
 
+pub type Cost = fn(&str, Steps) -> Duration;
+
 pub struct StandIn {
     engine: Engine,
     pub health: Mutex<Health>,
     pub build: Mutex<&'static str>,
-    /// The fetches of this expression move this clock on by five seconds.
-    pub slow: Mutex<Option<(&'static str, Arc<ManualClock>)>>,
+    /// How far a fetch moves this clock on.
+    pub cost: Mutex<Option<(Cost, Arc<ManualClock>)>>,
     pub config: Mutex<String>,
     pub asked: Mutex<Vec<(String, Steps)>>,
     _directory: TempDir,
@@ -50,7 +52,7 @@ impl StandIn {
             engine: Engine::open(directory.path(), Settings::default(), clock).unwrap(),
             health: Mutex::new(Health::Well),
             build: Mutex::new(r#"{"data":{"version":"3.5.0","revision":"a"}}"#),
-            slow: Mutex::default(),
+            cost: Mutex::default(),
             config: Mutex::new("global: {}".to_owned()),
             asked: Mutex::default(),
             _directory: directory,
@@ -106,9 +108,8 @@ async fn query_range(State(this): State<Arc<StandIn>>, form: Bytes) -> (StatusCo
     };
     let steps = Steps::between(time("start"), time("end"), form["step"].parse().unwrap());
     this.asked.lock().unwrap().push((form["query"].clone(), steps));
-    if let Some((_, clock)) = this.slow.lock().unwrap().as_ref().filter(|it| it.0 == form["query"])
-    {
-        clock.set(clock.now() + Duration::from_secs(5));
+    if let Some((cost, clock)) = &*this.cost.lock().unwrap() {
+        clock.set(clock.now() + cost(&form["query"], steps));
     }
     let body = match *this.health.lock().unwrap() {
         Health::Partial => r#"{"data":{"result":[]},"warnings":["a store is down"]}"#.to_owned(),
@@ -194,6 +195,10 @@ impl Rig {
 
     pub fn expected(&self, text: &str) -> Option<String> {
         Some(self.origin.answer(text, self.steps()))
+    }
+
+    pub fn set_cost(&self, cost: Cost) {
+        *self.origin.cost.lock().unwrap() = Some((cost, Arc::clone(&self.clock)));
     }
 
     pub fn now(&self) -> Timestamp {

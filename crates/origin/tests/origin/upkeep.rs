@@ -168,15 +168,24 @@ async fn history_is_fetched_again_only_where_its_samples_have_changed() {
     let (rig, query) = (Rig::new().await, "sum(increase(m[1m]))");
     let counter = |from, to| (from..=to).step_by(15).map(|secs: i64| (secs, (secs + 900) as f64));
     rig.origin.write(&[("__name__", "m"), ("s", "a")], counter(-900, 900));
+    // Only steps with samples take time.
+    rig.set_cost(|_, steps| {
+        Duration::from_millis(5)
+            * steps.times().filter(|time| *time > START - Duration::from_mins(15)).count() as i64
+    });
     rig.plan(&[query], &[]);
     rig.learn(&[query]).await;
+    let parsed = Arc::new(Query::parse(query).unwrap());
+    let (grid, range) = (rig.steps().grid(), Duration::from_mins(180));
+    let zoom = Zoom { text: query.into(), query: Arc::clone(&parsed), grid, range };
+    rig.front.note_zooms(&Asked { text: query, query: &parsed, steps: rig.steps() }, vec![zoom]);
     let fetches_of = |secs| {
         let (time, asked) = (START + Duration::from_secs(secs), rig.origin.asked.lock().unwrap());
         let holds = |steps: &Steps| (steps.first..=steps.last()).contains(&time);
         asked.iter().filter(|(text, steps)| text.contains("increase") && holds(steps)).count()
     };
     watch(&rig, query, 130).await;
-    assert_eq!(fetches_of(-300), 1);
+    assert_eq!((fetches_of(-300), fetches_of(-9_000)), (1, 1));
 
     // Their sum is zero.
     rig.origin.write(&[("__name__", "m"), ("s", "late")], [(-310, -1.0), (-305, 1.0)].into_iter());
@@ -190,7 +199,7 @@ async fn history_is_fetched_again_only_where_its_samples_have_changed() {
 async fn a_query_is_recorded_alone_where_a_view_of_all_values_does_not_pay() {
     let (query, lifted) = (r#"sum(m{s="a"})"#, "sum by (s) (m)");
     let rig = Rig { origin_time: std::time::Duration::from_millis(50), ..Rig::new().await };
-    *rig.origin.slow.lock().unwrap() = Some((lifted, Arc::clone(&rig.clock)));
+    rig.set_cost(|text, _| Duration::from_secs(if text.contains("by (s)") { 5 } else { 0 }));
     rig.origin.write(&[("__name__", "m"), ("s", "a")], scrapes(-900, 900, 1.0));
     rig.plan(&[query], &[]);
     rig.learn(&[query]).await;
