@@ -15,6 +15,7 @@ pub mod learn;
 #[cfg(feature = "sql")]
 pub mod load;
 pub mod logs;
+mod observers;
 mod place;
 pub mod plan;
 #[cfg(feature = "sql")]

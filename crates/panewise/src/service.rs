@@ -8,19 +8,17 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, WrapErr, ensure};
-use panewise_elastic::{Elastic, Observation};
-use panewise_engine::{
-    Backup, Clock, Engine, StorageError, SystemClock, TableError, views_are_bypassed,
-};
+use panewise_elastic::Elastic;
+use panewise_engine::{Backup, Clock, Engine, StorageError, SystemClock, TableError};
 use panewise_promql::QueryCache;
 use parking_lot::Mutex;
 
-use crate::activity::{Activity, Answered, Language, Reads};
+use crate::activity::Activity;
 use crate::learn::{Learner, Sighting};
 use crate::reload::Watch;
 use crate::replan::{ReplanError, Replanner, Site};
-use crate::saved;
 use crate::workload::{Declared, Tables};
+use crate::{observers, saved};
 
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
 const ROUNDS_BETWEEN_MEASUREMENTS: u64 = 5;
@@ -148,8 +146,12 @@ impl Service {
                 .wrap_err_with(|| cannot("set up views in"))?;
         let service = Self {
             #[cfg(feature = "sql")]
-            database: Arc::new(database(&engine, learner.clone(), Arc::clone(&activity))?),
-            elastic: elastic(&engine, learner.clone(), Arc::clone(&activity)),
+            database: Arc::new(observers::database(
+                &engine,
+                learner.clone(),
+                Arc::clone(&activity),
+            )?),
+            elastic: observers::elastic(&engine, learner.clone(), Arc::clone(&activity)),
             activity,
             engine,
             replanner,
@@ -166,7 +168,7 @@ impl Service {
 
     /// Tells the learner, if there is one, of an answered query.
     pub fn observe(&self, sighting: Sighting<'_>) {
-        teach(self.learner.as_deref(), sighting);
+        observers::teach(self.learner.as_deref(), sighting);
     }
 
     pub fn learns(&self) -> bool {
@@ -290,72 +292,6 @@ fn repeat<E: ToString>(what: &str, running: &Receiver<()>, work: impl Fn(u64) ->
             failing = failure;
         }
     }
-}
-
-/// A request that passes the views by says nothing about which are needed.
-fn teach(learner: Option<&Learner>, sighting: Sighting<'_>) {
-    if let Some(learner) = learner.filter(|_| !views_are_bypassed()) {
-        learner.observe(sighting);
-    }
-}
-
-#[cfg(feature = "sql")]
-fn database(
-    engine: &Arc<Engine>,
-    learner: Option<Arc<Learner>>,
-    activity: Arc<Activity>,
-) -> miette::Result<panewise_sql::Database> {
-    let database =
-        panewise_sql::Database::new(Arc::clone(engine), Default::default()).into_diagnostic()?;
-    Ok(database.observed_by(move |seen| {
-        let panewise_sql::Observation { sql, written, leaves, now, took, route, error_bound } =
-            seen;
-        let (query, steps) =
-            (crate::learn::Asked::Sql { text: sql, leaves }, panewise_model::Steps::at(now));
-        teach(
-            learner.as_deref().filter(|_| !leaves.is_empty()),
-            Sighting { query, steps, took, route },
-        );
-        let (language, text) =
-            written.map_or((Language::Sql, sql), |it| (Language::ClickHouse, it));
-        let (reads, via) = (Reads::Leaves(leaves.into()), route.into());
-        activity.note(&Answered {
-            language,
-            text,
-            reads,
-            steps,
-            via,
-            took,
-            error_bound,
-            obstacle: None,
-        });
-    }))
-}
-
-fn elastic(
-    engine: &Arc<Engine>,
-    learner: Option<Arc<Learner>>,
-    activity: Arc<Activity>,
-) -> Elastic {
-    Elastic::new(Arc::clone(engine)).observed_by(move |seen| {
-        let Observation { search: text, leaves, now, took, route, reply } = seen;
-        let (query, steps) =
-            (crate::learn::Asked::Sql { text, leaves }, panewise_model::Steps::at(now));
-        teach(learner.as_deref(), Sighting { query, steps, took, route });
-        let Some((route, error_bound)) = reply else { return };
-        let (language, reads, via) =
-            (Language::Elastic, Reads::Leaves(leaves.into()), route.into());
-        activity.note(&Answered {
-            language,
-            text,
-            reads,
-            steps,
-            via,
-            took,
-            error_bound,
-            obstacle: None,
-        });
-    })
 }
 
 /// Creates the tables that are absent, and adds the columns that the others lack.

@@ -4,13 +4,11 @@ use panewise_model::{
     Aggregation, Duration, Edges, Keys, Labels, Layout, Reason, Schedule, Span, StateKind,
     Statistic, serves,
 };
-use panewise_summary::{Finisher, is_absent};
 
 use super::assemble::Assembly;
 use super::choose::{Choice, aligned_times};
-use super::frequent::FrequentSeries;
 use super::pieces::Pieces;
-use super::{Answer, Leaf, MOST_VALUES, Route, TOO_LARGE};
+use super::{Leaf, MOST_VALUES, Route, TOO_LARGE};
 use crate::ReadError;
 use crate::index::Id;
 use crate::parallel::Lane;
@@ -23,15 +21,13 @@ use crate::views::tile::Tile;
 
 /// Up to this many series × windows, scanning the tails in place is quicker than copying them.
 const SCANNED_IN_PLACE: usize = 1 << 18;
-/// For no more steps than these, looking for absent groups takes as long as reading them.
-const FEW_STEPS: usize = 8;
 
 /// All that is needed to answer a leaf for one metric, without the lock.
 pub struct Plan {
     pub assembly: Assembly,
     /// The assembly has only the steps after those that this knows.
-    recall: Recall,
-    scanned: Scanned,
+    pub recall: Recall,
+    pub scanned: Scanned,
     pub route: Route,
 }
 
@@ -43,7 +39,7 @@ impl Plan {
     }
 }
 
-enum Scanned {
+pub enum Scanned {
     Done(Tile),
     Pending(Scan<'static>),
 }
@@ -264,7 +260,7 @@ impl Plan {
 }
 
 impl Scanned {
-    fn finish(self) -> Result<Tile, ReadError> {
+    pub fn finish(self) -> Result<Tile, ReadError> {
         match self {
             Self::Done(tile) => Ok(tile),
             Self::Pending(scan) => Ok(scan.run(Lane::Bulk)?),
@@ -280,87 +276,4 @@ impl Scanned {
             Ok(Self::Pending(scan.detach()))
         }
     }
-}
-
-/// Without the lock. Takes a plan for each metric that the leaf reads.
-pub fn answer(leaf: &Leaf<'_>, mut plans: Vec<Plan>) -> Result<Answer, ReadError> {
-    // A view serves only leaves of one metric.
-    let Some(plan) = plans.first_mut().filter(|plan| plan.recall.is_in_use()) else {
-        return assemble(leaf, plans);
-    };
-    let recall = std::mem::take(&mut plan.recall);
-    let rest = leaf.after(recall.steps);
-    let rest = assemble(&rest, if rest.steps.count == 0 { Vec::new() } else { plans })?;
-    if (rest.groups.len() + recall.groups()).saturating_mul(leaf.steps.count) > MOST_VALUES {
-        return Err(TOO_LARGE);
-    }
-    Ok(recall.complete(leaf.steps, rest))
-}
-
-fn assemble(leaf: &Leaf<'_>, plans: Vec<Plan>) -> Result<Answer, ReadError> {
-    let (steps, several_metrics, windows) = (leaf.steps.count, plans.len() > 1, leaf.windows());
-    let (mut parts, mut cells) = (Vec::with_capacity(plans.len()), 0);
-    for Plan { mut assembly, scanned, .. } in plans {
-        let scanned = scanned.finish()?;
-        if steps > FEW_STEPS {
-            assembly.drop_absent_groups(&scanned)?;
-        }
-        cells += assembly.rollup.outputs.len().saturating_mul(steps);
-        if cells > MOST_VALUES {
-            return Err(TOO_LARGE);
-        }
-        parts.push((assembly, scanned));
-    }
-    let measures = &leaf.aggregation.measures;
-    let mut answer = Answer {
-        groups: Vec::new(),
-        measures: measures.iter().map(|_| Vec::with_capacity(cells)).collect(),
-        ..Answer::default()
-    };
-    let mut frequent = None::<FrequentSeries>;
-    for (assembly, scanned) in parts {
-        assembly.each_group(leaf.aggregation, &windows, &scanned, |group, rows| {
-            if answer.histograms.weight() > MOST_VALUES {
-                return;
-            }
-            let start = answer.groups.len() * steps;
-            for ((cells, measure), values) in rows.zip(measures).zip(&mut answer.measures) {
-                cells.finish(measure.statistic, values);
-                if let Statistic::Frequent(k) = measure.statistic {
-                    frequent.get_or_insert_default().add(group, cells, k);
-                }
-                if cells.has_histograms() {
-                    let out = &mut Finisher::new(&mut answer.histograms);
-                    let notes =
-                        cells.finish_histograms(measure.statistic, &mut values[start..], out);
-                    answer.notes.extend((!notes.is_empty()).then(|| (group.clone(), notes)));
-                }
-            }
-            if answer
-                .measures
-                .iter()
-                .all(|values| values[start..].iter().all(|value| is_absent(*value)))
-            {
-                answer.measures.iter_mut().for_each(|values| values.truncate(start));
-            } else {
-                answer.groups.push(group.clone());
-            }
-        })?;
-    }
-    if answer.histograms.weight() > MOST_VALUES {
-        return Err(TOO_LARGE);
-    }
-    if let Some(frequent) = frequent {
-        return frequent.replace(answer);
-    }
-    if several_metrics {
-        let mut order: Vec<_> = (0..answer.groups.len()).collect();
-        order.sort_by_key(|row| &answer.groups[*row]);
-        for values in &mut answer.measures {
-            *values =
-                order.iter().flat_map(|row| &values[row * steps..][..steps]).copied().collect();
-        }
-        answer.groups.sort();
-    }
-    Ok(answer)
 }

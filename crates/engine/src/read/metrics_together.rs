@@ -3,7 +3,8 @@
 use indexmap::IndexMap;
 use panewise_model::{Aggregation, Keys, Source, Statistic};
 
-use super::metrics::{self, Plan};
+use super::metric_answer;
+use super::metrics::Plan;
 use super::{Leaf, Reading, Snapshot, Together};
 use crate::Engine;
 
@@ -76,6 +77,6 @@ impl Snapshot<'_> {
 fn regrouped(by_series: &Plan, leaf: &Leaf<'_>) -> Option<Reading> {
     let plan = by_series.regrouped(leaf.aggregation)?;
     let (route, approximate) = (plan.route, plan.assembly.reads_sketch());
-    let answers = vec![metrics::answer(leaf, vec![plan]).ok()?];
+    let answers = vec![metric_answer::answer(leaf, vec![plan]).ok()?];
     Some(Reading { answers, samples: Vec::new(), route, approximate })
 }

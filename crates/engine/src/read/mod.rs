@@ -6,6 +6,7 @@
 mod assemble;
 mod choose;
 mod frequent;
+mod metric_answer;
 mod metrics;
 mod metrics_together;
 mod pieces;
@@ -162,7 +163,8 @@ impl PinnedRead {
     pub fn finish(self, leaves: &[Leaf<'_>]) -> Result<Reading, ReadError> {
         let Self { plans, samples, route, unserved } = self;
         let approximate = plans.iter().flatten().any(|plan| plan.assembly.reads_sketch());
-        let answers = leaves.iter().zip(plans).map(|(leaf, plans)| metrics::answer(leaf, plans));
+        let answers =
+            leaves.iter().zip(plans).map(|(leaf, plans)| metric_answer::answer(leaf, plans));
         let answers = answers.collect::<Result<_, _>>()?;
         let samples = samples.into_iter().map(PinnedSamples::decode).collect::<Result<_, _>>()?;
         Ok(Reading { answers, samples, route: route.unwrap_or(unserved), approximate })

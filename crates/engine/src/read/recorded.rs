@@ -5,7 +5,8 @@ use std::ops::Range;
 use panewise_model::{Edges, Span, Timestamp, serves};
 
 use super::assemble::Assembly;
-use super::metrics::{self, Plan};
+use super::metric_answer;
+use super::metrics::Plan;
 use super::pieces::Pieces;
 use super::{Answer, Leaf};
 use crate::timeline::Timeline;
@@ -46,6 +47,6 @@ impl Recording {
 
 impl Recorded {
     pub fn answer(self, leaf: &Leaf<'_>) -> Result<Answer, ReadError> {
-        metrics::answer(leaf, vec![self.plan])
+        metric_answer::answer(leaf, vec![self.plan])
     }
 }

@@ -28,9 +28,9 @@ pub struct Sighting<'a> {
 #[derive(Clone, Copy)]
 pub enum Asked<'a> {
     Promql(&'a str),
-    /// Its bounds make each text new, so it comes with its leaves instead of being lowered again.
-    /// A search comes so too, with the JSON of its `index` and `body` as its text.
-    Sql {
+    /// SQL, or a search with the JSON of its `index` and `body` as its text. Its bounds make each
+    /// text new, so it comes with its leaves instead of being lowered again.
+    OverTables {
         text: &'a str,
         leaves: &'a [Aggregation],
     },
@@ -59,7 +59,7 @@ impl Inbox {
     pub fn put(&self, Sighting { query, steps, took, route }: Sighting<'_>) {
         let (text, sql_leaves) = match query {
             Asked::Promql(text) => (text, None),
-            Asked::Sql { text, leaves } => (text, Some(leaves)),
+            Asked::OverTables { text, leaves } => (text, Some(leaves)),
         };
         let is_slow = took > SLOW;
         if (route == Route::Raw && !is_slow) || text.len() > MAX_TEXT_BYTES {

@@ -45,7 +45,7 @@ fn a_panel_with_moving_bounds_is_learned_with_its_variable() {
         let declared = serde_json::from_value(search.clone()).unwrap();
         let leaves =
             panewise_elastic::readers(&declared, &rig.service.engine.tables(), None).unwrap();
-        let query = Asked::Sql { text: &search.to_string(), leaves: &leaves };
+        let query = Asked::OverTables { text: &search.to_string(), leaves: &leaves };
         rig.service.observe(Sighting {
             query,
             steps: Steps::at(rig.clock.now()),

@@ -38,7 +38,7 @@ fn a_panel_with_moving_bounds_is_learned_with_its_variable() {
         let (text, tables) = (panel("r0"), rig.service.engine.tables());
         let leaves = panewise_sql::readers(&text, Dialect::Postgres, &tables, None).unwrap();
         let (query, steps) =
-            (Asked::Sql { text: &text, leaves: &leaves }, Steps::at(rig.clock.now()));
+            (Asked::OverTables { text: &text, leaves: &leaves }, Steps::at(rig.clock.now()));
         rig.service.observe(Sighting { query, steps, took: SLOW, route: Route::Raw });
         rig.wait("10s123ms");
     }
