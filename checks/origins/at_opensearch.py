@@ -24,6 +24,8 @@ def search(aggs: dict[str, Any], lucene: str = "*", size: int = 0, **options: An
     text = json.dumps({"size": size, "query": query, "aggs": aggs})
     if "percents" in text:
         options |= {"error": 0.02, "exact": text.replace('"percents"', '"tdigest": {"compression": 2000}, "percents"')}
+    if '"cardinality": {"field": "user_id"' in text:
+        options |= {"error": 0.02, "exact": text.replace('"cardinality": {', '"cardinality": {"precision_threshold": 40000, ')}
     return Panel(text, **options)
 
 
@@ -42,10 +44,11 @@ class Server:
         search(terms("region", metric("percentiles", "latency", percents=[99])), name="es_p99"),
         search(terms("route", metric("sum", "bytes"), size=10, order={"1": "desc"}), name="es_top_bytes"),
         search(terms("service", metric("max", "latency")), "region:eu-west AND status:>=500", name="es_failures"),
-        search(terms("service", metric("cardinality", "user_id")), name="es_users", is_served=False),
+        search(terms("service", metric("cardinality", "user_id")), name="es_users"),
     ]
     panels = [
-        *timed_panels[:5],
+        *timed_panels,
+        search({**metric("cardinality", "user_id"), **metric("cardinality", "latency", "3"), **metric("cardinality", "ts", "4"), **metric("cardinality", "cached", "5")}),
         search(terms("tags", terms("cached", {**metric("stats", "weight"), **metric("cardinality", "service", "4"), **metric("max", "ts", "5")}), size=2), "message:timeout"),
         search({"2": {"filters": {"filters": {"slow": {"range": {"latency": {"gte": 90}}}, "text": {"match": {"message": "Disk"}}}}, "aggs": terms("status", {})}}),
         search({"2": {"date_histogram": {"field": "ts", "calendar_interval": "1d", "time_zone": "Asia/Kolkata"}, "aggs": metric("histogram", "latency", interval=250)}}),
@@ -158,6 +161,22 @@ class Server:
         found, expected = (self.many(http, texts, last - DAY, last)[0] for http in [ours, theirs])
         assert not difference(found[:-1], expected[:-1], 1e-9) and found[-1]["status"] == 400
         assert ours.headers["x-panewise-route"] == "mixed"
+
+        # Ranges that slide share their edges, and must still lose and gain just the right documents.
+        def searches() -> int:
+            return self.call("GET", "/events/_stats/search")["_all"]["total"]["search"]["query_total"]
+
+        def shares_edges(end: int) -> bool:
+            bounds = [(end - DAY + shift, end + shift) for shift in range(0, 9_000, 1_000)]
+            before = searches()
+            found = [self.many(ours, texts[:2], *each)[0] for each in bounds]
+            is_shared = searches() - before < len(bounds) * 2
+            for answer, each in zip(found, bounds):
+                assert not difference(answer, self.many(theirs, texts[:2], *each)[0], 1e-9)
+            return is_shared
+
+        shares_edges(now() - 200_000)
+        assert any([shares_edges(now()) for _ in range(5)])
 
         body = json.dumps({"size": 0, "query": {"range": {"ts": {"gte": "now-1d"}}}, "aggs": terms("region", {})})
 

@@ -123,16 +123,16 @@ def process_seconds(process: int) -> float:
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(process_seconds(int(child)) for child in children)
 
 
-def difference(found: Any, expected: Any, error: float) -> str:
-    """Floats may differ by that share. All else must be equal."""
+def difference(found: Any, expected: Any, error: float, is_value: bool = False) -> str:
+    """Floats, and a metric's value, may differ by that share. All else must be equal."""
     if isinstance(found, dict) and isinstance(expected, dict):
         keys = (found.keys() | expected.keys()) - {"took", "terminated_early", "doc_count_error_upper_bound", "meta"}
         pairs = [(key, found.get(key, "absent"), expected.get(key, "absent")) for key in keys]
     elif isinstance(found, list) and isinstance(expected, list) and len(found) == len(expected):
         pairs = [(at, *pair) for at, pair in enumerate(zip(found, expected))]
-    elif type(found) is type(expected) is float:
+    elif type(found) is type(expected) is float or (is_value and type(found) is type(expected) is int):
         is_near = math.isclose(found, expected, rel_tol=error, abs_tol=1e-9) or str(found) == str(expected)
         return "" if is_near else f": {found}, and not {expected}"
     else:
         return "" if found == expected else f": {found!r:.300}, and not {expected!r:.300}"
-    return next((f".{key}{cause}" for key, *pair in pairs if (cause := difference(*pair, error))), "")
+    return next((f".{key}{cause}" for key, *pair in pairs if (cause := difference(*pair, error, key == "value"))), "")

@@ -37,14 +37,20 @@ pub struct Search<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Fallbacks {
     by_value: bool,
+    percentiles_by_value: bool,
     /// Only the buckets of time that have documents are made.
     times_as_keys: bool,
     counts_apart: bool,
 }
 
 impl Fallbacks {
-    /// An origin gives neither mergeable estimates nor a document's list of values.
-    pub const REMOTE: Self = Self { by_value: true, times_as_keys: true, counts_apart: true };
+    /// An origin gives neither sketches of quantiles nor a document's list of values.
+    pub const REMOTE: Self = Self {
+        by_value: false,
+        percentiles_by_value: true,
+        times_as_keys: true,
+        counts_apart: true,
+    };
 }
 
 pub struct Found {
@@ -102,6 +108,7 @@ impl<'a> Search<'a> {
             now,
             accuracy: self.accuracy,
             by_value: fallbacks.by_value,
+            percentiles_by_value: fallbacks.percentiles_by_value,
             counts_apart: fallbacks.counts_apart,
             most_buckets,
             reads: Vec::new(),

@@ -60,6 +60,10 @@ impl Deadline {
         self.0.is_none()
     }
 
+    pub fn limit(&self) -> Option<Duration> {
+        self.0.as_ref().map(|terms| *terms.limit.lock()).filter(|limit| *limit < Duration::MAX)
+    }
+
     pub fn shorten(&self, limit: Duration) {
         if let Some(terms) = &self.0 {
             let mut own = terms.limit.lock();

@@ -116,7 +116,12 @@ impl Upstream {
         *request.headers_mut() = end_to_end(head.headers.clone());
         *request.body_mut() = body;
         let started = Instant::now();
-        let (mut head, body) = Response::from(self.client.execute(request).await?).into_parts();
+        let response = tokio::select! {
+            biased;
+            response = self.client.execute(request) => response?,
+            error = self.hanging(term) => return Err(error),
+        };
+        let (mut head, body) = Response::from(response).into_parts();
         head.headers = end_to_end(head.headers);
         let response = Response::from_parts(head, Body::new(body));
         Ok(Forwarded { response, origin_time: Some(started.elapsed()) })

@@ -16,7 +16,7 @@ use crate::prometheus::Selector;
 /// A fetch of this many slots costs about what one of a single slot does.
 pub const FEW_SLOTS: i64 = 12;
 /// A longer fill is cut up, so that it neither holds up other tracks nor exceeds the origin's limits.
-pub const FETCH_SECS: f64 = 3.0;
+const FETCH_SECS: f64 = 3.0;
 const MOST_SLOTS: i64 = 4_096;
 const MOST_POINTS: usize = 1 << 20;
 const LEAST_LEAD: Duration = Duration::from_secs(1);
@@ -197,20 +197,14 @@ impl Track {
     /// The wanted slots inside `part` that must be fetched now, if they are to stay within their
     /// bound: the newest of them, and with them the neighbours that would soon follow. The fetch
     /// may have to wait so long for another to end.
-    pub fn due(
+    fn due(
         &self,
         part: Span,
         now: Timestamp,
         bound: Duration,
+        horizon: Timestamp,
         wait_secs: f64,
     ) -> Option<Range<i64>> {
-        // What the last check has vouched for is left to the next.
-        let horizon = match self.checked + RECENT_BOUND {
-            vouched_until if vouched_until > now + LEAST_LEAD && bound == RECENT_BOUND => {
-                vouched_until
-            }
-            _ => now + bound,
-        };
         self.want.slots.within(part).rev().find_map(|wanted| {
             let soon = self.stale(wanted, horizon);
             let run = soon.last().map_or(0, |slots| slots.end - slots.start);
@@ -227,15 +221,24 @@ impl Track {
         })
     }
 
-    /// A fetch of the newest `slots`, with those just before that the last check could not vouch for.
+    /// Of the settled slots. What the last check has vouched for is left to the next.
+    pub fn due_history(&self, end: Timestamp, now: Timestamp) -> Option<Range<i64>> {
+        let vouched_until = Some(self.checked + RECENT_BOUND).filter(|it| *it > now + LEAST_LEAD);
+        let horizon = vouched_until.unwrap_or(now + RECENT_BOUND);
+        self.due(Span::before(end), now, RECENT_BOUND, horizon, 2.0 * FETCH_SECS)
+    }
+
+    /// Of the newest slots, with those just before that the last check could not vouch for.
     /// That costs next to nothing more, and spares them a fetch of their own.
-    pub fn with_unvouched(&self, slots: Range<i64>) -> Range<i64> {
+    pub fn due_tail(&self, start: Timestamp, now: Timestamp, wait_secs: f64) -> Option<Range<i64>> {
+        let slots =
+            self.due(Span::since(start), now, UNSETTLED_BOUND, now + UNSETTLED_BOUND, wait_secs)?;
         let grid = self.recording.grid();
         let is_unvouched = |slot: &i64| {
             self.freshness.as_of(grid.point(*slot)).is_some_and(|it| it < self.checked)
         };
-        (slots.end - 2 * FEW_SLOTS..slots.start).find(is_unvouched).unwrap_or(slots.start)
-            ..slots.end
+        let first = (slots.end - 2 * FEW_SLOTS..slots.start).find(is_unvouched);
+        Some(first.unwrap_or(slots.start)..slots.end)
     }
 
     fn slots_at_once(&self) -> i64 {

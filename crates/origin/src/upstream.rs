@@ -7,6 +7,7 @@ use std::time::Duration;
 use axum::http::{StatusCode, header};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
+use panewise_engine::Deadline;
 use reqwest::{Certificate, Client, Url};
 
 use crate::Identity;
@@ -196,6 +197,18 @@ impl Upstream {
             Ok(Err(OriginError::Refused { status, .. })) => !status.is_server_error(),
             Ok(outcome) => outcome.is_ok(),
             Err(_) => false,
+        }
+    }
+
+    /// Ends once a request has waited past its time limit, and the replica fails a probe too. One
+    /// that is only slow keeps the request, which may be a long statement.
+    pub(crate) async fn hanging(&self, term: Term) -> OriginError {
+        let Some(limit) = Deadline::current().limit() else { return std::future::pending().await };
+        loop {
+            tokio::time::sleep(limit).await;
+            if !Box::pin(self.works(term)).await {
+                return OriginError::Unreachable(format!("it has answered nothing for {limit:?}"));
+            }
         }
     }
 

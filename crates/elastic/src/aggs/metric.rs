@@ -133,8 +133,9 @@ impl<'a> Lowering<'a> {
             })
         };
         // Estimates and values do not merge with each other either.
-        let all_by_value =
-            function.is_hdr() || is_finished && (self.by_value || !scopes.iter().all(is_simple));
+        let all_by_value = function.is_hdr()
+            || self.percentiles_by_value && matches!(function, Function::Percentiles { .. })
+            || is_finished && (self.by_value || !scopes.iter().all(is_simple));
         let mut sources = Vec::new();
         for (read, scope) in (first_read..).zip(scopes) {
             if all_by_value || !is_simple(scope) {

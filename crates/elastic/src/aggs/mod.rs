@@ -97,6 +97,7 @@ pub struct Lowering<'a> {
     pub accuracy: Option<Accuracy>,
     /// Whether those two are computed from each value's count, which unlike their results merges.
     pub by_value: bool,
+    pub percentiles_by_value: bool,
     /// Whether each level has its own leaf, since a document may be in several groups of a finer one.
     pub counts_apart: bool,
     pub most_buckets: usize,

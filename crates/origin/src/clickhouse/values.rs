@@ -2,17 +2,12 @@
 
 use std::fmt::Write;
 
-use panewise_model::{Accuracy, Statistic};
-use panewise_summary::Distinct;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use panewise_engine::protobuf::take_varint;
 
 use super::ClickHouse;
 use crate::sql::{Cell, Class, Dialect, Function, Measure, Merge, Partial};
-use crate::tables::{Number, ROUNDED_BITS, State};
-
-/// A coupon is a hash's rank above so many of its low bits, of which the lowest pick its register.
-const SLOT_BITS: u32 = 26;
-/// Fewer coupons are all sent, so that small counts stay exact.
-const FEW: usize = 128;
+use crate::tables::{Number, ROUNDED_BITS, SLOT_BITS, State, distinct_precision};
 
 /// How a value is written as a text of digits and letters.
 #[derive(PartialEq)]
@@ -94,14 +89,6 @@ pub fn literal<'a>(columns: impl Iterator<Item = (&'a Partial, Vec<Cell<'a>>)>) 
     format!("SELECT {} FROM system.one ARRAY JOIN {}", items.join(", "), arrays.join(", "))
 }
 
-fn distinct() -> (Distinct, u8) {
-    let (statistic, accuracy) = (Statistic::Distinct, Accuracy::default_for(Statistic::Distinct));
-    let kind = panewise_model::Measure { statistic, input: None, accuracy }.state();
-    let precision =
-        if let panewise_model::StateKind::HyperLogLog { precision } = kind { precision } else { 0 };
-    (Distinct::new(kind), precision)
-}
-
 pub fn sketch(Measure { function, input, condition, .. }: &Measure) -> (String, String) {
     let exact = |name: &str, parameter: &str| {
         ClickHouse::aggregate(name, input, condition.as_deref()).replacen(
@@ -120,35 +107,44 @@ pub fn sketch(Measure { function, input, condition, .. }: &Measure) -> (String, 
         let weights = format!("sumMapIf(map({bits}, toUInt64(1)), {test} AND NOT isNaN({value}))");
         return (weights, exact("quantileExactInclusive", &format!("({share})")));
     }
-    let hash = format!("cityHash64(assumeNotNull({input}))");
-    // The exponent of a double gives the number of leading zeros.
-    let exponent = format!(
-        "bitShiftRight(reinterpretAsUInt64(toFloat64(bitOr(bitShiftRight({hash}, {SLOT_BITS}), 1))), 52)"
-    );
-    let rank = 1_023 + 64 - SLOT_BITS;
-    let coupon = format!(
-        "toUInt32(({rank} - {exponent}) * {} + bitAnd({hash}, {}))",
-        1_u64 << SLOT_BITS,
-        (1_u64 << SLOT_BITS) - 1
-    );
-    let register = format!("toUInt32(bitAnd({hash}, {}))", (1_u64 << distinct().1) - 1);
-    let few = format!("groupUniqArrayIf({FEW})({coupon}, {test})");
-    let highest = format!("mapValues(maxMapIf(map({register}, {coupon}), {test}))");
-    (format!("if(length({few}) < {FEW}, {few}, {highest})"), exact("uniqExact", ""))
+    let precision = distinct_precision();
+    let state = format!("uniqCombined64IfState({precision})(assumeNotNull({input}), {test})");
+    (format!("base64Encode(toString({state}))"), exact("uniqExact", ""))
 }
 
-/// Takes the text of a map or an array.
 pub fn read_sketch(merge: Merge, text: &str) -> Option<State> {
+    let Merge::Quantile(_) = merge else {
+        return read_uniq_combined(&BASE64_STANDARD.decode(text).ok()?);
+    };
     let numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
     let numbers = numbers.map(|digits| digits.parse().ok()).collect::<Option<Vec<u64>>>()?;
-    if let Merge::Quantile(_) = merge {
-        let weights = numbers.as_chunks().0.iter().map(|[bits, weight]| (*bits as u32, *weight));
-        return Some(State::Weights(weights.collect()));
+    let weights = numbers.as_chunks().0.iter().map(|[bits, weight]| (*bits as u32, *weight));
+    Some(State::Weights(weights.collect()))
+}
+
+/// As ClickHouse stores it: its form, and then counted hashes, or registers of six bits each.
+fn read_uniq_combined(state: &[u8]) -> Option<State> {
+    let precision = u32::from(distinct_precision());
+    match state.split_first()? {
+        (1 | 2, mut rest) => {
+            let count = take_varint(&mut rest)?;
+            let (hashes, []) = rest.as_chunks() else { return None };
+            // Its low bits pick a register, and the zeros above them give its rank.
+            let ranks = hashes.iter().map(|hash| u64::from_le_bytes(*hash)).map(|hash| {
+                let highest = hash >> (64 - (SLOT_BITS - precision));
+                let slot = (highest << precision) | (hash % (1 << precision));
+                (slot as u32, (hash >> precision).trailing_zeros() as u8 + 1)
+            });
+            (hashes.len() as u64 == count).then(|| State::distinct(ranks))
+        }
+        (3, rest) => {
+            let ranks =
+                rest.get(..(6 << precision) / 8)?.as_chunks().0.iter().flat_map(|[a, b, c]| {
+                    let four = u32::from_le_bytes([*a, *b, *c, 0]);
+                    [0, 6, 12, 18].map(|shift| (four >> shift) as u8 % 64)
+                });
+            Some(State::distinct((0..).zip(ranks)))
+        }
+        _ => None,
     }
-    let (mut distinct, _) = distinct();
-    for coupon in numbers {
-        let leading_one = 1_u64.checked_shl(64_u32.checked_sub((coupon >> SLOT_BITS) as u32)?)?;
-        distinct.add_hash(leading_one | (coupon % (1 << SLOT_BITS)));
-    }
-    Some(State::Distinct(distinct))
 }

@@ -1,6 +1,8 @@
 //! Elasticsearch or OpenSearch as the origin.
 
 mod audit;
+mod distinct;
+mod edges;
 mod plan;
 mod request;
 mod search;

@@ -4,9 +4,11 @@
 //! just where the origin would count it.
 
 use panewise_elastic::{Remote, RemoteLeaf, RemoteRow};
-use panewise_model::{Span, Statistic, Timestamp};
+use panewise_model::{Accuracy, Span, Statistic, Timestamp};
 use serde_json::{Value as Json, json};
 
+use super::distinct;
+use super::edges::Recent;
 use super::search::{FLAG, Plain, ROUNDED};
 use crate::tables::{
     Key, Number, ROUNDED_BITS, Result, Rows, Selection, State, unsuited, unusable,
@@ -18,20 +20,26 @@ pub struct Plan {
     pub selection: Selection,
     /// The search without its query.
     pub template: Json,
-    pub is_approximate: bool,
+    pub error_bound: Option<f64>,
+    pub recent: Recent,
     remote: Remote,
     leaves: Vec<RemoteLeaf>,
     /// An aggregation for each leaf, named by its position.
     pub aggs: Json,
 }
 
+pub fn range_test(selection: &Selection, span: Span) -> Json {
+    let end = (span.end < Timestamp::MAX).then(|| span.end.millis());
+    let bounds = json!({"gte": span.start.millis(), "lt": end, "format": "epoch_millis"});
+    match span.is_empty() {
+        true => json!({"match_none": {}}),
+        false => json!({"range": {&selection.source.time: bounds}}),
+    }
+}
+
 /// A search for no hits, over the selection at those times.
 pub fn search_at(selection: &Selection, spans: &[Span], aggs: &Json) -> String {
-    let range = |span: &Span| {
-        let end = (span.end < Timestamp::MAX).then(|| span.end.millis());
-        let bounds = json!({"gte": span.start.millis(), "lt": end, "format": "epoch_millis"});
-        json!({"range": {&selection.source.time: bounds}})
-    };
+    let range = |span: &Span| range_test(selection, *span);
     let times = match spans {
         [] => json!({"match_none": {}}),
         _ => {
@@ -85,10 +93,16 @@ impl Plan {
             .map(|(at, leaf)| Some((at.to_string(), nest(leaf, &plain.flags)?)));
         let aggs =
             aggs.collect::<Option<_>>().ok_or_else(|| unsuited("a metric cannot be merged"))?;
+        let statistics =
+            leaves.iter().flat_map(|leaf| &leaf.measures).map(|(statistic, _)| *statistic);
+        let statistics =
+            statistics.chain(plain.rounded.first().map(|_| Statistic::Quantile(0.5.into())));
+        let errors = statistics.filter_map(|statistic| Accuracy::default_for(statistic).error());
         Ok(Self {
             selection: selection.clone(),
             template,
-            is_approximate: !plain.rounded.is_empty(),
+            error_bound: errors.reduce(f64::max),
+            recent: Recent::default(),
             remote,
             leaves,
             aggs,
@@ -117,20 +131,22 @@ impl Plan {
     }
 }
 
-fn metric_name(statistic: Statistic) -> Option<&'static str> {
-    match statistic {
-        Statistic::Count => Some("value_count"),
-        Statistic::Sum | Statistic::IntegerSum => Some("sum"),
-        Statistic::Least => Some("min"),
-        Statistic::Greatest => Some("max"),
-        _ => None,
-    }
+fn metric(statistic: Statistic, field: &str) -> Option<Json> {
+    let name = match statistic {
+        Statistic::Count => "value_count",
+        Statistic::Sum | Statistic::IntegerSum => "sum",
+        Statistic::Least => "min",
+        Statistic::Greatest => "max",
+        Statistic::Distinct => return Some(distinct::aggregation(field)),
+        _ => return None,
+    };
+    Some(json!({name: {"field": field}}))
 }
 
 fn nest(leaf: &RemoteLeaf, flags: &[Json]) -> Option<Json> {
     let mut inner = json!({});
     for (at, (statistic, field)) in leaf.measures.iter().enumerate().skip(1) {
-        inner[format!("m{at}")] = json!({metric_name(*statistic)?: {"field": field}});
+        inner[format!("m{at}")] = metric(*statistic, field.as_deref()?)?;
     }
     for (kind, body) in leaf.groupings.iter().rev() {
         let (mut body, mut outer) = (body.clone(), json!({}));
@@ -183,9 +199,15 @@ fn read_bucket(
         });
     }
     let documents = count(bucket)?;
+    if documents == 0.0 {
+        return Ok(());
+    }
     let states = leaf.measures.iter().enumerate().map(|(at, (statistic, _))| {
         let value = match &bucket[format!("m{at}")]["value"] {
             _ if at == 0 => Some(documents),
+            shards if *statistic == Statistic::Distinct => {
+                return distinct::read(shards).ok_or_else(|| unusable("a sketch cannot be read"));
+            }
             Json::Null => None,
             value => Some(value.as_f64().ok_or_else(|| unsuited("a metric is not finite"))?),
         };
@@ -196,6 +218,5 @@ fn read_bucket(
         };
         Ok(state(value.map(Number::Float)))
     });
-    let states = states.collect::<Result<Vec<_>>>()?;
-    if documents > 0.0 { rows.add(&Key::from(&key[..]), &states) } else { Ok(()) }
+    rows.add(&Key::from(&key[..]), &states.collect::<Result<Vec<_>>>()?)
 }

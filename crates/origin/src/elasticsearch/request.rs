@@ -1,19 +1,21 @@
-//! `_search` and `_msearch`. A search with tiles gives way to one for its edges, in the same request.
+//! `_search` and `_msearch`. A search with tiles gives way to one for its edges, unless it shares
+//! those of a recent one.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::{Body, to_bytes};
 use axum::http::request::Parts;
-use axum::http::{Method, header};
+use axum::http::{HeaderMap, HeaderName, Method, header};
 use axum::response::Response;
 use panewise_elastic::parse_json;
-use panewise_model::{Accuracy, Statistic};
 use serde::Deserialize;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::Elasticsearch;
-use super::plan::{Plan, search_at, whole};
+use super::edges::{Edges, Wanted};
+use super::plan::Plan;
 use super::search::{Search, is_among};
 use crate::relayed::short_body;
 use crate::tables::{Outcome, Pinned, Result, Tables, unusable};
@@ -25,6 +27,9 @@ const MOST_BODY_BYTES: usize = 1 << 20;
 const HARMLESS_OPTIONS: &str = "search_type request_cache ignore_unavailable allow_no_indices \
     max_concurrent_shard_requests max_concurrent_searches batched_reduce_size pre_filter_shard_size \
     allow_partial_search_results ccs_minimize_roundtrips";
+/// Of a reply. Official clients refuse a server without the second.
+const KEPT_HEADERS: [HeaderName; 2] =
+    [header::CONTENT_TYPE, HeaderName::from_static("x-elastic-product")];
 const OWN_SHARDS: &str = r#"{"total":1,"successful":1,"skipped":0,"failed":0}"#;
 
 struct Item<'a> {
@@ -35,11 +40,25 @@ struct Item<'a> {
     pinned: Option<Pinned<Plan>>,
 }
 
+/// What the origin is asked in an item's place.
+enum Errand {
+    Whole,
+    Edges(Wanted),
+    None(Arc<Edges>),
+}
+
+#[derive(Default)]
+struct Fetched {
+    headers: Option<HeaderMap>,
+    millis: u64,
+    /// With the origin's time for each.
+    replies: Vec<(Box<RawValue>, Duration)>,
+}
+
 #[derive(Deserialize)]
-struct Replies<'a> {
+struct Replies {
     took: u64,
-    #[serde(borrow)]
-    responses: Vec<&'a RawValue>,
+    responses: Vec<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -128,52 +147,85 @@ impl Tables<Elasticsearch> {
         }
     }
 
-    async fn serve(&self, head: &Parts, items: &[Item<'_>]) -> Result<Relayed> {
-        let lines = items.iter().map(|Item { header, body, pinned, .. }| {
-            let edges =
-                pinned.as_ref().map(|it| search_at(&it.plan.selection, &it.gaps, &it.plan.aggs));
-            let body = edges.as_deref().unwrap_or(body);
-            header.map_or(body.to_owned(), |header| format!("{header}\n{body}\n"))
+    fn errand(&self, head: &Parts, Item { search, pinned, .. }: &Item<'_>) -> Errand {
+        let Some((search, pinned)) = search.as_ref().zip(pinned.as_ref()) else {
+            return Errand::Whole;
+        };
+        let wanted = Wanted::new(search.asked.inner, pinned, self.now());
+        let suits = |edges: &Edges| edges.accepted.as_ref() == head.headers.get(header::ACCEPT);
+        pinned.plan.recent.find(&wanted, suits).map_or(Errand::Edges(wanted), Errand::None)
+    }
+
+    /// One request for all the errands, if there are any.
+    async fn fetch(&self, head: &Parts, items: &[Item<'_>], errands: &[Errand]) -> Result<Fetched> {
+        let lines = items.iter().zip(errands).filter_map(|(item, errand)| {
+            let body = match errand {
+                Errand::Whole => item.body.to_owned(),
+                Errand::Edges(wanted) => wanted.search(&item.pinned.as_ref()?.plan),
+                Errand::None(_) => return None,
+            };
+            Some(item.header.map_or(body.clone(), |header| format!("{header}\n{body}\n")))
         });
-        let started = Instant::now();
-        let forwarded = self.system.upstream.forward_changed(head, None, lines.collect()).await?;
+        let (lines, started) = (Vec::from_iter(lines), Instant::now());
+        if lines.is_empty() {
+            return Ok(Fetched::default());
+        }
+        let forwarded = self.system.upstream.forward_changed(head, None, lines.concat()).await?;
         let (took, (mut head, body)) = (started.elapsed(), forwarded.response.into_parts());
         let body = to_bytes(body, MOST_REPLY_BYTES).await.map_err(unusable)?;
-        let is_many = items[0].header.is_some();
-        let Replies { took: millis, responses } = match is_many {
-            true => serde_json::from_slice(&body),
-            false => {
-                serde_json::from_slice(&body).map(|only| Replies { took: 0, responses: vec![only] })
+        let replies = match items[0].header {
+            Some(_) => serde_json::from_slice(&body),
+            None => {
+                serde_json::from_slice(&body).map(|it| Replies { took: 0, responses: vec![it] })
             }
-        }
-        .map_err(unusable)?;
-        if responses.len() != items.len() {
-            return Err(unusable("a search has no reply"));
-        }
+        };
+        let Replies { took: millis, responses } = replies.map_err(unusable)?;
+        let timed = responses.into_iter().map(|reply| {
+            let own = serde_json::from_str(reply.get()).ok().filter(|_| lines.len() > 1);
+            (reply, own.map_or(took, |Timed { took }| Duration::from_millis(took + 1)))
+        });
+        head.headers.remove(header::CONTENT_LENGTH);
+        Ok(Fetched { headers: Some(head.headers), millis, replies: timed.collect() })
+    }
+
+    async fn serve(&self, head: &Parts, items: &[Item<'_>]) -> Result<Relayed> {
+        let errands = Vec::from_iter(items.iter().map(|item| self.errand(head, item)));
+        let Fetched { mut headers, millis, replies } = self.fetch(head, items, &errands).await?;
+        let kept = headers.iter().flatten().filter(|(name, _)| KEPT_HEADERS.contains(name));
+        let kept = HeaderMap::from_iter(kept.map(|(name, value)| (name.clone(), value.clone())));
+        let (is_many, mut fetched) = (items[0].header.is_some(), replies.into_iter());
+        let mut next = || fetched.next().ok_or_else(|| unusable("a search has no reply"));
 
         let (mut replies, mut outcomes, mut all) = (Vec::new(), Vec::new(), None::<Served>);
-        for (Item { search, pinned, .. }, reply) in items.iter().zip(responses) {
-            let own = serde_json::from_str(reply.get()).ok().filter(|_| items.len() > 1);
-            let took = own.map_or(took, |Timed { took }| Duration::from_millis(took + 1));
-            let Some((search, pinned)) = search.as_ref().zip(pinned.as_ref()) else {
-                outcomes
-                    .extend(search.as_ref().map(|search| (search, Outcome::Forwarded(took), None)));
-                replies.push(reply.get().to_owned());
-                continue;
+        for (Item { search, pinned, .. }, errand) in items.iter().zip(errands) {
+            let (search, pinned, edges, took) = match (search, pinned, errand) {
+                (Some(search), Some(pinned), Errand::None(edges)) => {
+                    (search, pinned, edges, Duration::ZERO)
+                }
+                (Some(search), Some(pinned), Errand::Edges(wanted)) => {
+                    let ((reply, took), accepted) = (next()?, head.headers.get(header::ACCEPT));
+                    let reply = parse_json(reply.get()).map_err(unusable)?;
+                    let edges = wanted.read(&pinned.plan, &reply, accepted.cloned(), kept.clone());
+                    (search, pinned, edges?, took)
+                }
+                _ => {
+                    let (reply, took) = next()?;
+                    outcomes.extend(search.as_ref().map(|it| (it, Outcome::Forwarded(took), None)));
+                    replies.push(reply.get().to_owned());
+                    continue;
+                }
             };
-            let (edges, mut rows) = (parse_json(reply.get()).map_err(unusable)?, pinned.rows()?);
-            pinned.plan.read(whole(&edges)?, &mut rows)?;
+            let mut rows = pinned.rows()?;
+            edges.add_to(&mut rows, search.asked.inner.start)?;
             let reply = pinned.plan.reply(search.body.clone(), self.now(), &rows)?;
-            let mut reply = reply.replacen(OWN_SHARDS, &edges["_shards"].to_string(), 1);
+            let mut reply = reply.replacen(OWN_SHARDS, &edges.shards, 1);
             if is_many {
                 reply.insert_str(reply.len() - 1, r#","status":200"#);
             }
             replies.push(reply);
-            let error = Accuracy::default_for(Statistic::Quantile(0.5.into())).error();
-            let served = Served {
-                as_of: pinned.as_of,
-                error_bound: error.filter(|_| pinned.plan.is_approximate),
-            };
+            headers.get_or_insert_with(|| edges.headers.clone());
+            let as_of = pinned.as_of.min(edges.wanted.as_of);
+            let served = Served { as_of, error_bound: pinned.plan.error_bound };
             outcomes.push((search, Outcome::Served(took), served.error_bound));
             all = Some(all.map_or(served, |all| all.and(served)));
         }
@@ -181,13 +233,12 @@ impl Tables<Elasticsearch> {
             self.note(&search.asked, outcome);
             self.observe(&search.written, &search.asked, outcome, error_bound);
         }
-        let replies = replies.join(",");
-        let body = if is_many {
-            format!(r#"{{"took":{millis},"responses":[{replies}]}}"#)
-        } else {
-            replies
-        };
-        head.headers.remove(header::CONTENT_LENGTH);
-        Ok(Relayed { response: Response::from_parts(head, body.into()), served: all })
+        let mut body = replies.join(",");
+        if is_many {
+            body = format!(r#"{{"took":{millis},"responses":[{body}]}}"#);
+        }
+        let mut response = Response::new(body.into());
+        *response.headers_mut() = headers.unwrap_or_default();
+        Ok(Relayed { response, served: all })
     }
 }

@@ -66,11 +66,7 @@ impl Search {
         let selection = Selection { source, filter: query.to_string() };
         let query = Query { selection, text: template.to_string(), assumes_utc: false };
         let is_bounded = span.start >= Timestamp::EPOCH && !span.is_empty();
-        is_bounded.then_some(Self {
-            asked: Asked { query, inner: span, outer: span },
-            body,
-            written,
-        })
+        is_bounded.then_some(Self { asked: Asked { query, inner: span }, body, written })
     }
 }
 

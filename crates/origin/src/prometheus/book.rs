@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use panewise_engine::StorageError;
-use panewise_model::{Duration, Grid, Span, Steps, Timestamp, View};
+use panewise_model::{Duration, Grid, Steps, Timestamp, View};
 use panewise_promql::{Query, Subqueries};
 
 use super::api::Dialect;
@@ -13,8 +13,8 @@ use super::fingerprint::{Fingerprint, Selector};
 use super::recipe::{Part, Recipe, Views};
 use super::{Asked, Zoom};
 use crate::demand::Demand;
-use crate::freshness::{OLD_BOUND, RECENT, RECENT_BOUND, UNSETTLED, UNSETTLED_BOUND};
-use crate::track::{FETCH_SECS, FEW_SLOTS, Track, TrackId, Turn, Upkeep, Want};
+use crate::freshness::{OLD_BOUND, RECENT, UNSETTLED, UNSETTLED_BOUND};
+use crate::track::{FEW_SLOTS, Track, TrackId, Turn, Upkeep, Want};
 use crate::upstream::Term;
 
 pub const MOST_QUERIES: usize = 4_096;
@@ -146,6 +146,7 @@ impl Book {
         }
         self.seen = seen;
 
+        // Their cost decides the upkeep, and then the upkeep decides their ranges.
         self.review_fingerprints(now);
         let repeating = self.tracks.values().filter(|track| track.want.repeats).count();
         let mut idle = Vec::new();
@@ -269,16 +270,12 @@ impl Book {
         let due = working.filter_map(|(id, track)| {
             let slots = match (lane, track.upkeep) {
                 (_, Upkeep::None) | (Lane::Tail, Upkeep::History) => None,
-                (Lane::Tail, _) => track
-                    .due(Span::since(settled), now, UNSETTLED_BOUND, tail_secs)
-                    .map(|slots| track.with_unvouched(slots)),
-                (Lane::History, Upkeep::Whole) => {
-                    track.due(Span::before(settled), now, RECENT_BOUND, 2.0 * FETCH_SECS)
-                }
+                (Lane::Tail, _) => track.due_tail(settled, now, tail_secs),
+                (Lane::History, Upkeep::Whole) => track.due_history(settled, now),
                 // Requests fetch a few of the newest slots anyway.
                 (Lane::History, Upkeep::History) => {
                     let newest = (id.grid.step() * (FEW_SLOTS / 2)).min(UNSETTLED * 2);
-                    track.due(Span::before(settled - newest), now, RECENT_BOUND, 2.0 * FETCH_SECS)
+                    track.due_history(settled - newest, now)
                 }
             }?;
             // What was never fetched comes last, as no answer depends on it yet.

@@ -145,12 +145,9 @@ impl<'t> Block<'t> {
             Some((test, column, Bounds::of(rest, now)?))
         });
         let mut tests = Vec::from_iter(tests);
-        let (_, time, _) = *tests.iter().find(|(.., it)| it.outer.start > Timestamp::MIN)?;
+        let (_, time, _) = *tests.iter().find(|(.., it)| it.inner.start > Timestamp::MIN)?;
         tests.retain(|(_, column, _)| column.name(flavor) == time.name(flavor));
-        let all = |of: fn(&Bounds) -> Span| {
-            tests.iter().map(|it| of(&it.2)).fold(Span::ALL, Span::intersect)
-        };
-        let (inner, outer) = (all(|bounds| bounds.inner), all(|bounds| bounds.outer));
+        let inner = tests.iter().map(|it| it.2.inner).fold(Span::ALL, Span::intersect);
 
         let edits =
             Vec::from_iter(tests.iter().map(|it| (tokens::range(it.0), "1 = 1".to_owned())));
@@ -164,8 +161,7 @@ impl<'t> Block<'t> {
             assumes_utc: tests.iter().any(|(.., bounds)| bounds.assumes_utc),
         };
         let bounds = Vec::from_iter(tests.iter().map(|it| tokens::text(it.0))).join(" AND ");
-        let found =
-            Found { place: tokens::range(self.all), asked: Asked { query, inner, outer }, bounds };
+        let found = Found { place: tokens::range(self.all), asked: Asked { query, inner }, bounds };
         (!inner.is_empty()).then_some(found)
     }
 }

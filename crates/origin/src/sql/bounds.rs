@@ -11,9 +11,9 @@ use super::tokens::{Kind, Token, Tokens};
 /// Every type of time that is taken can hold these, with their margins.
 const PLAUSIBLE: Span =
     Span::new(Timestamp::from_secs(86_400), Timestamp::from_secs(4_000_000_000));
-/// How far inside a bound tiles begin, and how far outside it edges do.
-const FIXED_MARGINS: [Duration; 2] = [Duration::from_secs(1); 2];
-const CLOCK_MARGINS: [Duration; 2] = [Duration::from_secs(5), Duration::from_mins(5)];
+/// How far inside a bound tiles begin.
+const FIXED_MARGIN: Duration = Duration::from_secs(1);
+const CLOCK_MARGIN: Duration = Duration::from_secs(5);
 const CLOCKS: &str = "now now64 transaction_timestamp statement_timestamp";
 const FROM_SECONDS: &str = "to_timestamp toDateTime toDateTime64 fromUnixTimestamp";
 const FROM_TICKS: [(&str, f64); 3] = [
@@ -32,14 +32,13 @@ const UNITS: [(&str, i64); 5] = [
 #[derive(Clone, Copy)]
 pub struct Bounds {
     pub inner: Span,
-    pub outer: Span,
     pub assumes_utc: bool,
 }
 
 #[derive(Clone, Copy)]
 struct Moment {
     time: Timestamp,
-    margins: [Duration; 2],
+    margin: Duration,
     assumes_utc: bool,
 }
 
@@ -58,19 +57,13 @@ impl Bounds {
             () => return None,
         };
         // Whole seconds, which every literal can hold.
-        let span = |margin: usize, inwards: i64| {
-            let at = |it: Moment, sign: i64| {
-                Timestamp::from_secs(
-                    (it.time + it.margins[margin] * sign).millis() / 1_000 + i64::from(sign > 0),
-                )
-            };
-            Span::new(
-                first.map_or(Timestamp::MIN, |first| at(first, inwards)),
-                last.map_or(Timestamp::MAX, |last| at(last, -inwards)),
-            )
-        };
+        let secs = |time: Timestamp| time.millis() / 1_000;
+        let inner = Span::new(
+            first.map_or(Timestamp::MIN, |it| Timestamp::from_secs(secs(it.time + it.margin) + 1)),
+            last.map_or(Timestamp::MAX, |it| Timestamp::from_secs(secs(it.time - it.margin))),
+        );
         let assumes_utc = first.iter().chain(&last).any(|moment| moment.assumes_utc);
-        Some(Self { inner: span(0, 1), outer: span(1, -1), assumes_utc })
+        Some(Self { inner, assumes_utc })
     }
 }
 
@@ -82,7 +75,7 @@ fn moment(tokens: Tokens<'_>, now: Timestamp) -> Option<Moment> {
         let time = if tokens[sign].is("+") { before.time + length } else { before.time - length };
         return Some(Moment { time, assumes_utc: before.assumes_utc || counts_days, ..before });
     }
-    let clock = Moment { time: now, margins: CLOCK_MARGINS, assumes_utc: false };
+    let clock = Moment { time: now, margin: CLOCK_MARGIN, assumes_utc: false };
     let typed = |moment: Moment, kind: &Token<'_>| {
         let assumes_utc = moment.assumes_utc || kind.is("timestamp");
         kind.is("timestamp timestamptz").then_some(Moment { assumes_utc, ..moment })
@@ -126,11 +119,7 @@ fn is_other_zone(argument: &Token<'_>) -> bool {
 }
 
 fn fixed(secs: f64, assumes_utc: bool) -> Moment {
-    Moment {
-        time: Timestamp::from_micros((secs * 1e6) as i64),
-        margins: FIXED_MARGINS,
-        assumes_utc,
-    }
+    Moment { time: Timestamp::from_micros((secs * 1e6) as i64), margin: FIXED_MARGIN, assumes_utc }
 }
 
 /// Another offset than zero would be ignored beside a column without a zone, so it is not taken.

@@ -17,8 +17,8 @@ fn rows_at<D: Dialect>(selection: &Selection, spans: &[Span], bounds: Option<&st
         let start =
             (span.start > Timestamp::MIN).then(|| format!("{time} >= {}", D::instant(span.start)));
         let end = (span.end < Timestamp::MAX).then(|| format!("{time} < {}", D::instant(span.end)));
-        let tests = [start, end].map(|test| test.unwrap_or_else(|| "1 = 1".to_owned()));
-        tests.join(" AND ")
+        let tests = start.into_iter().chain(end).reduce(|start, end| format!("{start} AND {end}"));
+        tests.unwrap_or_else(|| "1 = 1".to_owned())
     };
     let times = if spans.is_empty() {
         "1 = 0".to_owned()

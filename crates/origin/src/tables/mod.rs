@@ -19,7 +19,9 @@ use panewise_model::{Duration, Span, Spans, Timestamp};
 use parking_lot::Mutex;
 
 pub use self::report::{Observation, Probed, Report};
-pub use self::rows::{Key, Number, Print, ROUNDED_BITS, Rows, State};
+pub use self::rows::{
+    Key, Number, Print, ROUNDED_BITS, Rows, SLOT_BITS, State, distinct_precision,
+};
 pub use self::upkeep::Memory;
 use self::view::View;
 use crate::OriginError;
@@ -94,12 +96,11 @@ pub struct Query {
     pub assumes_utc: bool,
 }
 
-/// Rows of `inner` surely pass the request's bounds, and no row outside `outer` does.
+/// Rows of `inner` surely pass the request's bounds.
 #[derive(Clone, Debug)]
 pub struct Asked {
     pub query: Query,
     pub inner: Span,
-    pub outer: Span,
 }
 
 #[derive(Default)]
@@ -119,9 +120,14 @@ pub struct Changes {
 pub struct Pinned<P> {
     pub plan: Arc<P>,
     tiles: Vec<Arc<Rows>>,
+    /// The first and the last go on for ever, so the request's own bounds must end them.
     pub gaps: Vec<Span>,
     /// The answer holds every change before this.
     pub as_of: Timestamp,
+    /// Of requests like this one.
+    pub reads_per_second: f64,
+    /// In the first of the tiles.
+    pub first_rows_per_second: f64,
 }
 
 #[derive(Clone, Copy)]

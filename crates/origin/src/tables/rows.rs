@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use panewise_model::{Accuracy, Measure, StateKind, Statistic};
 use panewise_summary::Distinct;
 
 use super::{Result, unsuited};
@@ -15,6 +16,9 @@ use super::{Result, unsuited};
 const MOST_GROUPS: usize = 100_000;
 /// For quantiles a double is rounded to its highest 18 bits, which changes it by at most 0.8%.
 pub const ROUNDED_BITS: u32 = 46;
+
+/// So many bits tell hashes apart while they are few. The lowest of them pick a register.
+pub const SLOT_BITS: u32 = 26;
 
 /// Values that only the origin understands. Equal texts are equal values, but not the reverse.
 pub type Key = Arc<[Option<Box<str>>]>;
@@ -93,6 +97,10 @@ impl Rows {
 }
 
 impl Print {
+    pub fn rows(self) -> u64 {
+        self.0[0]
+    }
+
     /// Only the low bits count, as in an origin whose sums wrap.
     pub fn add(&mut self, rows: i128, sum: i128) {
         let Self([all_rows, total]) = self;
@@ -100,7 +108,27 @@ impl Print {
     }
 }
 
+fn distinct_kind() -> StateKind {
+    let statistic = Statistic::Distinct;
+    Measure { statistic, input: None, accuracy: Accuracy::default_for(statistic) }.state()
+}
+
+/// The bits that pick a register of [`State::distinct`].
+pub fn distinct_precision() -> u8 {
+    if let StateKind::HyperLogLog { precision } = distinct_kind() { precision } else { 0 }
+}
+
 impl State {
+    /// Takes slots and their ranks, which count from 1. An empty register has rank 0.
+    pub fn distinct(ranks: impl IntoIterator<Item = (u32, u8)>) -> Self {
+        let mut distinct = Distinct::new(distinct_kind());
+        for (slot, rank) in ranks.into_iter().filter(|(_, rank)| *rank > 0) {
+            let leading_one = 1 << (64 - u32::from(rank).min(64 - SLOT_BITS));
+            distinct.add_hash(leading_one | u64::from(slot % (1 << SLOT_BITS)));
+        }
+        Self::Distinct(distinct)
+    }
+
     fn merge(&mut self, other: &Self) -> Option<()> {
         let combine = |kept: &mut Option<Number>, new, with: fn(_, _) -> Option<Number>| {
             *kept = match (*kept, new) {

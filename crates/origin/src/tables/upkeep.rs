@@ -24,7 +24,7 @@ const QUICK_FILL_SECS: f64 = 0.5;
 const MOST_TILES_AT_ONCE: usize = 64;
 const TILES_A_CHECK: usize = 12;
 /// Of what views spare, this much goes into finding changes sooner than their bound asks.
-const EAGER_SHARE: f64 = 0.03;
+const EAGER_SHARE: f64 = 0.02;
 
 /// What upkeep remembers between rounds.
 pub struct Memory<S: System> {

@@ -102,24 +102,29 @@ impl<P> View<P> {
         let range = self.range(asked.inner, now);
         (range.span, range.asked) = (asked.inner, now);
         range.demand.note_read(now, Steps::at(now));
+        let reads_per_second = range.demand.reads_per_second(now);
         let pays = range.gain() > 0.0 || self.credit > 0.0;
         let plan = self.plan.clone().filter(|_| pays && now >= self.resumes)?;
 
         let places = self.tiles.cover(asked.inner, now);
         let covered = Spans::from_iter(places.iter().map(|place| place.span()));
         let length = places.iter().fold(Duration::ZERO, |all, place| all + place.width);
-        let gaps = covered.gaps(asked.outer);
+        let gaps = covered.gaps(Span::ALL);
         if length * 2 < until(asked.inner, now).length() || gaps.len() > MOST_GAPS {
             return None;
         }
         let tiles = places.iter().map(|place| &self.tiles.held[place]);
         let as_of = tiles.clone().map(|tile| tile.as_of).min()?;
+        let first = places.iter().min_by_key(|place| place.span().start)?;
+        let first_rows = self.tiles.held[first].print.rows() as f64;
         self.unaudited = Some(self.unaudited?.saturating_add(1));
         Some(Pinned {
             plan,
             tiles: tiles.map(|tile| Arc::clone(&tile.rows)).collect(),
             gaps,
             as_of,
+            reads_per_second,
+            first_rows_per_second: first_rows / first.width.secs_f64(),
         })
     }
 

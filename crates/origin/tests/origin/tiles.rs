@@ -145,14 +145,15 @@ impl Rig {
         let selection = Selection { source, filter: String::new() };
         let (query, span) =
             (Query { selection, text: String::new(), assumes_utc: false }, self.last_day());
-        let asked = Asked { query, inner: span, outer: span };
+        let asked = Asked { query, inner: span };
         let Some(pinned) = self.tables.pin(&asked) else {
             self.tables.note(&asked, Outcome::Forwarded(self.origin_time));
             return None;
         };
         self.tables.note(&asked, Outcome::Served(Default::default()));
-        let found = total(&pinned.rows().unwrap()) + self.table.sum(&pinned.gaps);
-        let read = pinned.gaps.iter().fold(Duration::ZERO, |all, gap| all + gap.length());
+        let gaps = Vec::from_iter(pinned.gaps.iter().map(|gap| gap.intersect(span)));
+        let found = total(&pinned.rows().unwrap()) + self.table.sum(&gaps);
+        let read = gaps.iter().fold(Duration::ZERO, |all, gap| all + gap.length());
         Some((found - self.table.sum(&[span]), read))
     }
 
