@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 use panewise_model::{Duration, Span, Timestamp};
 
+use crate::label_order::Place;
 use crate::parallel::{self, Lane};
 use crate::raw::shard::{Admission, Changes, Share, shard_of};
 use crate::state::{MetricId, RawData, State};
@@ -14,24 +15,27 @@ pub struct Applied {
     /// For each batch.
     pub refusals: Vec<Refusals>,
     pub metrics: Vec<MetricId>,
+    pub new_series: usize,
 }
 
 impl State {
     /// Deterministic, since replay must accept and refuse the same samples.
-    pub fn apply(&mut self, batches: &[Batch], wall_clock: Timestamp) -> Applied {
+    pub fn apply(
+        &mut self,
+        batches: &[Batch],
+        wall_clock: Timestamp,
+        takes_new_series: bool,
+    ) -> Applied {
         let mut metrics = IndexSet::<_, foldhash::fast::RandomState>::default();
-        let positions: Vec<Vec<usize>> = batches
-            .iter()
-            .map(|batch| {
-                batch
-                    .metrics
-                    .iter()
-                    .map(|name| metrics.insert_full(self.metric_id(name)).0)
-                    .collect()
-            })
-            .collect();
-        let admissions: Vec<_> =
-            metrics.iter().map(|metric| self.admission(*metric, wall_clock)).collect();
+        let mut position = |name: &String| {
+            // New names must not pile up either. They go to one that no series can have.
+            let is_refused = !takes_new_series && !self.metrics.contains_key(name);
+            metrics.insert_full(self.metric_id(if is_refused { "" } else { name })).0
+        };
+        let positions: Vec<Vec<usize>> =
+            batches.iter().map(|batch| batch.metrics.iter().map(&mut position).collect()).collect();
+        let admission = |metric: &MetricId| self.admission(*metric, wall_clock, takes_new_series);
+        let admissions: Vec<_> = metrics.iter().map(admission).collect();
 
         let shares = share_out(batches, &positions, self.shards.len());
         let samples = batches.iter().map(Batch::sample_count).sum();
@@ -44,14 +48,16 @@ impl State {
             let changes: Vec<_> = outcomes.iter().map(|(changes, _)| &changes[position]).collect();
             self.absorb(*metric, &changes, wall_clock);
         }
+        let changes = outcomes.iter().flat_map(|(changes, _)| changes);
+        let new_series = changes.map(|changes| changes.created.len()).sum();
         let mut refusals = vec![Refusals::default(); batches.len()];
         for (_, of_shard) in outcomes {
             refusals.iter_mut().zip(of_shard).for_each(|(all, some)| all.merge(some));
         }
-        Applied { refusals, metrics: metrics.into_iter().collect() }
+        Applied { refusals, metrics: metrics.into_iter().collect(), new_series }
     }
 
-    fn admission(&self, id: MetricId, wall_clock: Timestamp) -> Admission {
+    fn admission(&self, id: MetricId, wall_clock: Timestamp, takes_new_series: bool) -> Admission {
         let metric = &self.metrics[id];
         let timeline = &metric.timeline;
         let tardy_before = if self.settings.raw_data_retained {
@@ -68,6 +74,7 @@ impl State {
             raw_from: timeline.not_retained.end,
             cold_before: timeline.clock - tail_length,
             tail_length,
+            takes_new_series,
         }
     }
 
@@ -80,6 +87,10 @@ impl State {
         let written = changes.iter().fold(Span::EMPTY, |span, changes| span.hull(changes.written));
         if written.is_empty() {
             return;
+        }
+        for (shard, changes) in (0..).zip(changes) {
+            let created = changes.created.iter().map(|series| Place { shard, series: *series });
+            created.for_each(|place| metric.order.get_mut().note_new(place));
         }
         let earlier_clock = metric.timeline.clock;
         metric.timeline.advance(written, wall_clock, self.settings.retention);

@@ -1,5 +1,6 @@
 //! Group commit: whoever gets the log writes all that is waiting with one sync, then applies it.
 
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use bytes::Bytes;
@@ -22,6 +23,7 @@ pub struct Waiting {
 #[derive(Serialize, Deserialize)]
 struct Record<'a> {
     wall_clock: Timestamp,
+    takes_new_series: bool,
     #[serde(borrow)]
     remote_writes: Vec<&'a serde_bytes::Bytes>,
     changes: Vec<Change>,
@@ -57,13 +59,16 @@ impl Engine {
         }
         let remote_writes =
             batches.iter().map(|batch| serde_bytes::Bytes::new(&batch.body)).collect();
-        let record = Record { wall_clock: self.now(), remote_writes, changes };
+        let takes_new_series =
+            self.series.load(Ordering::Relaxed) < self.most_series.load(Ordering::Relaxed);
+        let record = Record { wall_clock: self.now(), takes_new_series, remote_writes, changes };
         if let Err(error) = log.append(&record) {
             batch_senders.iter().for_each(|sender| drop(sender.send(Err(error.clone()))));
             change_senders.iter().for_each(|sender| drop(sender.send(Err(error.clone().into()))));
             return;
         }
         // Taken before the log is let go, so that commits apply in the log's order.
+        let _turn = self.applying.lock();
         let mut state = self.state.write();
         drop(log);
         let rows =
@@ -73,7 +78,8 @@ impl Engine {
         for (sender, change) in change_senders.iter().zip(record.changes) {
             drop(sender.send(state.apply_change(change, record.wall_clock)));
         }
-        let applied = state.apply(&batches, record.wall_clock);
+        let applied = state.apply(&batches, record.wall_clock, takes_new_series);
+        self.series.fetch_add(applied.new_series, Ordering::Relaxed);
         let state = RwLockWriteGuard::downgrade(state);
         for (sender, refusals) in batch_senders.iter().zip(applied.refusals) {
             drop(sender.send(Ok(refusals)));
@@ -85,14 +91,14 @@ impl Engine {
 pub fn replay(state: &mut State, record: &[u8]) -> Result<(), StorageError> {
     let damaged =
         |cause: &dyn std::fmt::Display| StorageError::Damaged(format!("a log record: {cause}"));
-    let Record { wall_clock, remote_writes, changes } =
+    let Record { wall_clock, takes_new_series, remote_writes, changes } =
         postcard::from_bytes(record).map_err(|error| damaged(&error))?;
     let batches =
         remote_writes.iter().map(|body| Batch::from_remote_write(Bytes::copy_from_slice(body)));
     let batches = batches.collect::<Result<Vec<_>, _>>().map_err(|error| damaged(&error))?;
     // What fails now failed then, and its writer was told.
     changes.into_iter().for_each(|change| drop(state.apply_change(change, wall_clock)));
-    let applied = state.apply(&batches, wall_clock);
+    let applied = state.apply(&batches, wall_clock, takes_new_series);
     state.keep_up(&applied.metrics);
     Ok(())
 }

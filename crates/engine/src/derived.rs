@@ -102,6 +102,11 @@ struct Inputs {
 }
 
 impl State {
+    /// `None` also for a read that passes the views by.
+    fn inputs_of(&self, leaf: &Leaf<'_>) -> Option<Inputs> {
+        self.inputs(&leaf.aggregation.source).filter(|_| !crate::views_are_bypassed())
+    }
+
     /// `None` before the first sample.
     fn inputs(&self, source: &Source) -> Option<Inputs> {
         let metrics = self.matching(source, &Filter::default());
@@ -180,7 +185,7 @@ impl Engine {
     /// The fill of the few slots that a leaf lacks, if evaluating them for it alone would be much of that work.
     pub fn start_fill_for(&self, leaf: &Leaf<'_>) -> Option<Fill> {
         let state = self.state.read();
-        let inputs = state.inputs(&leaf.aggregation.source)?;
+        let inputs = state.inputs_of(leaf)?;
         let mut views = state.derived.lock();
         let (Recorded { holes, share, .. }, kept) = views.pin(leaf)?;
         let lacking = Leaf { steps: leaf.steps.part(holes), ..*leaf };
@@ -231,8 +236,7 @@ impl Snapshot<'_> {
     /// whose holes are evaluated from samples.
     pub fn recorded(&self, leaf: &Leaf<'_>) -> Option<(Recorded, Route)> {
         let state = &*self.state;
-        let inputs =
-            state.inputs(&leaf.aggregation.source).filter(|_| !crate::views_are_bypassed())?;
+        let inputs = state.inputs_of(leaf)?;
         let mut views = state.derived.lock();
         let (recorded, kept) = views.pin(leaf)?;
         let grid = kept.recording.grid();

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use panewise_model::{Timestamp, View};
 use parking_lot::{Mutex, RwLock};
@@ -12,7 +13,7 @@ use crate::disk::directory::Directory;
 use crate::disk::log::Log;
 use crate::state::State;
 use crate::tables::expressions::ColumnsOnly;
-use crate::{Clock, Expressions, Feed, Settings, StorageError};
+use crate::{Clock, Disk, Expressions, Feed, Settings, StorageError};
 
 /// Locks are taken in the order of these fields, and a view's own lock last.
 ///
@@ -22,9 +23,15 @@ pub struct Engine {
     pub(crate) checkpoints: Mutex<Checkpoints>,
     pub(crate) log: Mutex<Log>,
     pub(crate) waiting: Mutex<Waiting>,
+    /// Held until a commit's views are kept up. Were the next to wait for the write lock instead,
+    /// readers would queue behind it.
+    pub(crate) applying: Mutex<()>,
     /// A commit changes it under the write lock, so a reader sees all of a batch or none.
     pub(crate) state: RwLock<State>,
     pub(crate) directory: Directory,
+    /// A commit reads both before it has the state's lock.
+    pub(crate) series: AtomicUsize,
+    pub(crate) most_series: AtomicUsize,
     clock: Arc<dyn Clock>,
 }
 
@@ -45,7 +52,19 @@ impl Engine {
         clock: Arc<dyn Clock>,
         expressions: Arc<dyn Expressions>,
     ) -> Result<Self, StorageError> {
-        let directory = Directory::lock(path)?;
+        Self::open_on(Disk::default(), path, settings, clock, expressions)
+    }
+
+    /// As [`Self::open_with`], on a disk that may have a witness.
+    pub fn open_on(
+        disk: Disk,
+        path: &Path,
+        settings: Settings,
+        clock: Arc<dyn Clock>,
+        expressions: Arc<dyn Expressions>,
+    ) -> Result<Self, StorageError> {
+        let mut directory = Directory::lock(path)?;
+        directory.disk = disk;
         let (checkpoints, mut state, position) =
             Checkpoints::restore(&directory, State::new(settings, expressions), clock.now())?;
         // Under the settings of the time, which decided what was accepted.
@@ -56,6 +75,9 @@ impl Engine {
             checkpoints: Mutex::new(checkpoints),
             log: Mutex::new(log),
             waiting: Mutex::default(),
+            applying: Mutex::default(),
+            series: state.series_count().into(),
+            most_series: usize::MAX.into(),
             state: RwLock::new(state),
             directory,
             clock,
@@ -85,6 +107,11 @@ impl Engine {
         state.tables.values_mut().for_each(|table| table.link(feeds));
         drop(state);
         if changed { checkpoints.take(self) } else { Ok(()) }
+    }
+
+    /// Once it holds this many, writes add no new series until some have expired.
+    pub fn limit_series(&self, most: usize) {
+        self.most_series.store(most, Ordering::Relaxed);
     }
 
     /// The views that were last set.

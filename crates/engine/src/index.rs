@@ -3,9 +3,6 @@
 use foldhash::HashMap;
 use hashbrown::HashTable;
 use panewise_model::{Filter, Labels, LabelsRef, Test};
-use parking_lot::Mutex;
-
-use crate::label_order::LabelOrder;
 
 /// The position of a label set in its index. It is reused once that set is removed.
 pub type Id = u32;
@@ -25,7 +22,6 @@ pub struct LabelIndex {
     successors: Vec<Id>,
     /// By name, then value.
     postings: HashMap<Box<str>, HashMap<Box<str>, Vec<Id>>>,
-    order: Mutex<LabelOrder>,
     heap_bytes: usize,
 }
 
@@ -90,7 +86,6 @@ impl LabelIndex {
             (self.labels.len() - 1) as Id
         });
         self.place(id, hash, labels);
-        self.order.get_mut().note_new(id);
         id
     }
 
@@ -134,45 +129,30 @@ impl LabelIndex {
         (0..).zip(&self.labels).filter_map(|(id, slot)| Some((id, slot.as_ref()?)))
     }
 
-    /// Puts some of its sets in the order of their labels.
-    pub fn sort(&self, some: &mut [(Id, &Labels)]) {
-        // A read of few of them must not wait for all to be sorted.
-        if some.len() * 16 < self.len() {
-            some.sort_unstable_by_key(|(_, labels)| *labels);
-        } else {
-            self.order.lock().sort(&self.labels, some);
-        }
-    }
-
     /// The label sets that pass, in the order of their ids.
     pub fn select(&self, filter: &Filter) -> Vec<(Id, &Labels)> {
-        let mut tests: Vec<_> = filter.tests().collect();
-        tests.sort_by_key(|(_, test)| !matches!(test, Test::Equals(_)));
+        let mut tests: Vec<_> = filter.tests().map(|(key, test)| (key.as_str(), test)).collect();
+        tests.sort_by_cached_key(|(name, test)| match test {
+            Test::Equals(value) if !value.is_empty() => self.posting(name, value).len(),
+            _ => usize::MAX,
+        });
         let mut selected: Option<Vec<Id>> = None;
-        for (key, test) in tests {
-            let values = self.postings.get(key.as_str());
-            // Few candidates are quicker to test one by one than every value of the label is.
-            if let Some(few) =
-                selected.as_mut().filter(|ids| ids.len() < values.map_or(0, |values| values.len()))
-            {
-                few.retain(|id| {
-                    self.get(*id).is_some_and(|labels| test.accepts(labels.get(key.as_str())))
-                });
+        for (name, test) in tests {
+            let is_few = |than: usize| selected.as_ref().is_some_and(|ids| ids.len() < than);
+            let values = self.postings.get(name).map_or(0, |values| values.len());
+            let (absent_passes, postings) = (test.accepts(""), || self.unlike_absent(name, test));
+            let postings = (!is_few(values)).then(postings);
+            let listed = postings.iter().flatten().map(|ids| ids.len()).sum::<usize>();
+            if postings.is_some() && listed == if absent_passes { 0 } else { self.len() } {
                 continue;
             }
-            // Sets without the label have no posting, so list those that are judged differently.
-            let absent_passes = test.accepts("");
-            let mut others: Vec<Id> = match (test, values) {
-                (_, None) => Vec::new(),
-                (Test::Equals(value) | Test::Differs(value), Some(values)) if !value.is_empty() => {
-                    values.get(value.as_str()).cloned().unwrap_or_default()
-                }
-                (_, Some(values)) => {
-                    let differing =
-                        values.iter().filter(|(value, _)| test.accepts(value) != absent_passes);
-                    differing.flat_map(|(_, ids)| ids).copied().collect()
-                }
+            // Few candidates are quicker to test one by one than the label's values or their sets.
+            let Some(postings) = postings.filter(|_| !is_few(listed / 16)) else {
+                let passes = |id: &Id| self.get(*id).is_some_and(|it| test.accepts(it.get(name)));
+                selected.iter_mut().for_each(|ids| ids.retain(passes));
+                continue;
             };
+            let mut others = postings.concat();
             others.sort();
             selected = Some(match selected {
                 None if !absent_passes => others,
@@ -187,6 +167,25 @@ impl LabelIndex {
         match selected {
             Some(ids) => ids.into_iter().filter_map(|id| Some((id, self.get(id)?))).collect(),
             None => self.iter().collect(),
+        }
+    }
+
+    fn posting(&self, name: &str, value: &str) -> &[Id] {
+        self.postings.get(name).and_then(|values| values.get(value)).map_or(&[], Vec::as_slice)
+    }
+
+    /// Sets without the label have no posting, so this lists those that are judged differently.
+    fn unlike_absent(&self, name: &str, test: &Test) -> Vec<&[Id]> {
+        match test {
+            Test::Equals(value) | Test::Differs(value) if !value.is_empty() => {
+                vec![self.posting(name, value)]
+            }
+            _ => {
+                let (absent_passes, values) = (test.accepts(""), self.postings.get(name));
+                let values = values.into_iter().flatten();
+                let differing = values.filter(|(value, _)| test.accepts(value) != absent_passes);
+                differing.map(|(_, ids)| ids.as_slice()).collect()
+            }
         }
     }
 }

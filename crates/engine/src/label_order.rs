@@ -1,52 +1,72 @@
-//! The order of an index's label sets, worked out when a large read first needs it and then extended.
+//! The order of a metric's series, worked out when a large read first needs it and then extended.
 
 use panewise_model::Labels;
 
 use crate::index::Id;
+use crate::state::RawData;
+
+/// A series among those of all shards.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub shard: u32,
+    pub series: Id,
+}
 
 #[derive(Default)]
 pub struct LabelOrder {
-    sorted: Vec<Id>,
-    /// By id, its position in `sorted`.
-    ranks: Vec<u32>,
-    /// The sets that are newer than `sorted`.
-    added: Vec<Id>,
+    sorted: Vec<Place>,
+    /// By shard and series, its position in `sorted`.
+    ranks: Vec<Vec<u32>>,
+    /// The series that are newer than `sorted`.
+    added: Vec<Place>,
 }
 
 impl LabelOrder {
-    pub fn note_new(&mut self, id: Id) {
-        // Without reads it must not grow, and with many new sets it is quicker to start afresh.
+    pub fn note_new(&mut self, place: Place) {
+        // Without reads it must not grow, and with many new series it is quicker to start afresh.
         if self.added.len() >= self.sorted.len() / 4 {
             *self = Self::default();
         } else {
-            self.added.push(id);
+            self.added.push(place);
         }
     }
 
-    /// Takes the label set of each id, and sorts some of them.
-    pub fn sort(&mut self, slots: &[Option<Labels>], some: &mut [(Id, &Labels)]) {
-        let labels = |id: &Id| slots[*id as usize].as_ref();
-        let is_current = !self.sorted.is_empty() && self.added.is_empty();
+    /// Puts some of the metric's series in the order of their labels.
+    pub fn sort(&mut self, raw: RawData<'_>, some: &mut [(Place, &Labels)]) {
+        if self.sorted.is_empty() || !self.added.is_empty() {
+            // A read of few of them must not wait for all to be ranked.
+            if some.len() * 16 < raw.series_count() {
+                return some.sort_unstable_by_key(|(_, labels)| *labels);
+            }
+            self.rank(raw);
+        }
+        some.sort_unstable_by_key(|(at, _)| self.ranks[at.shard as usize][at.series as usize]);
+    }
+
+    fn rank(&mut self, raw: RawData<'_>) {
+        let indexes = Vec::from_iter(raw.partitions().map(|partition| &partition.index));
         if self.sorted.is_empty() {
-            let all = (0..).zip(slots).filter_map(|(id, slot)| Some((id, slot.clone()?)));
-            let (ids, sets): (Vec<Id>, Vec<_>) = all.unzip();
-            self.sorted = Labels::order(&sets).into_iter().map(|position| ids[position]).collect();
-        } else if !is_current {
+            let all = (0..).zip(&indexes).flat_map(|(shard, index)| {
+                index.iter().map(move |(series, labels)| (Place { shard, series }, labels.clone()))
+            });
+            let (places, sets): (Vec<_>, Vec<_>) = all.unzip();
+            self.sorted = Labels::order(&sets).into_iter().map(|at| places[at]).collect();
+        } else {
+            let labels = |place: &Place| indexes[place.shard as usize].get(place.series);
             self.added.sort_unstable_by_key(labels);
             let earlier = std::mem::take(&mut self.sorted);
             let mut rest = earlier.as_slice();
-            for id in self.added.drain(..) {
+            for new in self.added.drain(..) {
                 let (before, after) =
-                    rest.split_at(rest.partition_point(|other| labels(other) < labels(&id)));
-                self.sorted.extend(before.iter().chain([&id]));
+                    rest.split_at(rest.partition_point(|other| labels(other) < labels(&new)));
+                self.sorted.extend(before.iter().chain([&new]));
                 rest = after;
             }
             self.sorted.extend(rest);
         }
-        if !is_current {
-            self.ranks.resize(slots.len(), 0);
-            (0..).zip(&self.sorted).for_each(|(rank, id)| self.ranks[*id as usize] = rank);
+        self.ranks = indexes.iter().map(|index| vec![0; index.slots().len()]).collect();
+        for (rank, Place { shard, series }) in (0..).zip(&self.sorted) {
+            self.ranks[*shard as usize][*series as usize] = rank;
         }
-        some.sort_unstable_by_key(|(id, _)| self.ranks[*id as usize]);
     }
 }

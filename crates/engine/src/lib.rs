@@ -43,6 +43,7 @@ pub use clock::{Clock, ManualClock, SystemClock};
 pub use deadline::{Deadline, Stopped};
 pub use derived::Fill;
 pub use disk::directory::check_format;
+pub use disk::writes::{Disk, Operation as DiskOperation};
 pub use engine::Engine;
 pub use error::{BackupError, ReadError, StorageError, TableError, WriteError};
 pub use maintain::Usage;

@@ -15,7 +15,7 @@ use crate::{Engine, StorageError};
 const BACKFILL_WORK: usize = 1 << 25;
 const MOST_LOG_BYTES: u64 = 512 << 20;
 /// More stragglers are likely for slots this recent, so their repair is left to writes and reads.
-const UNSETTLED: Duration = Duration::from_mins(1);
+pub(crate) const UNSETTLED: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
@@ -58,12 +58,16 @@ impl Engine {
         Ok(())
     }
 
+    /// What it leaves of the memory budget, for its owner's caches.
+    pub fn spare_memory(&self) -> usize {
+        let state = self.state.read();
+        state.budget().saturating_sub(state.heap_bytes())
+    }
+
     pub fn usage(&self) -> Usage {
         let disk_bytes = self.directory.bytes();
         let state = self.state.read();
-        let series =
-            (0..state.metrics.len()).map(|metric| state.raw_data(metric).series_count()).sum();
-        Usage { series, memory_bytes: state.heap_bytes(), disk_bytes }
+        Usage { series: state.series_count(), memory_bytes: state.heap_bytes(), disk_bytes }
     }
 
     /// Gives the views turns, so that each has its newest slots early.
@@ -118,6 +122,10 @@ impl Engine {
 }
 
 impl State {
+    fn budget(&self) -> usize {
+        usize::try_from(self.settings.memory_budget).unwrap_or(usize::MAX)
+    }
+
     fn heap_bytes(&self) -> usize {
         let raw = self
             .shards
@@ -141,7 +149,7 @@ impl State {
     /// Drops what reads have left, and saved tiles, oldest first, until the budget is met. Says whether it is
     /// not, and a checkpoint would free enough to be worth taking.
     fn spill(&self) -> bool {
-        let budget = usize::try_from(self.settings.memory_budget).unwrap_or(usize::MAX);
+        let budget = self.budget();
         let mut excess = self.heap_bytes().saturating_sub(budget);
         if excess == 0 {
             return false;
@@ -157,8 +165,9 @@ impl State {
                 view.store.write().forget_reads(Span::ALL);
             }
             for (depth, level) in view.store.read().levels.iter().enumerate() {
-                // The newest tile is about to be written again.
-                for (age, (number, page)) in level.pages.iter().rev().enumerate().skip(1) {
+                // The newest of the narrowest tiles is about to be written again.
+                let pages = level.pages.iter().rev().enumerate().skip(usize::from(depth == 0));
+                for (age, (number, page)) in pages {
                     match page.saved {
                         Some(_) if page.heap_bytes() > 0 => {
                             resident.push((age, view, depth, *number))

@@ -16,6 +16,8 @@ pub enum Cause {
     Ahead,
     #[error("the stored samples that it would join are damaged")]
     Unverifiable,
+    #[error("the series is new, and the server holds as many as --max-series allows")]
+    TooManySeries,
     #[error("the series has no metric name")]
     Unnamed,
     #[error("the series has a label name that is empty or repeated")]

@@ -149,8 +149,7 @@ impl<'a> Scan<'a> {
         kinds: Vec<StateKind>,
     ) -> Self {
         // Recent values are folded for every group, which does not pay for the sake of a few.
-        let most_groups =
-            chosen.as_ref().is_none_or(|chosen| chosen.len() * 16 >= view.groups.index.len());
+        let most_groups = chosen.as_ref().is_none_or(|chosen| view.groups.are_many(chosen.len()));
         let recent =
             view.recent.step(&windows, raw.timeline.expired_before).filter(|_| most_groups);
         let span = windows.iter().copied().fold(Span::EMPTY, Span::hull);
@@ -213,7 +212,7 @@ impl<'a> Scan<'a> {
         let mut tile =
             partials.next().unwrap_or_else(|| Ok(Tile::new(&partial_kinds, self.windows.len())))?;
         for partial in partials {
-            tile.absorb(0, &partial?, |_| true);
+            tile.absorb(0, &partial?, 0..self.windows.len(), |_| true);
         }
         tile.finish_quantiles(&self.kinds);
         Ok(tile)

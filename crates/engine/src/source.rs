@@ -1,8 +1,10 @@
 //! What metrics and tables have in common: a clock, and views.
 
 use panewise_model::{Duration, Timestamp, View};
+use parking_lot::Mutex;
 
 use crate::Settings;
+use crate::label_order::LabelOrder;
 use crate::timeline::Timeline;
 use crate::views::kept::KeptView;
 
@@ -15,6 +17,8 @@ const SHORTEST_REACH: Duration = Duration::from_mins(5);
 pub struct SourceState {
     pub timeline: Timeline,
     pub views: Vec<KeptView>,
+    /// Of a metric's series.
+    pub order: Mutex<LabelOrder>,
 }
 
 impl SourceState {

@@ -97,6 +97,10 @@ impl State {
         RawData::new(&self.shards, metric, &self.metrics[metric].timeline)
     }
 
+    pub fn series_count(&self) -> usize {
+        (0..self.metrics.len()).map(|metric| self.raw_data(metric).series_count()).sum()
+    }
+
     /// The known metrics that a selector can match.
     pub fn matching(&self, source: &Source, filter: &Filter) -> Vec<MetricId> {
         match source {
@@ -175,6 +179,9 @@ impl State {
                 self.shards.iter_mut().filter(|_| metric.timeline.data.start < forgotten_before)
             {
                 any_forgotten |= shard.partitions[id].forget_series_before(forgotten_before);
+            }
+            if any_forgotten {
+                metric.order = Mutex::default();
             }
             for view in metric.views.iter_mut().filter(|_| any_forgotten) {
                 view.groups.forget_departed(RawData::new(&self.shards, id, &metric.timeline));

@@ -107,7 +107,7 @@ impl Labels {
 
     /// With one label set, or removed if `value` is empty.
     pub fn with(&self, name: &str, value: &str) -> Self {
-        Self::from_pairs(self.iter().chain([(name, value)]))
+        self.borrowed().with(name, value)
     }
 }
 
@@ -219,6 +219,25 @@ impl<'a> LabelsRef<'a> {
         self.iter().find(|(label, _)| *label == name).map_or("", |(_, value)| value)
     }
 
+    /// With one label set, or removed if `value` is empty.
+    pub fn with(self, name: &str, value: &str) -> Labels {
+        let (mut rest, mut replaced) = (self.0, self.0.len()..self.0.len());
+        loop {
+            let start = self.0.len() - rest.len();
+            let Some((other, _)) = take_part(&mut rest).zip(take_part(&mut rest)) else { break };
+            // The first bytes nearly always decide.
+            if other.as_bytes().first() >= name.as_bytes().first() && other >= name {
+                replaced = start..if other == name { self.0.len() - rest.len() } else { start };
+                break;
+            }
+        }
+        let mut text = String::with_capacity(self.0.len() + name.len() + value.len() + 8);
+        LabelsRef::encode((!value.is_empty()).then_some((name, value)), &mut text);
+        text.insert_str(0, &self.0[..replaced.start]);
+        text.push_str(&self.0[replaced.end..]);
+        Labels(text.into())
+    }
+
     pub fn to_labels(self) -> Labels {
         Labels(self.0.into())
     }
@@ -281,6 +300,12 @@ mod tests {
     fn pairs_are_made_canonical() {
         let labels = Labels::from_pairs([("b", "1"), ("c", ""), ("a", "é"), ("b", "2")]);
         assert_eq!(labels.to_string(), r#"{a="é", b="2"}"#);
+        for name in ["A", "a", "aa", "b", "c"] {
+            assert_eq!(
+                labels.with(name, "x"),
+                Labels::from_pairs(labels.iter().chain([(name, "x")]))
+            );
+        }
         assert_eq!(labels.with("b", ""), labels.retain(|name| name == "a"));
     }
 

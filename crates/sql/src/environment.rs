@@ -57,6 +57,9 @@ impl Environment {
 
         // Of two functions with one name, the later is kept.
         let mut scalars = Defaults::default_scalar_functions();
+        for function in &mut scalars {
+            *function = functions::limited(function).unwrap_or_else(|| Arc::clone(function));
+        }
         scalars.extend(clickhouse::functions().into_iter().map(Arc::new));
         scalars.extend(functions::scalars(zone).into_iter().map(Arc::new));
         scalars.retain(|function| !WITHHELD.contains(&function.name()));

@@ -50,10 +50,11 @@ struct PartitionImage {
 }
 
 impl Image {
-    pub fn of(state: &mut State, position: Position) -> Self {
+    /// The tables must have been told that they are being saved.
+    pub fn of(state: &State, position: Position) -> Self {
         let tables = state
             .tables
-            .iter_mut()
+            .iter()
             .map(|(name, table)| (name.clone(), TableImage::of(table)))
             .collect();
         let metrics = state.metrics.iter().enumerate().map(|(id, (name, metric))| MetricImage {

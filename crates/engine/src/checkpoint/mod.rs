@@ -6,7 +6,10 @@ mod table_image;
 mod view_image;
 mod writers;
 
+use std::sync::atomic::Ordering;
+
 use panewise_model::{Duration, Timestamp};
+use parking_lot::RwLockWriteGuard;
 
 use self::image::Image;
 use self::writers::Writers;
@@ -30,7 +33,7 @@ impl Checkpoints {
     /// The state at the last checkpoint. A new directory gets its first, of `empty`.
     pub fn restore(
         directory: &Directory,
-        mut empty: State,
+        empty: State,
         now: Timestamp,
     ) -> Result<(Self, State, Position), StorageError> {
         let mut packs = Packs::open(directory)?;
@@ -41,7 +44,7 @@ impl Checkpoints {
                 return Err(no_manifest());
             }
             None => {
-                let image = Image::of(&mut empty, Log::create(directory)?);
+                let image = Image::of(&empty, Log::create(directory)?);
                 directory.write_manifest(&image)?;
                 directory.sync()?;
                 image
@@ -74,14 +77,19 @@ impl Checkpoints {
             || backlog > 0 && engine.now() - self.taken_at >= INTERVAL
     }
 
-    /// Writes wait only while the image is taken, not while it is saved.
+    /// Writes wait only while the image is taken, not while it is saved. Reads go on.
     pub fn take(&mut self, engine: &Engine) -> Result<(), StorageError> {
         let directory = &engine.directory;
-        engine.state.write().collect_garbage();
+        let mut state = engine.state.write();
+        state.collect_garbage();
+        engine.series.store(state.series_count(), Ordering::Relaxed);
+        drop(state);
         let mut image = {
             let mut log = engine.log.lock();
             let position = log.rotate(directory)?;
-            Image::of(&mut engine.state.write(), position)
+            let (_turn, mut state) = (engine.applying.lock(), engine.state.write());
+            state.tables.values_mut().for_each(|table| table.rows.saving = table.rows.pieces.len());
+            Image::of(&RwLockWriteGuard::downgrade(state), position)
         };
 
         let mut writers = Writers::new(&mut self.packs, directory);

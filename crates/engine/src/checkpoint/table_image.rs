@@ -32,8 +32,7 @@ pub struct TableImage {
 }
 
 impl TableImage {
-    pub fn of(table: &mut Table) -> Self {
-        table.rows.saving = table.rows.pieces.len();
+    pub fn of(table: &Table) -> Self {
         Self {
             definition: table.compiler.definition.clone(),
             timeline: table.source.timeline.clone(),
@@ -78,7 +77,7 @@ impl TableImage {
         let views = self.views.into_iter().map(ViewImage::restore).collect();
         Table {
             compiler: Compiler::new(self.definition, expressions),
-            source: SourceState { timeline: self.timeline, views },
+            source: SourceState { timeline: self.timeline, views, ..SourceState::default() },
             rows: Rows { pieces: self.pieces, ..Rows::default() },
             changelog: self.changelog,
             tokens: self.tokens,

@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use super::writes::{Disk, DiskFile};
 use crate::StorageError;
 
 pub const LOCK: &str = "lock";
@@ -19,22 +20,19 @@ const HEADER_BYTES: usize = MAGIC.len() + 4;
 /// A data directory, locked for as long as this lives.
 pub struct Directory {
     path: PathBuf,
+    pub disk: Disk,
     _lock: File,
 }
 
 impl Directory {
     pub fn lock(path: &Path) -> Result<Self, StorageError> {
         check_format(path)?;
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(path)
-            .map_err(StorageError::io(path))?;
+        create(path).map_err(StorageError::io(path))?;
         let lock_path = path.join(LOCK);
         let lock = File::options().create(true).append(true).open(&lock_path);
         let lock = lock.map_err(StorageError::io(&lock_path))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.to_owned(), _lock: lock }),
+            Ok(()) => Ok(Self { path: path.to_owned(), disk: Disk::default(), _lock: lock }),
             Err(TryLockError::WouldBlock) => Err(StorageError::Locked(path.to_owned())),
             Err(TryLockError::Error(cause)) => Err(StorageError::io(&lock_path)(cause)),
         }
@@ -73,16 +71,14 @@ impl Directory {
     ) -> Result<(), StorageError> {
         for number in self.numbers(extension)?.into_iter().filter(|number| unwanted(*number)) {
             let path = self.numbered(number, extension);
-            fs::remove_file(&path).map_err(StorageError::io(&path))?;
+            self.disk.remove(&path).map_err(StorageError::io(&path))?;
         }
         Ok(())
     }
 
     /// Makes new and renamed files survive a power cut.
     pub fn sync(&self) -> Result<(), StorageError> {
-        File::open(&self.path)
-            .and_then(|directory| directory.sync_all())
-            .map_err(StorageError::io(&self.path))
+        self.disk.sync_directory(&self.path).map_err(StorageError::io(&self.path))
     }
 
     pub fn bytes(&self) -> u64 {
@@ -94,20 +90,21 @@ impl Directory {
     pub fn write_manifest(&self, contents: &impl serde::Serialize) -> Result<u64, StorageError> {
         let draft = self.path.join("manifest.draft");
         let write = || -> io::Result<u64> {
-            let mut file = File::create(&draft)?;
+            let mut file = self.disk.create(&draft)?;
             file.write_all(MAGIC)?;
             file.write_all(&FORMAT.to_le_bytes())?;
             // Snappy's framing has a checksum on every block.
-            let encoder = snap::write::FrameEncoder::new(Recording { file: &file, failure: None });
+            let encoder =
+                snap::write::FrameEncoder::new(Recording { file: &mut file, failure: None });
             let mut encoder = io::BufWriter::new(encoder);
             let encoded = postcard::to_io(contents, &mut encoder).map(drop);
             let failure = encoder.get_mut().get_mut().failure.take();
             encoded.map_err(|error| failure.map_or_else(|| io::Error::other(error), Into::into))?;
-            file.sync_all()?;
-            let size = file.metadata()?.len();
-            fs::rename(&draft, self.path.join(MANIFEST)).map(|()| size)
+            drop(encoder);
+            file.sync()?;
+            self.disk.rename(&draft, &self.path.join(MANIFEST)).map(|()| file.length)
         };
-        write().map_err(StorageError::io(&draft)).inspect_err(|_| drop(fs::remove_file(&draft)))
+        write().map_err(StorageError::io(&draft)).inspect_err(|_| drop(self.disk.remove(&draft)))
     }
 
     /// `None` in a new directory.
@@ -126,6 +123,14 @@ impl Directory {
             .map_err(|error| damaged(&error))?;
         postcard::from_bytes(&contents).map(Some).map_err(|error| damaged(&error))
     }
+}
+
+/// With its parents. Each new name is synced, or a power cut could take all the files with it.
+fn create(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let missing = path.ancestors().take_while(|it| !it.exists()).count();
+    DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+    path.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
 }
 
 /// Whether this version knows the directory's format. Nothing else in it may be read before.
@@ -151,7 +156,7 @@ fn after_header<'a>(path: &Path, manifest: &'a [u8]) -> Result<&'a [u8], Storage
 
 /// Remembers why a write failed, which `postcard` does not pass on.
 struct Recording<'a> {
-    file: &'a File,
+    file: &'a mut DiskFile,
     failure: Option<io::ErrorKind>,
 }
 

@@ -1,13 +1,12 @@
 //! The write-ahead log. One record holds one group commit, so only the last can be torn.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::fs;
+use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
 use super::directory::Directory;
+use super::writes::DiskFile;
 use crate::StorageError;
 
 pub const EXTENSION: &str = "log";
@@ -16,13 +15,11 @@ const MAGIC: [u8; 4] = *b"PWL1";
 const HEADER_BYTES: usize = 4 + 4 + 8 + 8;
 
 pub struct Log {
-    file: File,
-    path: PathBuf,
-    length: u64,
+    file: DiskFile,
     next_sequence: u64,
     /// The records that a restart would replay.
     backlog_bytes: u64,
-    /// Whether a failed append may have left bytes after `length`.
+    /// Whether a failed append may have left bytes after the last record.
     torn: bool,
     buffer: Vec<u8>,
 }
@@ -41,7 +38,9 @@ impl Log {
         replay: impl FnMut(&[u8]) -> Result<(), StorageError>,
     ) -> Result<Self, StorageError> {
         let mut log = Self::read(directory, from, replay)?;
-        log.mend().map_err(StorageError::io(&log.path))?;
+        log.mend().map_err(StorageError::io(&log.file.path))?;
+        // A process that was killed may have left the file's name unsynced.
+        directory.sync()?;
         Ok(log)
     }
 
@@ -60,15 +59,18 @@ impl Log {
                 directory.numbered(sequence, EXTENSION).display()
             ))
         };
-        let (mut previous, last) =
-            (next_sequence, *files.last().ok_or_else(|| missing(next_sequence))?);
+        let mut last = None;
         for first in files {
-            if first != next_sequence {
-                return Err(missing(previous));
-            }
-            previous = first;
             let path = directory.numbered(first, EXTENSION);
             let bytes = fs::read(&path).map_err(StorageError::io(&path))?;
+            // A rotation that failed may have left it, and then the file before went on.
+            if first < next_sequence && bytes.is_empty() {
+                continue;
+            }
+            if first != next_sequence {
+                return Err(missing(last.unwrap_or(next_sequence)));
+            }
+            last = Some(first);
             let mut rest = bytes.as_slice();
             while let Some((_, payload)) =
                 parse(rest).filter(|(sequence, _)| *sequence == next_sequence)
@@ -89,20 +91,14 @@ impl Log {
                 )));
             }
         }
-        let path = directory.numbered(last, EXTENSION);
-        let file = File::options().write(true).open(&path).map_err(StorageError::io(&path))?;
-        if let Some(torn) = file.metadata().ok().map(|it| it.len() - length).filter(|it| *it > 0) {
+        let path = directory.numbered(last.ok_or_else(|| missing(next_sequence))?, EXTENSION);
+        let file = directory.disk.reopen(&path, length).map_err(StorageError::io(&path))?;
+        if let Some(torn) =
+            fs::metadata(&path).ok().map(|it| it.len() - length).filter(|it| *it > 0)
+        {
             tracing::warn!("the last {torn} bytes of {} are not a whole record", path.display());
         }
-        Ok(Self {
-            file,
-            path,
-            length,
-            next_sequence,
-            backlog_bytes,
-            torn: true,
-            buffer: Vec::new(),
-        })
+        Ok(Self { file, next_sequence, backlog_bytes, torn: true, buffer: Vec::new() })
     }
 
     /// Starts the log of a new directory.
@@ -130,7 +126,7 @@ impl Log {
         record.resize(HEADER_BYTES, 0);
         postcard::to_io(contents, &mut record)
             .map_err(io::Error::other)
-            .map_err(StorageError::io(&self.path))?;
+            .map_err(StorageError::io(&self.file.path))?;
         let payload_bytes = (record.len() - HEADER_BYTES) as u64;
         record[..4].copy_from_slice(&MAGIC);
         record[8..16].copy_from_slice(&payload_bytes.to_le_bytes());
@@ -138,14 +134,14 @@ impl Log {
         let checksum = crc32fast::hash(&record[8..]);
         record[4..8].copy_from_slice(&checksum.to_le_bytes());
 
-        let written = self.mend().and_then(|()| self.file.write_all_at(&record, self.length));
-        if let Err(cause) = written.and_then(|()| self.file.sync_data()) {
-            self.torn = true;
+        let length = self.file.length;
+        let written = self.mend().and_then(|()| self.file.write_all(&record));
+        if let Err(cause) = written.and_then(|()| self.file.sync()) {
+            (self.file.length, self.torn) = (length, true);
             // Tried again before the next append.
             drop(self.mend());
-            return Err(StorageError::io(&self.path)(cause));
+            return Err(StorageError::io(&self.file.path)(cause));
         }
-        self.length += record.len() as u64;
         self.backlog_bytes += record.len() as u64;
         self.next_sequence += 1;
         if record.capacity() <= 4 << 20 {
@@ -156,8 +152,8 @@ impl Log {
 
     fn mend(&mut self) -> io::Result<()> {
         if self.torn {
-            self.file.set_len(self.length)?;
-            self.file.sync_all()?;
+            self.file.truncate()?;
+            self.file.sync()?;
             self.torn = false;
         }
         Ok(())
@@ -165,10 +161,9 @@ impl Log {
 
     /// Starts a new file, so that the earlier ones can go once a checkpoint holds their contents.
     pub fn rotate(&mut self, directory: &Directory) -> Result<Position, StorageError> {
-        self.mend().map_err(StorageError::io(&self.path))?;
-        if self.length > 0 {
-            (self.file, self.path) = create_file(directory, self.next_sequence)?;
-            self.length = 0;
+        self.mend().map_err(StorageError::io(&self.file.path))?;
+        if self.file.length > 0 {
+            self.file = create_file(directory, self.next_sequence)?;
         }
         Ok(Position { next_sequence: self.next_sequence })
     }
@@ -179,17 +174,16 @@ impl Log {
         directory: &Directory,
         position: Position,
     ) -> Result<(), StorageError> {
-        self.backlog_bytes = self.length;
+        self.backlog_bytes = self.file.length;
         directory.remove_numbered(EXTENSION, |first| first < position.next_sequence)
     }
 }
 
-fn create_file(directory: &Directory, first: u64) -> Result<(File, PathBuf), StorageError> {
+fn create_file(directory: &Directory, first: u64) -> Result<DiskFile, StorageError> {
     let path = directory.numbered(first, EXTENSION);
-    let file = File::create(&path).map_err(StorageError::io(&path))?;
-    // Left behind, it would claim a sequence number that the current file goes on to use.
-    directory.sync().inspect_err(|_| drop(fs::remove_file(&path)))?;
-    Ok((file, path))
+    let file = directory.disk.create(&path).map_err(StorageError::io(&path))?;
+    directory.sync().inspect_err(|_| drop(directory.disk.remove(&path)))?;
+    Ok(file)
 }
 
 /// The sequence number and payload of the record that `bytes` starts with, if it is whole.

@@ -4,3 +4,4 @@ pub mod archive;
 pub mod directory;
 pub mod log;
 pub mod pack;
+pub mod writes;

@@ -1,7 +1,7 @@
 //! Immutable files of blobs, mapped into memory so that the system decides what stays resident.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -10,6 +10,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::directory::Directory;
+use super::writes::{Disk, DiskFile};
 use crate::StorageError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,6 +122,7 @@ impl Packs {
             number,
             format,
             path: directory.numbered(number, format.extension()),
+            disk: directory.disk.clone(),
             file: None,
             length: 0,
             kept: false,
@@ -198,7 +200,8 @@ pub struct PackWriter {
     number: u64,
     format: Format,
     path: PathBuf,
-    file: Option<BufWriter<File>>,
+    disk: Disk,
+    file: Option<BufWriter<DiskFile>>,
     length: usize,
     kept: bool,
 }
@@ -213,7 +216,7 @@ impl PackWriter {
         let file = match &mut self.file {
             Some(file) => file,
             none => none.insert(BufWriter::new(
-                File::create(&self.path).map_err(StorageError::io(&self.path))?,
+                self.disk.create(&self.path).map_err(StorageError::io(&self.path))?,
             )),
         };
         file.write_all(bytes).map_err(StorageError::io(&self.path))?;
@@ -230,7 +233,7 @@ impl PackWriter {
 
     pub fn sync(&mut self) -> Result<(), StorageError> {
         let Some(file) = &mut self.file else { return Ok(()) };
-        file.flush().and_then(|()| file.get_ref().sync_all()).map_err(StorageError::io(&self.path))
+        file.flush().and_then(|()| file.get_ref().sync()).map_err(StorageError::io(&self.path))
     }
 
     pub fn keep(&mut self) {
@@ -242,7 +245,7 @@ impl Drop for PackWriter {
     fn drop(&mut self) {
         // A full disk needs the room back now. If this fails, the next checkpoint removes the file.
         if !self.kept && self.file.take().is_some() {
-            drop(fs::remove_file(&self.path));
+            drop(self.disk.remove(&self.path));
         }
     }
 }

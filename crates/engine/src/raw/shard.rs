@@ -38,6 +38,7 @@ pub struct Admission {
     pub cold_before: Timestamp,
     /// From there to the clock.
     pub tail_length: Duration,
+    pub takes_new_series: bool,
 }
 
 /// What a commit changed in one partition.
@@ -161,6 +162,7 @@ impl Admission {
             Some(id) if time >= self.raw_from => {
                 partition.holds(id, time, value, histograms).map_err(|_| Cause::Unverifiable)?
             }
+            None if !self.takes_new_series => return Err(Cause::TooManySeries),
             _ => None,
         };
         match repeats {

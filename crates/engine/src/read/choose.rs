@@ -5,13 +5,26 @@ use panewise_model::{Bound, Duration, Edges, Grid, Read, Span, Steps, Timestamp,
 use super::Leaf;
 use super::pieces::Pieces;
 use crate::ReadError;
+use crate::maintain::UNSETTLED;
 use crate::source::SourceState;
+use crate::timeline::Timeline;
 use crate::views::kept::KeptView;
 
 pub struct Choice<'a> {
     pub view: &'a KeptView,
     pub read: Read,
     pub pieces: Pieces,
+}
+
+impl Choice<'_> {
+    /// A read of a few groups scans their newest slots sooner than those of all groups are stored.
+    pub fn is_worth_refreshing(&self, leaf: &Leaf<'_>, timeline: &Timeline) -> bool {
+        let Self { view, read, pieces } = self;
+        let Some(oldest) = pieces.raw.first() else { return false };
+        let rollup = || view.groups.rollup(&read.residual, &leaf.aggregation.keys, Ok::<_, ()>);
+        oldest.end < timeline.clock - UNSETTLED
+            || rollup().is_ok_and(|rollup| view.groups.are_many(rollup.sources.len()))
+    }
 }
 
 impl SourceState {

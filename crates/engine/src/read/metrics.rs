@@ -10,13 +10,13 @@ use super::choose::{Choice, aligned_times};
 use super::pieces::Pieces;
 use super::{Leaf, MOST_VALUES, Route, TOO_LARGE};
 use crate::ReadError;
-use crate::index::Id;
+use crate::label_order::Place;
 use crate::parallel::Lane;
 use crate::scan::{Member, Scan};
 use crate::source::SourceState;
 use crate::state::{MetricId, State};
 use crate::views::answers::Recall;
-use crate::views::regroup::{Rollup, group_by, merge_sorted};
+use crate::views::regroup::{Rollup, group_by};
 use crate::views::tile::Tile;
 
 /// Up to this many series × windows, scanning the tails in place is quicker than copying them.
@@ -73,7 +73,7 @@ impl State {
         let mut choice = source.choose(leaf, windows);
         // What its upkeep has not reached yet is worth keeping for the next reader.
         if let Some(Choice { view, pieces, .. }) =
-            choice.as_mut().filter(|choice| !choice.pieces.raw.is_empty())
+            choice.as_mut().filter(|choice| choice.is_worth_refreshing(leaf, raw.timeline))
         {
             // Let go of the pages first, or changing them would copy them.
             *pieces = Pieces::default();
@@ -136,24 +136,18 @@ impl State {
         let raw = self.raw_data(metric);
         let pieces = Pieces::unserved(windows, raw.timeline);
         let span = leaf.span().intersect(raw.timeline.retained());
-        let selected: Vec<_> = raw
-            .partitions()
-            .map(|partition| {
-                let mut selected = partition.select(&leaf.aggregation.filter, span);
-                if leaf.aggregation.keys == Keys::Series {
-                    partition.index.sort(&mut selected);
-                }
-                selected
-            })
-            .collect();
+        let selected = (0..).zip(raw.partitions()).flat_map(|(shard, partition)| {
+            let of_shard = partition.select(&leaf.aggregation.filter, span).into_iter();
+            of_shard.map(move |(series, labels)| (Place { shard, series }, labels))
+        });
+        let selected = Vec::from_iter(selected);
         // Series are remembered after their samples are dropped, so none selected means none lost.
-        let any_selected = selected.iter().any(|series| !series.is_empty());
         if let Some(step) =
-            pieces.first_step_reading(raw.timeline.dropped()).filter(|_| any_selected)
+            pieces.first_step_reading(raw.timeline.dropped()).filter(|_| !selected.is_empty())
         {
             return Err(self.metrics[metric].unanswerable(leaf, leaf.steps.time(step)));
         }
-        let (outputs, members) = group_members(leaf, &selected);
+        let (outputs, members) = self.group_members(metric, &leaf.aggregation.keys, selected);
         let kind = |statistic| match statistic {
             Statistic::Quantile(q) => StateKind::Quantile(q),
             _ => statistic.state(),
@@ -165,6 +159,29 @@ impl State {
         let scan = Scan::new(raw, members, windows, leaf.aggregation.per_series, kinds);
         let scanned = Scanned::start(scan, &assembly)?;
         Ok(Plan { assembly, recall: Recall::default(), scanned, route: self.unserved_route() })
+    }
+
+    /// The groups in order, and each shard's members of them.
+    fn group_members(
+        &self,
+        metric: MetricId,
+        keys: &Keys,
+        mut selected: Vec<(Place, &Labels)>,
+    ) -> (Vec<Labels>, Vec<Vec<Member>>) {
+        let (outputs, groups) = match keys {
+            Keys::Series => {
+                self.metrics[metric].order.lock().sort(self.raw_data(metric), &mut selected);
+                selected.iter().map(|(_, labels)| (*labels).clone()).zip(0..).unzip()
+            }
+            _ => group_by(keys, selected.iter().map(|(_, labels)| *labels)),
+        };
+        let mut members = vec![Vec::new(); self.shards.len()];
+        for ((Place { shard, series }, _), group) in selected.into_iter().zip(groups) {
+            members[shard as usize].push(Member { series, group });
+        }
+        // As they lie in memory.
+        members.iter_mut().for_each(|all| all.sort_unstable_by_key(|member| member.series));
+        (outputs, members)
     }
 
     fn check_complete(
@@ -206,27 +223,6 @@ impl SourceState {
             Some(Choice { view, read, pieces: Pieces::unserved(windows, &self.timeline) })
         })
     }
-}
-
-fn group_members(
-    leaf: &Leaf<'_>,
-    selected: &[Vec<(Id, &Labels)>],
-) -> (Vec<Labels>, Vec<Vec<Member>>) {
-    let all = selected.iter().flatten().map(|(_, labels)| *labels);
-    let (outputs, groups) = match &leaf.aggregation.keys {
-        Keys::Series => merge_sorted(all),
-        keys => group_by(keys, all),
-    };
-    let mut groups = groups.into_iter();
-    let members = selected.iter().map(|of_shard| {
-        let members = of_shard.iter().zip(&mut groups);
-        let mut members =
-            Vec::from_iter(members.map(|((series, _), group)| Member { series: *series, group }));
-        // As they lie in memory.
-        members.sort_unstable_by_key(|member| member.series);
-        members
-    });
-    (outputs, members.collect())
 }
 
 impl Plan {

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, ListArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field};
+use arrow::error::ArrowError;
 use indexmap::IndexSet;
-use panewise_model::{Labels, Measure, Span, StateKind, Statistic};
+use panewise_model::{Labels, Measure, Span, StateKind, Statistic, Timestamp};
 use panewise_summary::Scalar;
 
 use super::tables::Plan;
@@ -24,6 +25,17 @@ use crate::{Part, ReadError};
 /// The groups that a read folds itself are numbered from here, apart from the view's.
 const FIRST_FOLDED_GROUP: Id = 1 << 31;
 
+/// For fewer rows a piece, finding its ends takes longer than decoding all times.
+const LEAST_CUT_ROWS: usize = 1 << 14;
+
+/// What the groupings of one pass may hold together. Read alone, a larger one can spill to disk.
+const MOST_BYTES: usize = 1 << 30;
+/// A tile has a cell for every group and piece, which does not pay once they outnumber the rows.
+const CELLS_BEYOND_ROWS: usize = 1 << 16;
+const MOST_CELLS: usize = 1 << 22;
+/// Each part spells out its groups' labels. With 100,000 of them, a query alone was nine times quicker.
+const MOST_GROUPS: usize = 1 << 14;
+
 /// A tile with a slot for each raw piece, and the labels of its groups.
 pub(super) struct Folded {
     pub tile: Tile,
@@ -33,9 +45,18 @@ pub(super) struct Folded {
 /// What one fold may hold, if its reader has another way to a larger answer.
 #[derive(Clone, Copy)]
 pub(super) struct Room {
-    pub cells: usize,
-    pub groups: usize,
-    pub bytes: usize,
+    cells: usize,
+    groups: usize,
+    bytes: usize,
+}
+
+impl Room {
+    /// For so many rows, if there are so many `sharing` the memory.
+    pub fn of(parts: &[Part], sharing: usize) -> Self {
+        let rows: usize = parts.iter().map(Part::rows).sum();
+        let cells = (rows + CELLS_BEYOND_ROWS).min(MOST_CELLS);
+        Self { cells, groups: MOST_GROUPS, bytes: MOST_BYTES / sharing }
+    }
 }
 
 impl Folded {
@@ -88,18 +109,22 @@ pub(super) fn fold_parts(
         }
         let partials = parallel::map(Lane::Bulk, rows, parts.iter().collect(), |part| {
             crate::Deadline::check();
+            if let [(fold, pieces)] = folds
+                && let Some(partials) = fold_by_pieces(part, fold, pieces)?
+            {
+                return Ok(Vec::from_iter(partials.into_iter().map(|partial| (0, partial))));
+            }
             let mut chunk = part.chunk(&columns)?;
-            Ok::<_, ReadError>(Vec::from_iter(
-                running.iter().map(|fold| run(&mut chunk, &folds[*fold])),
-            ))
+            let partials = running.iter().map(|fold| (*fold, run(&mut chunk, &folds[*fold])));
+            Ok::<_, ReadError>(partials.collect())
         });
         for partials in partials {
-            for (partial, fold) in partials?.into_iter().zip(&running) {
-                let Ok(folded) = &mut all[*fold] else { continue };
-                let most_groups = groups.min(cells / folds[*fold].1.len().max(1));
+            for (fold, partial) in partials? {
+                let Ok(folded) = &mut all[fold] else { continue };
+                let most_groups = groups.min(cells / folds[fold].1.len().max(1));
                 let added = partial.map_err(Into::into).and_then(|it| folded.add(&it, most_groups));
                 if let Err(error) = added {
-                    all[*fold] = Err(error);
+                    all[fold] = Err(error);
                 }
             }
         }
@@ -110,6 +135,30 @@ pub(super) fn fold_parts(
         }
     }
     Ok(all)
+}
+
+/// A long part that has rows of only a few pieces is cut at their ends, so that its times are never
+/// decoded. `None` for any other.
+fn fold_by_pieces(
+    part: &Part,
+    fold: &Fold,
+    pieces: &[Span],
+) -> Result<Option<Vec<Result<Partial, ArrowError>>>, ReadError> {
+    let span = part.span();
+    let touched = pieces.partition_point(|piece| piece.end <= span.start)
+        ..pieces.partition_point(|piece| piece.start < span.end);
+    if fold.reads_times || part.rows() < touched.len().max(1) * LEAST_CUT_ROWS {
+        return Ok(None);
+    }
+    let columns = fold.columns.iter().copied().filter(|it| Some(*it) != part.time_column());
+    let (columns, mut partials) = (Vec::from_iter(columns), Vec::new());
+    for piece in touched {
+        let rows = part.cut_to(pieces[piece])?;
+        if rows.rows() > 0 {
+            partials.push(fold.run(&mut rows.chunk(&columns)?, |_| (piece as i64, Timestamp::MAX)));
+        }
+    }
+    Ok(Some(partials))
 }
 
 /// One measure's results.
@@ -124,9 +173,13 @@ struct Finished {
 }
 
 impl Plan {
-    pub(super) fn answer(self, leaf: &Leaf<'_>) -> Result<TableAnswer, ReadError> {
+    pub(super) fn answer(
+        self,
+        leaf: &Leaf<'_>,
+        room: Option<Room>,
+    ) -> Result<TableAnswer, ReadError> {
         let fold = (&self.fold, self.assembly.pieces.raw.as_slice());
-        let Folded { mut tile, groups } = fold_parts(&self.parts, &[fold], None)?.swap_remove(0)?;
+        let Folded { mut tile, groups } = fold_parts(&self.parts, &[fold], room)?.swap_remove(0)?;
         self.check_size()?;
         self.salvage.merge_into(&mut tile, &self.assembly.kinds, &self.assembly.states)?;
         self.finish(leaf, &tile, groups.into_iter())

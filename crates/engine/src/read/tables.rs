@@ -14,6 +14,7 @@ use panewise_model::{
 use super::assemble::Assembly;
 use super::choose::Choice;
 use super::pieces::Pieces;
+use super::table_answer::Room;
 use super::{Leaf, Route, TOO_LARGE};
 use crate::index::Id;
 use crate::materialized::{Salvage, Through};
@@ -78,14 +79,27 @@ impl Engine {
         scans: &[(&str, Span)],
     ) -> Result<TableReading, ReadError> {
         let scans = Vec::from_iter(scans.iter().map(|(table, span)| (*table, *span, None)));
-        self.read_tables_through(leaves, &scans)
+        self.read_tables_within(leaves, &scans, |_| None)
     }
 
     /// Likewise, and takes from a scan's materialized view what that has current.
+    ///
+    /// A leaf with no view and many groups is refused as too large, for the caller to scan instead.
     pub fn read_tables_through(
         &self,
         leaves: &[Leaf<'_>],
         scans: &[(&str, Span, Option<&Through>)],
+    ) -> Result<TableReading, ReadError> {
+        let room =
+            |plan: &Plan| (!plan.assembly.in_panes).then(|| Room::of(&plan.parts, leaves.len()));
+        self.read_tables_within(leaves, scans, room)
+    }
+
+    fn read_tables_within(
+        &self,
+        leaves: &[Leaf<'_>],
+        scans: &[(&str, Span, Option<&Through>)],
+        room: impl Fn(&Plan) -> Option<Room>,
     ) -> Result<TableReading, ReadError> {
         let (plans, scans) = {
             let state = self.state.read();
@@ -111,9 +125,20 @@ impl Engine {
         let answers = leaves
             .iter()
             .zip(plans)
-            .map(|(leaf, plan)| plan.answer(leaf))
+            .map(|(leaf, plan)| {
+                let room = room(&plan);
+                plan.answer(leaf, room)
+            })
             .collect::<Result<_, _>>()?;
         Ok(TableReading { answers, scans, route })
+    }
+
+    /// An upper bound.
+    pub fn rows_under(&self, leaf: Leaf<'_>) -> usize {
+        let state = self.state.read();
+        let pieces = state.table_of(&leaf).into_iter().flat_map(|table| &table.rows.pieces);
+        let pieces = pieces.filter(|piece| piece.span().overlaps(leaf.span()));
+        pieces.map(|piece| piece.positions(leaf.span()).len()).sum()
     }
 
     pub fn has_view_for(&self, leaf: Leaf<'_>) -> bool {

@@ -17,14 +17,6 @@ use crate::tables::fold::Fold;
 use crate::tables::table::Table;
 use crate::{Engine, Part, ReadError};
 
-/// What the groupings of one pass may hold together. Read alone, a larger one can spill to disk.
-const MOST_BYTES: usize = 1 << 30;
-/// A tile has a cell for every group and piece, which does not pay once they outnumber the rows.
-const CELLS_BEYOND_ROWS: usize = 1 << 16;
-const MOST_CELLS: usize = 1 << 22;
-/// Each part spells out its groups' labels. With 100,000 of them, a query alone was nine times quicker.
-const MOST_GROUPS: usize = 1 << 14;
-
 pub struct Together<Answer> {
     /// For each leaf. One that failed has none; read alone, it gives the cause.
     pub answers: Vec<Option<Answer>>,
@@ -81,14 +73,13 @@ impl Engine {
         let mut together = Together::new(leaves.len());
         for Member { position, leaf, plan, span: _ } in alone {
             let route = plan.route;
-            together.answers[position] = plan.answer(&leaf).ok().map(|answer| (answer, route));
+            together.answers[position] =
+                plan.answer(&leaf, None).ok().map(|answer| (answer, route));
         }
         for (parts, families) in passes {
             let folds: Vec<_> =
                 families.iter().map(|it| (&it.fold, it.pieces.as_slice())).collect();
-            let rows: usize = parts.iter().map(Part::rows).sum();
-            let cells = (rows + CELLS_BEYOND_ROWS).min(MOST_CELLS);
-            let room = Room { cells, groups: MOST_GROUPS, bytes: MOST_BYTES / families.len() };
+            let room = Room::of(&parts, families.len());
             let Ok(folded) = fold_parts(&parts, &folds, Some(room)) else { continue };
             together.scans += 1;
             for (family, folded) in families.into_iter().zip(folded) {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::datatypes::{DataType, Int32Type, SchemaRef};
 use arrow::error::ArrowError;
 use foldhash::HashMap;
 use panewise_model::{Key, Predicate};
@@ -65,7 +65,27 @@ impl Compiled {
     pub fn evaluate(&self, batch: &RecordBatch, columns: &[usize]) -> Result<ArrayRef, ArrowError> {
         let positions: Vec<_> =
             self.columns().iter().filter_map(|column| columns.binary_search(column).ok()).collect();
-        let mut batch = batch.project(&positions)?;
+        let batch = batch.project(&positions)?;
+        self.over_dictionary(&batch).map_or_else(|| self.over_rows(batch), Ok)
+    }
+
+    /// Of one column of few texts, once for each text. `None` also if it fails, since the text at
+    /// fault may be that of no row.
+    fn over_dictionary(&self, batch: &RecordBatch) -> Option<ArrayRef> {
+        let ([column], Some(inputs)) = (batch.columns(), &self.inputs) else { return None };
+        let coded = column.as_dictionary_opt::<Int32Type>()?;
+        if coded.null_count() > 0 || coded.values().len() * 4 > coded.len() {
+            return None;
+        }
+        let texts = RecordBatch::try_new(Arc::clone(inputs), vec![Arc::clone(coded.values())]);
+        let results = self.expression.evaluate(&texts.ok()?).ok()?;
+        match results.data_type() {
+            DataType::Utf8 => Some(Arc::new(coded.with_values(results))),
+            _ => arrow::compute::take(&results, coded.keys(), None).ok(),
+        }
+    }
+
+    fn over_rows(&self, mut batch: RecordBatch) -> Result<ArrayRef, ArrowError> {
         // A column may stay a dictionary, but an expression expects the table's own types.
         if let Some(inputs) =
             self.inputs.as_ref().filter(|inputs| inputs.fields() != batch.schema_ref().fields())

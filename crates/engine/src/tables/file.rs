@@ -54,6 +54,35 @@ impl File {
         pages.start.saturating_sub(1) * PAGE_ROWS..self.rows.min(pages.end * PAGE_ROWS)
     }
 
+    /// Those of `rows` that lie in `span`. Only the times of the pages at its two ends are decoded.
+    pub fn rows_in(
+        &self,
+        definition: &TableDefinition,
+        rows: Range<usize>,
+        span: Span,
+    ) -> Result<Range<usize>, StorageError> {
+        let (time_column, held) = (Vec::from_iter(definition.time_column), self.span_of(&rows));
+        let first_since = |time: Timestamp| match time {
+            _ if time <= held.start => Ok(rows.start),
+            _ if time >= held.end => Ok(rows.end),
+            _ => {
+                let page = self.marks.partition_point(|mark| *mark < time.micros()).max(1) - 1;
+                let page = page * PAGE_ROWS..self.rows.min((page + 1) * PAGE_ROWS);
+                let before = Span::before(time);
+                let earlier = self.read(
+                    definition,
+                    page.clone(),
+                    None,
+                    before,
+                    &time_column,
+                    Strings::Plain,
+                )?;
+                Ok::<_, StorageError>((page.start + earlier.num_rows()).clamp(rows.start, rows.end))
+            }
+        };
+        Ok(first_since(span.start)?..first_since(span.end.max(span.start))?)
+    }
+
     /// A span that holds the times of `rows`.
     pub fn span_of(&self, rows: &Range<usize>) -> Span {
         let mark = |page: usize| self.marks.get(page).copied().map(Timestamp::from_micros);

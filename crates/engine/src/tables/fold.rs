@@ -35,7 +35,7 @@ pub struct Chunk<'a> {
     definition: &'a TableDefinition,
     batch: RecordBatch,
     /// The table's columns that the batch has, in ascending order.
-    columns: &'a [usize],
+    columns: Rc<[usize]>,
     times: ScalarBuffer<i64>,
     numberings: HashMap<Key, Rc<Numbering>>,
 }
@@ -44,10 +44,16 @@ impl<'a> Chunk<'a> {
     pub fn new(
         definition: &'a TableDefinition,
         batch: RecordBatch,
-        columns: &'a [usize],
+        columns: &[usize],
     ) -> Result<Self, ArrowError> {
         let times = definition.times(&batch, columns)?;
-        Ok(Self { definition, batch, columns, times, numberings: HashMap::default() })
+        Ok(Self {
+            definition,
+            batch,
+            columns: columns.into(),
+            times,
+            numberings: HashMap::default(),
+        })
     }
 
     /// The rows in `span`, unless those are all of them.
@@ -59,6 +65,7 @@ impl<'a> Chunk<'a> {
             batch,
             times,
             numberings: HashMap::default(),
+            columns: Rc::clone(&self.columns),
             ..*self
         })
     }
@@ -67,6 +74,8 @@ impl<'a> Chunk<'a> {
 pub struct Fold {
     /// The table's columns that it reads, in ascending order.
     pub columns: Vec<usize>,
+    /// Whether it needs more of a row's time than the slot that it falls in.
+    pub reads_times: bool,
     filter: Vec<Compiled>,
     pub keys: Vec<Compiled>,
     pub states: Vec<(StateKind, Option<Compiled>)>,
@@ -97,14 +106,15 @@ impl Fold {
 
         let expressions =
             filter.iter().chain(&keys).chain(states.iter().flat_map(|(_, input)| input));
-        let mut columns: Vec<_> = expressions
-            .flat_map(Compiled::columns)
-            .copied()
-            .chain(compiler.definition.time_column)
-            .collect();
+        let mut columns: Vec<_> = expressions.flat_map(Compiled::columns).copied().collect();
+        let time_column = compiler.definition.time_column;
+        let is_ordered = |kind| matches!(kind, StateKind::Earliest(_) | StateKind::Newest(_));
+        let reads_times = time_column.is_some_and(|time| columns.contains(&time))
+            || states.iter().any(|(kind, _)| is_ordered(*kind));
+        columns.extend(time_column);
         columns.sort_unstable();
         columns.dedup();
-        Ok(Self { columns, filter, keys, states })
+        Ok(Self { columns, reads_times, filter, keys, states })
     }
 
     pub fn panes(&self, chunk: &mut Chunk<'_>, grid: Grid) -> Result<Partial, ArrowError> {
@@ -131,26 +141,7 @@ impl Fold {
     ) -> Result<Partial, ArrowError> {
         let (groups, labels) = self.group(chunk)?;
 
-        // Rows come in time order, so each slot is a run, in which a group has one cell.
-        let (mut cells, mut cell_of_row) = (Vec::new(), Vec::with_capacity(groups.codes.len()));
-        let mut cell_of_group = vec![SKIPPED; labels.len()];
-        while let Some(time) = chunk.times.get(cell_of_row.len()) {
-            let (slot, end) = locate(Timestamp::from_micros(*time));
-            let (first_row, first_cell) = (cell_of_row.len(), cells.len());
-            let rows = chunk.times[first_row..].partition_point(|time| *time < end.micros()).max(1);
-            cell_of_row.extend(groups.codes[first_row..first_row + rows].iter().map(|group| {
-                let cell = &mut cell_of_group[*group as usize];
-                if *cell == SKIPPED {
-                    *cell = cells.len() as u32;
-                    cells.push((slot, *group));
-                }
-                *cell
-            }));
-            cells[first_cell..]
-                .iter()
-                .for_each(|(_, group)| cell_of_group[*group as usize] = SKIPPED);
-        }
-
+        let (cells, cell_of_row) = cells_of(&groups, &chunk.times, locate);
         let column = |(kind, input): &(StateKind, Option<Compiled>)| {
             let mut column = Cells::new(*kind, cells.len());
             let rows = Rows { cells: &cell_of_row, micros: &chunk.times, input: Input::Nulls };
@@ -159,7 +150,7 @@ impl Fold {
                     &mut column,
                     *kind,
                     rows,
-                    &input.evaluate(&chunk.batch, chunk.columns)?,
+                    &input.evaluate(&chunk.batch, &chunk.columns)?,
                 )?,
                 None => column.add_rows(rows),
             }
@@ -170,24 +161,22 @@ impl Fold {
     }
 
     /// The rows that pass. Keys and inputs never see the others.
-    fn apply_filter<'a>(&'a self, chunk: &Chunk<'a>) -> Result<Chunk<'a>, ArrowError> {
-        let positions: Vec<_> = self
-            .columns
-            .iter()
-            .filter_map(|column| chunk.columns.binary_search(column).ok())
-            .collect();
+    fn apply_filter<'a>(&self, chunk: &Chunk<'a>) -> Result<Chunk<'a>, ArrowError> {
+        let held = chunk.columns.iter().copied().enumerate();
+        let (positions, columns): (Vec<_>, Vec<_>) =
+            held.filter(|(_, column)| self.columns.contains(column)).unzip();
         let (mut batch, mut failed) = (chunk.batch.project(&positions)?, Vec::new());
         for predicate in &self.filter {
-            match predicate.test(&batch, &self.columns) {
+            match predicate.test(&batch, &columns) {
                 Ok(passes) => batch = filter_record_batch(&batch, &passes)?,
                 // Another predicate may be its guard, as in `b <> 0 AND a / b > 1`.
                 Err(_) => failed.push(predicate),
             }
         }
         for predicate in failed {
-            batch = filter_record_batch(&batch, &predicate.test(&batch, &self.columns)?)?;
+            batch = filter_record_batch(&batch, &predicate.test(&batch, &columns)?)?;
         }
-        Chunk::new(chunk.definition, batch, &self.columns)
+        Chunk::new(chunk.definition, batch, &columns)
     }
 
     /// Each row's group, and each group's labels.
@@ -195,7 +184,7 @@ impl Fold {
         let rows = chunk.batch.num_rows();
         let (mut groups, mut arrays) = (None::<Rc<Numbering>>, Vec::new());
         for key in &self.keys {
-            let array = key.evaluate(&chunk.batch, chunk.columns)?;
+            let array = key.evaluate(&chunk.batch, &chunk.columns)?;
             if !chunk.numberings.contains_key(&key.key) {
                 // Were a value in a dictionary twice, its two groups would merge by their labels.
                 chunk.numberings.insert(key.key.clone(), Rc::new(Numbering::of_array(&array)?));
@@ -212,11 +201,12 @@ impl Fold {
         let examples = arrow::array::UInt32Array::from(groups.examples.clone());
         let arrays = arrow::compute::take_arrays(&arrays, &examples, None)?;
         let values = arrays.iter().map(|array| Values::of(array)).collect::<Result<Vec<_>, _>>()?;
+        let nulls = Vec::from_iter(arrays.iter().map(|array| array.logical_nulls()));
         let (mut texts, mut buffer) = (vec![String::new(); arrays.len()], String::new());
         let labels = (0..examples.len()).map(|group| {
-            for ((text, values), array) in texts.iter_mut().zip(&values).zip(&arrays) {
+            for ((text, values), nulls) in texts.iter_mut().zip(&values).zip(&nulls) {
                 text.clear();
-                if array.is_valid(group) {
+                if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(group)) {
                     values.write_label(group, text);
                 }
             }
@@ -227,6 +217,37 @@ impl Fold {
         let labels = labels.collect();
         Ok((groups, labels))
     }
+}
+
+/// The slot and group of each cell, and each row's cell.
+fn cells_of<'a>(
+    groups: &'a Numbering,
+    times: &[i64],
+    locate: &dyn Fn(Timestamp) -> (i64, Timestamp),
+) -> (Vec<(i64, u32)>, Cow<'a, [u32]>) {
+    // Rows come in time order, so each slot is a run, in which a group has one cell.
+    let (mut cells, mut cell_of_row) = (Vec::new(), Vec::new());
+    let mut cell_of_group = vec![SKIPPED; groups.examples.len()];
+    while let Some(time) = times.get(cell_of_row.len()) {
+        let (slot, end) = locate(Timestamp::from_micros(*time));
+        let (first_row, first_cell) = (cell_of_row.len(), cells.len());
+        let rows = times[first_row..].partition_point(|time| *time < end.micros()).max(1);
+        if rows == times.len() {
+            let cells = (0..groups.examples.len() as u32).map(|group| (slot, group));
+            return (cells.collect(), Cow::Borrowed(&groups.codes));
+        }
+        cell_of_row.reserve(times.len() - first_row);
+        cell_of_row.extend(groups.codes[first_row..first_row + rows].iter().map(|group| {
+            let cell = &mut cell_of_group[*group as usize];
+            if *cell == SKIPPED {
+                *cell = cells.len() as u32;
+                cells.push((slot, *group));
+            }
+            *cell
+        }));
+        cells[first_cell..].iter().for_each(|(_, group)| cell_of_group[*group as usize] = SKIPPED);
+    }
+    (cells, cell_of_row.into())
 }
 
 fn add_array(

@@ -4,6 +4,7 @@ use std::hash::Hash;
 
 use arrow::array::{Array, AsArray};
 use arrow::buffer::NullBuffer;
+use arrow::datatypes::Int32Type;
 use arrow::error::ArrowError;
 use foldhash::HashMap;
 
@@ -28,8 +29,29 @@ impl Numbering {
 
     /// A value that a dictionary has twice gets two codes.
     pub fn of_array(array: &dyn Array) -> Result<Self, ArrowError> {
-        let coded = array.as_any_dictionary_opt().map_or(array, |coded| coded.keys());
+        let coded = array.as_dictionary_opt::<Int32Type>();
+        if let Some(coded) = coded.filter(|coded| coded.logical_null_count() == 0) {
+            return Ok(Self::of_codes(coded.keys().values(), coded.values().len()));
+        }
+        let coded = coded.map_or(array, |coded| coded.keys());
         Ok(Self::of(&Values::of(coded)?, array.logical_nulls().as_ref(), array.len()))
+    }
+
+    /// A page's dictionary mostly has just the values of its rows, whose codes then stay as they are.
+    fn of_codes(codes: &[i32], count: usize) -> Self {
+        let (mut examples, mut unseen) = (vec![UNSEEN; count.min(codes.len())], count);
+        for (row, code) in (0..).zip(codes).take_while(|_| count <= codes.len()) {
+            if examples[*code as usize] == UNSEEN {
+                (examples[*code as usize], unseen) = (row, unseen - 1);
+                if unseen == 0 {
+                    return Self {
+                        codes: codes.iter().map(|code| *code as u32).collect(),
+                        examples,
+                    };
+                }
+            }
+        }
+        Self::below(count as u64, codes.iter().map(|code| *code as u64))
     }
 
     pub fn of(values: &Values<'_>, nulls: Option<&NullBuffer>, rows: usize) -> Self {

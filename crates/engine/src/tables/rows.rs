@@ -256,12 +256,29 @@ impl Part {
     }
 
     /// The given columns, in ascending order, ready to be folded.
-    pub(crate) fn chunk<'a>(&'a self, columns: &'a [usize]) -> Result<Chunk<'a>, StorageError> {
+    pub(crate) fn chunk<'a>(&'a self, columns: &[usize]) -> Result<Chunk<'a>, StorageError> {
         Ok(Chunk::new(
             &self.compiler.definition,
             self.batch(columns, Strings::Dictionary)?,
             columns,
         )?)
+    }
+
+    /// Those of its rows that lie in `span`, cut so that reading them needs no look at their times.
+    pub fn cut_to(&self, span: Span) -> Result<Self, StorageError> {
+        let (span, all) = (span.intersect(self.span), self.rows.clone());
+        let rows = match &self.body {
+            Body::File(file) => file.rows_in(&self.compiler.definition, all, span)?,
+            Body::Memory(run) => {
+                let inside = positions(&run.times[all.clone()], span);
+                all.start + inside.start..all.start + inside.end
+            }
+        };
+        Ok(Self { rows, span: Span::ALL, ..self.clone() })
+    }
+
+    pub(crate) fn time_column(&self) -> Option<usize> {
+        self.compiler.definition.time_column
     }
 
     fn batch(&self, columns: &[usize], strings: Strings) -> Result<RecordBatch, StorageError> {

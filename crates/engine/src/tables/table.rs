@@ -119,7 +119,7 @@ impl Table {
             Timeline { resolution: compiler.definition.resolution(), ..Timeline::default() };
         Self {
             compiler,
-            source: SourceState { timeline, views: Vec::new() },
+            source: SourceState { timeline, ..SourceState::default() },
             rows: Rows::default(),
             changelog: Changelog::default(),
             tokens: IndexSet::new(),
@@ -164,7 +164,7 @@ impl Table {
         raw_data_retained: bool,
     ) {
         let definition = &self.compiler.definition;
-        let SourceState { timeline, views } = &mut self.source;
+        let SourceState { timeline, views, order: _ } = &mut self.source;
         let count_groups =
             |views: &[KeptView]| views.iter().map(|view| view.groups.index.len()).sum::<usize>();
         let groups_before = count_groups(views);

@@ -13,6 +13,9 @@ use parking_lot::Mutex;
 use crate::{Answer, Leaf};
 
 const FEWEST_STEPS: usize = 4;
+/// A copy of more values takes longer than assembling a few steps again, so it waits for that many.
+const MANY_VALUES: usize = 1 << 13;
+const FEW_STEPS: usize = 8;
 const MOST_READERS: usize = 256;
 const MOST_VALUES: usize = 1 << 22;
 /// A reader is forgotten once the view has moved on by this much without it.
@@ -72,7 +75,9 @@ impl Answers {
         let known_steps = earlier.as_ref().map_or(0, |it| {
             Steps::between(slot(0), it.valid.last(), steps.step).count.min(complete)
         });
-        let keeps = (known_steps < complete).then(Arc::default);
+        let is_large = |it: &Known| it.answer.get().is_some_and(|it| value_count(it) > MANY_VALUES);
+        let least_news = if earlier.as_ref().is_some_and(is_large) { FEW_STEPS } else { 1 };
+        let keeps = (known_steps + least_news <= complete).then(Arc::default);
         if let Some(answer) = keeps.clone() {
             let own = Known { steps, valid: Span::inclusive(slot(0), slot(complete - 1)), answer };
             reader.known = earlier.iter().cloned().chain([own]).collect();

@@ -79,6 +79,11 @@ impl Groups {
         self.rollups = Rollups::default();
     }
 
+    /// Whether work for so many groups might as well be done for all.
+    pub fn are_many(&self, groups: usize) -> bool {
+        groups * 16 >= self.index.len()
+    }
+
     pub fn group_of(&self, shard: usize, series: Id) -> Option<Id> {
         self.group_of[shard].get(series as usize).copied().filter(|group| *group != NO_GROUP)
     }

@@ -93,7 +93,7 @@ impl Level {
         Ok(())
     }
 
-    /// Replaces the `chosen` groups' cells in slots of one tile with `fresh`, and marks them complete.
+    /// Replaces the `chosen` groups' cells in some slots with `fresh`, and marks them complete.
     pub fn replace(
         &mut self,
         kinds: &[StateKind],
@@ -101,12 +101,17 @@ impl Level {
         chosen: impl Fn(Id) -> bool,
         fresh: &Tile,
     ) -> Result<(), StorageError> {
-        let (number, first) = locate(slots.start);
-        if !fresh.is_empty() || self.pages.contains_key(&number) {
-            self.edit(kinds, number, |tile| {
-                tile.clear(first..first + (slots.end - slots.start) as usize, &chosen);
-                tile.absorb(first, fresh, &chosen);
-            })?;
+        for number in locate(slots.start).0..=locate(slots.end - 1).0 {
+            let own =
+                slots.start.max(number * TILE_SLOTS)..slots.end.min((number + 1) * TILE_SLOTS);
+            let (first, count) = (locate(own.start).1, (own.end - own.start) as usize);
+            let skipped = (own.start - slots.start) as usize;
+            if !fresh.is_empty() || self.pages.contains_key(&number) {
+                self.edit(kinds, number, |tile| {
+                    tile.clear(first..first + count, &chosen);
+                    tile.absorb(first, fresh, skipped..skipped + count, &chosen);
+                })?;
+            }
         }
         self.coverage.mark_complete(self.grid.span(slots));
         Ok(())

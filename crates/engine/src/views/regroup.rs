@@ -164,14 +164,6 @@ pub fn group_by<'a>(
     )
 }
 
-/// As [`group_by`] each series, for inputs that come in a few sorted runs.
-pub fn merge_sorted<'a>(inputs: impl Iterator<Item = &'a Labels>) -> (Vec<Labels>, Vec<Id>) {
-    let inputs = Vec::from_iter(inputs);
-    let mut order = Vec::from_iter(0..inputs.len());
-    order.sort_by_key(|number| inputs[*number]);
-    (order.iter().map(|number| inputs[*number].clone()).collect(), positions(&order))
-}
-
 /// The inverse of an order.
 fn positions(order: &[usize]) -> Vec<Id> {
     let mut positions = vec![0; order.len()];

@@ -161,7 +161,7 @@ impl Store {
         Ok(())
     }
 
-    /// Stores the scan of some slots of one tile, for all groups or only those given.
+    /// Stores the scan of some slots, for all groups or only those given.
     pub fn install(
         &mut self,
         kinds: &[StateKind],

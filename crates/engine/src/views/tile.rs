@@ -56,15 +56,21 @@ impl Tile {
         self.columns.iter_mut().for_each(|cells| cells.resize(self.rows.len() * self.width));
     }
 
-    /// Merges in the `chosen` groups of `source`, with its first slot at `slot`.
-    pub fn absorb(&mut self, slot: usize, source: &Self, chosen: impl Fn(Id) -> bool) {
+    /// Merges in the `chosen` groups of some `slots` of `source`, with the first of them at `slot`.
+    pub fn absorb(
+        &mut self,
+        slot: usize,
+        source: &Self,
+        slots: Range<usize>,
+        chosen: impl Fn(Id) -> bool,
+    ) {
         let rows = source.rows().filter(|(group, _)| chosen(*group));
         let rows: Vec<_> =
             rows.map(|(group, start)| (self.rows.insert_full(group).0, start)).collect();
         self.fit_rows();
         for (cells, from) in self.columns.iter_mut().zip(&source.columns) {
             for (row, start) in &rows {
-                cells.merge(row * self.width + slot, from, *start..start + source.width);
+                cells.merge(row * self.width + slot, from, start + slots.start..start + slots.end);
             }
         }
     }

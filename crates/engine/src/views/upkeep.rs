@@ -21,7 +21,10 @@ const PROMPT_WORK: usize = 1 << 20;
 /// Bounds the memory of one scan.
 const JOB_WORK: usize = 1 << 21;
 
-/// Slots of one tile to compute.
+/// A series is found in its blocks once for all of them. Each gets a row for all of their groups.
+const MOST_TILES: i64 = 16;
+
+/// Slots to compute.
 pub struct Job {
     slots: Range<i64>,
     /// `None` for all.
@@ -120,8 +123,9 @@ impl KeptView {
         let (span, only_dirty) = self.next_slots(store, raw, scope)?;
         let slots = store.base().grid.slots_touching(span);
         let most_slots = (allowance.min(JOB_WORK) / slot_work(raw)).max(2) as i64;
-        let start =
-            slots.start.max(locate(slots.end - 1).0 * TILE_SLOTS).max(slots.end - most_slots);
+        let tiles = (most_slots / TILE_SLOTS).clamp(1, MOST_TILES);
+        let first_tile = locate(slots.end - 1).0 + 1 - tiles;
+        let start = slots.start.max(first_tile * TILE_SLOTS).max(slots.end - most_slots);
         Some(Job {
             slots: start..slots.end,
             groups: only_dirty.then(|| store.dirty_groups.clone()),

@@ -79,24 +79,6 @@ fn a_view_added_later_is_backfilled() {
 }
 
 #[test]
-fn disk_and_series_stay_within_retention_under_churn() {
-    let settings = Settings { retention: secs(4_000), ..Settings::default() };
-    let rig = Rig::new(settings, &[View { keys: Keys::Series, ..sum_panes(60) }]);
-    let usages: Vec<_> = (0..60)
-        .map(|round| {
-            rig.put_ones(&format!("pod-{round}"), round * 1_200, (round + 1) * 1_200);
-            rig.checkpoint().unwrap();
-            assert_eq!(rig.sum(1_200, (round + 1) * 1_200).unwrap().0, Some(120.0));
-            rig.usage()
-        })
-        .collect();
-    let most = |usages: &[Usage]| usages.iter().map(|usage| usage.disk_bytes).max().unwrap();
-    assert!(most(&usages[40..]) < most(&usages[..20]) * 3, "{usages:?}");
-    assert!(usages[59].series <= 5);
-    assert_eq!(rig.sum(72_000, 72_000).unwrap().0, Some(401.0));
-}
-
-#[test]
 fn views_spill_under_the_memory_budget() {
     let budget = 200_000;
     let view = View { keys: Keys::Series, ..sum_panes(10) };

@@ -4,6 +4,7 @@ mod concurrency;
 mod durability;
 mod edits;
 mod histograms;
+mod month;
 mod plain;
 mod repeats;
 mod rig;

@@ -32,6 +32,7 @@ pub use aggregates::AggregateForms;
 pub use distinct::ApproxDistinct;
 pub use division::{DAY, Division, Step};
 pub use extreme::FloatExtreme;
+pub use lengthening::limited;
 pub use numbers::SUMMAND;
 pub use percentile::Percentile;
 pub use time::{clock, complete_time, from_micros, tick, with_seconds, zone_named, zone_of};
@@ -46,6 +47,7 @@ pub fn scalars(zone: Tz) -> Vec<ScalarUDF> {
         numbers::nonzero(),
         numbers::quotient(),
         distinct::row_key(),
+        lengthening::within_limit(),
     ]);
     functions.extend(
         [Operator::Plus, Operator::Minus, Operator::Multiply]
@@ -53,7 +55,6 @@ pub fn scalars(zone: Tz) -> Vec<ScalarUDF> {
             .filter_map(numbers::checked),
     );
     functions.extend(numbers::wrapping());
-    functions.extend(lengthening::functions());
     functions
 }
 

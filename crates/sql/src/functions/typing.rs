@@ -18,7 +18,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::AnalyzerRule;
 
-use super::{FloatExtreme, date_format, nulls, numbers, time, zone_of};
+use super::{FloatExtreme, date_format, lengthening, nulls, numbers, time, zone_of};
 use crate::bindings::map_keeping_names;
 
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +50,7 @@ impl Typing {
         let typed = expr.transform_up(|mut expr| {
             self.adjust(&mut expr, schema)?;
             refuse_overflow(&mut expr, schema)?;
+            lengthening::guard(&mut expr);
             nulls::guard(expr).map(Transformed::yes)
         });
         Ok(typed?.data)

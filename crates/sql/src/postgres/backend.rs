@@ -14,6 +14,8 @@ use foldhash::HashMap;
 use futures::FutureExt;
 use panewise_engine::{Deadline, Route, Stopped};
 use panewise_model::Right;
+use tokio::io::{Interest, Ready};
+use tokio::net::TcpStream;
 
 use super::command::Command;
 use super::encode::Table;
@@ -39,6 +41,8 @@ pub struct Backend<'a> {
     at_startup: Settings,
     right: Right,
     cancel: Arc<ConnectionHandle>,
+    /// Only to see that the client has left.
+    socket: Arc<TcpStream>,
     /// The last query's route and error bound.
     provenance: Option<(Route, Option<f64>)>,
 }
@@ -49,6 +53,7 @@ impl<'a> Backend<'a> {
         settings: Settings,
         right: Right,
         cancel: Arc<ConnectionHandle>,
+        socket: TcpStream,
     ) -> Self {
         let transaction = Transaction::new(&server.database, settings.clone());
         Self {
@@ -58,6 +63,7 @@ impl<'a> Backend<'a> {
             at_startup: settings,
             right,
             cancel,
+            socket: Arc::new(socket),
             provenance: None,
         }
     }
@@ -229,8 +235,11 @@ impl<'a> Backend<'a> {
         let cancelled = self.cancel.start_query().await.shared();
         let own_limit = self.transaction.settings().statement_timeout();
         let limit = own_limit.into_iter().chain(self.server.rules.time_limit).min();
-        let watched = cancelled.clone();
-        let deadline = Deadline::new(limit, move || watched.clone().now_or_never().is_some());
+        let (watched, socket) = (cancelled.clone(), Arc::clone(&self.socket));
+        let deadline = Deadline::new(limit, move || {
+            let readiness = socket.ready(Interest::READABLE).now_or_never().and_then(Result::ok);
+            readiness.is_some_and(Ready::is_read_closed) || watched.clone().now_or_never().is_some()
+        });
         // The deadline stops work that blocks, and the other two stop work that waits. A busy query
         // uses up the task's turn, so a timer polled after it would never fire.
         let is_cancelled = tokio::select! {

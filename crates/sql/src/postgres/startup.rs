@@ -1,6 +1,7 @@
 //! From a new socket to a session: the startup packet, the password and the greeting.
 
 use std::io;
+use std::os::fd::AsFd;
 
 use datafusion_postgres::pgwire::api::auth::protocol_negotiation;
 use datafusion_postgres::pgwire::api::{ClientInfo, PgWireConnectionState, PidSecretKeyGenerator};
@@ -22,6 +23,8 @@ const MAX_STARTUP_BYTES: usize = 16 << 10;
 
 /// `None` if the client was refused, or came only to cancel another's statement.
 pub async fn greet(stream: TcpStream, server: &Server) -> io::Result<Option<Connection<'_>>> {
+    // The codec owns the stream, and a busy statement must still see it close.
+    let watched = TcpStream::from_std(stream.as_fd().try_clone_to_owned()?.into())?;
     let Some(mut wire) = negotiate_tls(stream, server.rules.tls.clone()).await?.map(Wire) else {
         return Ok(None);
     };
@@ -35,7 +38,7 @@ pub async fn greet(stream: TcpStream, server: &Server) -> io::Result<Option<Conn
     wire.put(PgWireBackendMessage::Authentication(Authentication::Ok)).await?;
     wire.put(PgWireBackendMessage::BackendKeyData(BackendKeyData::new(process, key))).await?;
     wire.0.set_state(PgWireConnectionState::ReadyForQuery);
-    let backend = Backend::new(server, settings, right, cancel);
+    let backend = Backend::new(server, settings, right, cancel, watched);
     Ok(Some(Connection::new(wire, backend, (seat, registration))))
 }
 

@@ -19,6 +19,7 @@ use panewise_engine::TableScan;
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// It travels in the task's context, so that plans hold no data and can be shared.
+#[derive(Default)]
 pub struct Inputs {
     pub leaves: Vec<RecordBatch>,
     pub scans: Vec<TableScan>,

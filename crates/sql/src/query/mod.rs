@@ -10,6 +10,7 @@ mod read;
 mod rewrite;
 mod stoppable;
 mod template;
+mod top;
 
 use std::collections::HashMap;
 use std::sync::Arc;

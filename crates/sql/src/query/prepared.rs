@@ -29,6 +29,8 @@ pub struct Prepared {
     pub error_bound: Option<f64>,
     /// For each lowered node, whether an earlier answer had buckets with the same keys.
     merged_before: Vec<AtomicBool>,
+    /// Set once the engine could not answer its leaves.
+    outgrew_folds: AtomicBool,
     pub plan: LogicalPlan,
     extracts: Arc<[Extract]>,
     zone: Tz,
@@ -102,6 +104,7 @@ impl Prepared {
             lowered,
             error_bound,
             merged_before,
+            outgrew_folds: false.into(),
             plan,
             extracts,
             zone,
@@ -116,6 +119,17 @@ impl Prepared {
 
     pub fn remember_merging(&self, node: usize) {
         self.merged_before[node].store(true, Ordering::Relaxed);
+    }
+
+    /// Whether leaves without a view may go to the engine, which passes materialized views by.
+    pub fn may_fold(&self) -> Result<bool, Error> {
+        let as_written = || self.program(&vec![Way::Raw; self.lowered.len()]);
+        Ok(!self.outgrew_folds.load(Ordering::Relaxed)
+            && (self.extracts.is_empty() || as_written()?.through.is_empty()))
+    }
+
+    pub fn remember_not_to_fold(&self) {
+        self.outgrew_folds.store(true, Ordering::Relaxed);
     }
 
     /// Takes a way for each lowered node.

@@ -12,6 +12,7 @@ use panewise_engine::Through;
 use super::chain::Chain;
 use super::inputs::{Feed, Input};
 use super::rewrite::Rewriter;
+use super::top::Top;
 use crate::catalog::Table;
 use crate::environment::Environment;
 use crate::functions::estimated_by;
@@ -34,6 +35,7 @@ pub struct Program {
     pub through: BTreeMap<usize, Through>,
     /// The same plan, where it is simple enough to need no physical planning.
     pub chain: Option<Chain>,
+    pub top: Option<Top>,
     /// Whether an approximate function is still in the plan.
     pub approximate: bool,
 }
@@ -67,6 +69,7 @@ impl Program {
         let state = &environment.serial;
         let plan = state.optimizer().optimize(plan.data, state, |_, _| {})?;
 
+        let top = Top::of(&plan);
         let (mut scans, mut through) = (Vec::new(), BTreeMap::new());
         let plan = plan.transform_down_with_subqueries(|node| {
             let node = rewriter.expose_operands(node)?;
@@ -89,7 +92,8 @@ impl Program {
         });
         let plan = plan?.data;
         let (chain, approximate) = (Chain::of(&plan, environment), estimates(&plan)?);
-        Ok(Self { plan, scans, through, chain, approximate })
+        let top = top.filter(|_| scans.len() == 1 && through.is_empty());
+        Ok(Self { plan, scans, through, chain, top, approximate })
     }
 }
 

@@ -11,7 +11,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
 use panewise_engine::{Engine, Leaf, ReadError, Route, TableAnswer, TableReading, TableScan};
-use panewise_model::{Aggregation, Steps};
+use panewise_model::{Aggregation, Measure, StateKind, Steps};
 
 use super::inputs::Inputs;
 use super::program::{Program, Way};
@@ -22,6 +22,9 @@ use crate::{Error, Limits, Rows};
 
 /// Fewer raw rows are done sooner than they are handed to other threads.
 const LEAST_PARALLEL_ROWS: usize = 100_000;
+
+/// From so many rows on, the engine's fold is quicker than DataFusion's, whose strings are spelled out.
+const LEAST_FOLDED_ROWS: usize = 100_000;
 
 /// The answers that a batch has read for its queries.
 pub type Shared = HashMap<Aggregation, (TableAnswer, Route)>;
@@ -69,6 +72,17 @@ pub fn read(
     let (aggregations, mut ways): (Vec<_>, Vec<_>) =
         bind(engine, &prepared, &bindings, shared).into_iter().unzip();
     let steps = Steps::at(bindings.session.now);
+    for (node, leaves) in aggregations.iter().enumerate() {
+        let rows = |aggregation| engine.rows_under(Leaf { aggregation, steps });
+        // Several leaves would each decode the rows.
+        if let (Way::Raw, [leaf]) = (ways[node], &leaves[..])
+            && !leaf.measures.iter().any(keeps_every_value)
+            && rows(leaf) >= LEAST_FOLDED_ROWS
+            && prepared.may_fold()?
+        {
+            ways[node] = prepared.way_by_views(node);
+        }
+    }
     loop {
         let program = prepared.program(&ways)?;
         let nodes: Vec<_> = (0..ways.len()).filter(|node| ways[*node] != Way::Raw).collect();
@@ -86,6 +100,7 @@ pub fn read(
         {
             // An expression may fail on a row that the query as written never gives it.
             Err(ReadError::TooLarge { .. } | ReadError::Failed(_)) if !leaves.is_empty() => {
+                prepared.remember_not_to_fold();
                 ways.fill(Way::Raw);
                 continue;
             }
@@ -122,6 +137,11 @@ pub fn read(
     }
 }
 
+/// DataFusion holds those in less memory, and can spill them.
+fn keeps_every_value(measure: &Measure) -> bool {
+    matches!(measure.state(), StateKind::Values | StateKind::Distinct | StateKind::Frequencies)
+}
+
 /// Uses no view, and takes `scans` for the rows of `tables`.
 pub fn read_pinned(
     prepared: Arc<Prepared>,
@@ -155,9 +175,29 @@ impl Reading {
         }
     }
 
+    pub async fn finish(mut self, runtime: &RuntimeEnv, limits: &Limits) -> Result<Rows, Error> {
+        let inputs = std::mem::take(&mut self.inputs);
+        if let (Some(top), [scan]) = (self.program.top, &inputs.scans[..]) {
+            for stretch in top.stretches(scan) {
+                let scans = vec![stretch.map_err(ReadError::from)?];
+                let some = Inputs { leaves: inputs.leaves.clone(), scans };
+                let rows = self.run(some, runtime, limits).await?;
+                if rows.batches.iter().map(RecordBatch::num_rows).sum::<usize>() == top.rows {
+                    return Ok(rows);
+                }
+            }
+        }
+        self.run(inputs, runtime, limits).await
+    }
+
     /// Each query has a memory pool of its own, so that it spills or fails alone.
-    pub async fn finish(self, runtime: &RuntimeEnv, limits: &Limits) -> Result<Rows, Error> {
-        let Self { leaves: _, prepared, program, bindings, mut inputs, route, error_bound } = self;
+    async fn run(
+        &self,
+        mut inputs: Inputs,
+        runtime: &RuntimeEnv,
+        limits: &Limits,
+    ) -> Result<Rows, Error> {
+        let &Self { ref prepared, ref program, ref bindings, route, error_bound, .. } = self;
         let schema = prepared.schema.clone();
         let mut rows = Rows { schema, batches: Vec::new(), route, error_bound };
         let mut room = limits.result_bytes;

@@ -89,3 +89,31 @@ fn text_is_lengthened_only_within_a_limit() {
         assert!(matches!(refused, Err(Error::Limit(_))), "{call}");
     }
 }
+
+#[test]
+fn no_function_or_operator_multiplies_text_past_the_limit() {
+    let rig = Rig::new();
+    let of = |text: &str| format!("(SELECT repeat('a', {text} + value) AS x FROM range(1)) t");
+    let doubled =
+        (0..12).fold(of("1000000"), |inner, _| format!("(SELECT x || x AS x FROM {inner}) t"));
+    let many = vec!["x"; 400].join(", ");
+    let calls = [
+        "replace(x, 'a', x)",
+        "regexp_replace(x, '', x, 'g')",
+        "array_to_string(string_to_array(x, NULL), x)",
+    ];
+    let joins = [
+        format!("concat({many})"),
+        format!("concat_ws(x, {many})"),
+        format!("ARRAY[{many}]::text"),
+    ];
+    let calls = calls.map(|call| format!("SELECT length({call}) FROM {}", of("100000")));
+    let joins = joins.map(|call| format!("SELECT length({call}) FROM {}", of("1000000")));
+    for sql in calls.iter().chain(&joins).chain([&format!("SELECT length(x) FROM {doubled}")]) {
+        let outcome = rig.try_run(sql).map(drop);
+        assert!(matches!(outcome, Err(Error::Limit(_))), "{sql:.80}: {outcome:?}");
+    }
+    // Only the worst case of this one is too large.
+    let rare = "SELECT sum(length(replace(repeat('a', 1000) || value % 10, '7', repeat('b', 100)))) FROM range(8000)";
+    assert_eq!(rig.text(rare), (8_000 * 1_001 + 800 * 99).to_string());
+}

@@ -4,6 +4,8 @@ mod accuracy;
 mod batch;
 mod cache;
 mod changes;
+mod crashes;
+mod disk;
 mod limits;
 mod promise;
 mod random;

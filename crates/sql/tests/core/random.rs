@@ -175,3 +175,63 @@ fn views_equal_raw_data_over_wall_clocks() {
 fn views_equal_raw_data_over_whole_seconds() {
     compare(3, "TIMESTAMP(0) WITH TIME ZONE");
 }
+
+/// No shortcut can see through the limit.
+const WHOLE_SCAN: &str = "(SELECT * FROM t LIMIT 1000000) t";
+
+/// Enough for the engine to fold them with no view, in files and in memory, some of them deleted.
+fn with_many_rows() -> Rig {
+    let rig = Rig::new();
+    rig.run("CREATE TABLE t (ts TIMESTAMPTZ, id BIGINT, kind TEXT, rare TEXT, amount INT)");
+    let insert = |first: i64, end: i64| {
+        rig.run(&format!(
+            "INSERT INTO t SELECT to_timestamp(1710000000 + value / 3), value, 'k' || value % 5,
+             CASE WHEN value % 9000 = 0 THEN 'r' || value END, value % 101 FROM range({first}, {end})"
+        ))
+    };
+    insert(0, 150_000);
+    rig.database.engine().checkpoint().unwrap();
+    insert(130_000, 170_000);
+    rig.run("DELETE FROM t WHERE id BETWEEN 70000 AND 70999");
+    rig
+}
+
+#[test]
+fn many_rows_without_a_view_give_what_a_scan_does() {
+    let (rig, random) = (with_many_rows(), &mut StdRng::seed_from_u64(1));
+    for (items, rest) in [
+        ("count(*)", ""),
+        ("kind, sum(amount), min(amount)", "AND amount > 7 GROUP BY 1"),
+        ("date_bin('3 hours', ts), rare, count(*)", "GROUP BY 1, 2"),
+        ("date_bin('10 minutes', ts), kind, max(ts)", "GROUP BY 1, 2"),
+        (
+            "nullif(kind, 'k1'), max(upper(kind)), sum(4 / substr(kind, 2)::int)",
+            "AND kind <> 'k0' GROUP BY 1",
+        ),
+        ("id / 4, count(*)", "GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 5"),
+    ] {
+        let [from, to] =
+            [0..3_000, 48_000..60_000].map(|secs| 1_710_000_000 + random.random_range(secs));
+        let times = format!("ts >= to_timestamp({from}) AND ts < to_timestamp({to})");
+        let query = |table: &str| format!("SELECT {items} FROM {table} WHERE {times} {rest}");
+        let scanned = rig.sorted(&query(WHOLE_SCAN));
+        assert_eq!(rig.sorted(&query("t")), scanned, "{}", query("t"));
+    }
+}
+
+#[test]
+fn the_newest_and_oldest_rows_are_those_of_a_whole_scan() {
+    let rig = with_many_rows();
+    for (items, rest) in [
+        ("*", "ORDER BY ts DESC, id DESC, amount LIMIT 100"),
+        ("id, ts AS time", "WHERE amount = 3 ORDER BY time, id LIMIT 20 OFFSET 30"),
+        ("rare", "WHERE rare IS NOT NULL ORDER BY ts DESC, id LIMIT 7"),
+        ("id", "WHERE id % 50000 = 1 ORDER BY ts DESC, id LIMIT 10"),
+        ("id", "WHERE ts < to_timestamp(1710023700) ORDER BY ts DESC, id LIMIT 300"),
+        ("-id AS ts", "ORDER BY ts DESC LIMIT 5"),
+        ("count(*) OVER (), id", "ORDER BY ts DESC, id LIMIT 2"),
+    ] {
+        let query = |table: &str| format!("SELECT {items} FROM {table} {rest}");
+        assert_eq!(rig.text(&query("t")), rig.text(&query(WHOLE_SCAN)), "{}", query("t"));
+    }
+}
