@@ -24,6 +24,9 @@ pub struct Args {
     /// Keep views only for the workload, and none for other queries that repeat
     #[arg(long, env = "PANEWISE_NO_LEARNING")]
     no_learning: bool,
+    /// How many series it may hold before samples of new ones are refused
+    #[arg(long, env = "PANEWISE_MAX_SERIES", value_name = "COUNT", default_value_t = 10_000_000)]
+    max_series: usize,
     #[command(flatten)]
     http: http::Options,
     #[command(flatten)]
@@ -32,10 +35,16 @@ pub struct Args {
     front: front::Options,
     #[command(flatten)]
     tables: front::TableOptions,
+    #[command(flatten)]
+    credentials: front::Credentials,
 }
 
 pub fn run(args: Args) -> miette::Result<()> {
-    if let Some(database) = args.tables.database(&args.front)? {
+    // The usual 1,024 are fewer than the connections that the limits allow.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::debug!("cannot raise the limit on open files: {error}");
+    }
+    if let Some(database) = args.tables.database(&args.credentials)? {
         return http::run_before(database, args.tables.budget(), args.http);
     }
     // A start that cannot listen must leave the directory and its saved workload as they are.
@@ -43,7 +52,7 @@ pub fn run(args: Args) -> miette::Result<()> {
     let workload = args.workload.as_deref().map(WorkloadText::read).transpose()?;
     let options =
         Options { learns: !args.no_learning, watched: args.workload, ..Options::default() };
-    if let Some(connection) = args.front.connection()? {
+    if let Some(connection) = args.front.connection(&args.credentials)? {
         workload.as_ref().map(Front::check).transpose()?;
         let front = Arc::new(Front::new(connection, &args.front)?);
         return server.run_in_front(&front, |runtime, running| {
@@ -51,6 +60,7 @@ pub fn run(args: Args) -> miette::Result<()> {
         });
     }
     let service = Service::open_with(&args.data_dir, workload, options)?;
+    service.engine.limit_series(args.max_series);
     let intake = Intake::open(&args.data_dir, &args.ingest)?;
     announce(format!("Listening on {}", server.url()));
     server.run(&service, intake)?;

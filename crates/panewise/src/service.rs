@@ -10,7 +10,7 @@ use std::time::Duration;
 use miette::{IntoDiagnostic, WrapErr, ensure};
 use panewise_elastic::Elastic;
 use panewise_engine::{Backup, Clock, Engine, StorageError, SystemClock, TableError};
-use panewise_promql::QueryCache;
+use panewise_promql::{QueryCache, Spellings};
 use parking_lot::Mutex;
 
 use crate::activity::Activity;
@@ -85,6 +85,7 @@ pub struct Service {
     pub elastic: Elastic,
     pub replanner: Replanner,
     pub promql: QueryCache,
+    pub spellings: Spellings,
     pub activity: Arc<Activity>,
     learner: Option<Arc<Learner>>,
     /// An origin fills views with finished values, so they hold no sketches.
@@ -156,6 +157,7 @@ impl Service {
             engine,
             replanner,
             promql: QueryCache::default(),
+            spellings: Spellings::default(),
             learner,
             has_origin,
             dir: dir.to_owned(),
@@ -245,6 +247,7 @@ impl Service {
             {
                 tracing::warn!("the plan stays, though the data has changed: {error}");
             }
+            self.spellings.fit_into(self.engine.spare_memory());
             self.engine.maintain().and(panewise_promql::fill_derived_views(&self.engine))
         });
     }

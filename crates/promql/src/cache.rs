@@ -56,6 +56,11 @@ impl QueryCache {
         *self.0.lock() = Generations { targets: Arc::new(targets), ..Generations::default() };
     }
 
+    /// Parses nothing.
+    pub fn known(&self, text: &str) -> Option<Arc<Query>> {
+        self.0.lock().current.get(text).cloned()
+    }
+
     pub fn get(&self, text: &str) -> Result<Arc<Query>, Error> {
         let mut generations = self.0.lock();
         if let Some(query) = generations.current.get(text) {

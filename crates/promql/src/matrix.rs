@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use panewise_model::{Keys, Labels, METRIC_NAME};
+use panewise_model::{Keys, Labels, LabelsRef, METRIC_NAME};
 use panewise_summary::{ABSENT, Histograms, is_absent, is_histogram};
 
 use crate::Failure;
@@ -216,13 +216,20 @@ impl Matrix {
     }
 
     pub fn without_name(mut self) -> Result<Self, Failure> {
-        let mut changed = false;
+        // Rows that lose the same labels stay apart.
+        let (mut buffer, mut first_lost, mut may_meet) = (String::new(), None, false);
         for labels in &mut self.labels {
-            if labels.iter().any(|(name, _)| names_metric(name)) {
-                *labels = labels.retain(|name| !names_metric(name));
-                changed = true;
+            // Names are in order, and these begin with an underscore.
+            let early =
+                labels.iter().take_while(|(name, _)| name.as_bytes().first() <= Some(&b'_'));
+            let lost = LabelsRef::encode(early.filter(|(name, _)| names_metric(name)), &mut buffer);
+            may_meet |= first_lost.get_or_insert_with(|| lost.to_labels()).borrowed() != lost;
+            if !buffer.is_empty() {
+                let kept =
+                    labels.borrowed().retain(usize::MAX, |it| !names_metric(it), &mut buffer);
+                *labels = kept.to_labels();
             }
         }
-        if changed { self.merge_equal_labels() } else { Ok(self) }
+        if may_meet { self.merge_equal_labels() } else { Ok(self) }
     }
 }

@@ -2,15 +2,16 @@
 
 use std::borrow::Borrow;
 
-use panewise_model::{Steps, Timestamp};
+use panewise_model::{Labels, Steps, Timestamp};
 use panewise_summary::{ABSENT, is_absent};
 
 use crate::matrix::{Matrix, has_values};
 use crate::number::{write_time, write_value};
-use crate::reply::{write_field, write_one_series, write_points};
+use crate::reply::{open_series, write_field, write_points};
+use crate::spellings::{Rows, Spellings};
 
 /// A point with a ten-digit time and a seventeen-digit value.
-const USUAL_POINT_BYTES: usize = 36;
+pub const USUAL_POINT_BYTES: usize = 36;
 /// A piece stays in the processor's cache until it is sent.
 const POINTS_A_PIECE: usize = 1 << 13;
 
@@ -20,12 +21,8 @@ pub struct MatrixText<M = Matrix> {
     /// Those with a value, in the order of their labels.
     rows: Vec<usize>,
     openings: Vec<Short>,
-}
-
-impl MatrixText {
-    pub(crate) fn is_long(matrix: &Matrix) -> bool {
-        matrix.values.len() > 4 * POINTS_A_PIECE
-    }
+    /// The text of each of `rows`, and whether an earlier reply has spelled most of it.
+    kept: Option<(Rows, bool)>,
 }
 
 impl<M: Borrow<Matrix>> MatrixText<M> {
@@ -36,7 +33,23 @@ impl<M: Borrow<Matrix>> MatrixText<M> {
         rows.sort_unstable_by_key(|row| &all.labels[*row]);
         let mut scratch = Vec::new();
         let openings = steps.times().map(|time| opening(time, &mut scratch)).collect();
-        Self { matrix, steps, rows, openings }
+        Self { matrix, steps, rows, openings, kept: None }
+    }
+
+    pub(crate) fn reusing(self, spellings: &Spellings, query: &str) -> Self {
+        let matrix: &Matrix = self.matrix.borrow();
+        let series = self.rows.iter().map(|row| &matrix.labels[*row]);
+        let rows = || spellings.rows(query, self.steps, series);
+        Self { kept: matrix.histograms.is_empty().then(rows).flatten(), ..self }
+    }
+
+    /// Whether little is left but to copy it.
+    pub fn is_mostly_spelled(&self) -> bool {
+        matches!(self.kept, Some((_, true)))
+    }
+
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        (0..self.pieces()).for_each(|piece| self.write_piece(piece, out));
     }
 
     fn rows_a_piece(&self) -> usize {
@@ -60,38 +73,61 @@ impl<M: Borrow<Matrix>> MatrixText<M> {
         out.extend((piece == 0).then_some(b'['));
         for (position, row) in rows {
             out.extend((position > 0).then_some(b','));
-            let values = matrix.row(*row);
-            write_one_series(&matrix.labels[*row], out, |out| match matrix.histograms.is_empty() {
-                true => write_row(&self.openings, values, out),
-                false => write_points(
-                    || self.steps.times().zip(values.iter().copied()),
-                    &matrix.histograms,
-                    out,
-                ),
-            });
+            self.write_series(position, &matrix.labels[*row], matrix.row(*row), out);
         }
         out.extend((piece + 1 == self.pieces()).then_some(b']'));
     }
+
+    fn write_series(&self, position: usize, labels: &Labels, values: &[f64], out: &mut Vec<u8>) {
+        let Self { matrix, steps, openings, kept, rows: _ } = self;
+        let histograms = &matrix.borrow().histograms;
+        if let Some((rows, _)) = kept {
+            rows[position].1.lock().write(
+                labels,
+                steps.grid().slot(steps.first),
+                values,
+                openings,
+                out,
+            );
+        } else if histograms.is_empty() {
+            open_series(labels, out);
+            write_field("values", out);
+            out.push(b'[');
+            write_floats(openings, values, out, drop);
+        } else {
+            open_series(labels, out);
+            write_points(|| steps.times().zip(values.iter().copied()), histograms, out);
+            return out.push(b'}');
+        }
+        out.pop();
+        out.extend_from_slice(b"]}");
+    }
 }
 
-fn write_row(openings: &[Short], row: &[f64], out: &mut Vec<u8>) {
-    write_field("values", out);
-    out.push(b'[');
+/// Each point with a comma. After each value, absent or not, `note_end` gets the length of `out`.
+#[inline]
+pub fn write_floats(
+    openings: &[Short],
+    row: &[f64],
+    out: &mut Vec<u8>,
+    mut note_end: impl FnMut(usize),
+) {
     // Many series keep their value, whose text is then copied.
     let (mut previous, mut spelled, mut repeated) = (ABSENT, 0..0, None);
-    for (opening, value) in openings.iter().zip(row).filter(|(_, value)| !is_absent(**value)) {
-        opening.write(out);
-        if value.to_bits() == previous.to_bits() {
-            repeated.get_or_insert_with(|| Short::new(&out[spelled.clone()])).write(out);
-        } else {
-            let start = out.len();
-            write_value(*value, out);
-            out.extend_from_slice(b"\"],");
-            (previous, spelled, repeated) = (*value, start..out.len(), None);
+    for (opening, value) in openings.iter().zip(row) {
+        if !is_absent(*value) {
+            opening.write(out);
+            if value.to_bits() == previous.to_bits() {
+                repeated.get_or_insert_with(|| Short::new(&out[spelled.clone()])).write(out);
+            } else {
+                let start = out.len();
+                write_value(*value, out);
+                out.extend_from_slice(b"\"],");
+                (previous, spelled, repeated) = (*value, start..out.len(), None);
+            }
         }
+        note_end(out.len());
     }
-    out.pop();
-    out.push(b']');
 }
 
 /// The text of a point up to its value.
@@ -104,7 +140,7 @@ fn opening(time: Timestamp, scratch: &mut Vec<u8>) -> Short {
 }
 
 /// Half a point's text, padded so that copying it takes no call.
-struct Short {
+pub struct Short {
     padded: [u8; 32],
     length: usize,
 }

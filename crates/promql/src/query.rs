@@ -1,5 +1,7 @@
 //! A query, ready to be evaluated at any times.
 
+use std::sync::atomic::AtomicBool;
+
 use indexmap::IndexSet;
 use panewise_engine::{Answer, Engine, Leaf, Route};
 use panewise_model::{Accuracy, Aggregation, Schedule, Steps, Timestamp};
@@ -22,6 +24,8 @@ pub struct Query {
     open_text: Option<Box<str>>,
     /// If sketches may answer it: its error bound, and the same query without one.
     estimated: Option<(f64, Box<Self>)>,
+    /// For its server to note whether it was last answered in next to no time.
+    pub was_brief: AtomicBool,
 }
 
 impl Query {
@@ -39,7 +43,8 @@ impl Query {
         if !accuracy::assign(&root, &mut reads, target) {
             return Ok(exact);
         }
-        Ok(Self { root, reads, timing, open_text: None, estimated: Some((bound, Box::new(exact))) })
+        let (estimated, was_brief) = (Some((bound, Box::new(exact))), false.into());
+        Ok(Self { root, reads, timing, open_text: None, estimated, was_brief })
     }
 
     /// The same query without an accuracy target.
@@ -59,6 +64,7 @@ impl Query {
             timing,
             open_text: timing.is_open.then(|| text.into()),
             estimated: None,
+            was_brief: false.into(),
         })
     }
 

@@ -4,12 +4,15 @@ use panewise_engine::{Answer, Route};
 use panewise_model::{Labels, Steps, Timestamp};
 use panewise_summary::{AnySamplesBuf, Histogram, Histograms, is_absent, is_histogram};
 
+use crate::Spellings;
 use crate::annotation::{Annotation, Annotations, Info};
 use crate::histogram_text::write_histogram;
 use crate::json::{write_labels_json, write_list, write_string};
 use crate::matrix::Matrix;
 use crate::matrix_text::MatrixText;
 use crate::number::{write_decimal, write_time, write_value};
+
+const MOST_PIECES_AT_ONCE: usize = 4;
 
 #[derive(Debug)]
 pub struct Reply {
@@ -77,14 +80,29 @@ impl Reply {
 
     /// As [`Self::write_json`]. Of a large reply it appends only the start, and returns the rest,
     /// after whose pieces the object is still to be closed.
-    pub fn write_json_start(self, out: &mut Vec<u8>) -> Option<MatrixText> {
-        if !matches!(&self.body, Body::Matrix(_, matrix) if MatrixText::is_long(matrix)) {
+    ///
+    /// `asked` names the query. If views answer it, it repeats, and so its text is worth keeping.
+    pub fn write_json_start(
+        self,
+        asked: Option<(&Spellings, &str)>,
+        out: &mut Vec<u8>,
+    ) -> Option<MatrixText> {
+        if !matches!(self.body, Body::Matrix(..)) {
             self.write_json(out);
             return None;
         }
         self.write_type(out);
         let Body::Matrix(steps, matrix) = self.body else { return None };
-        Some(MatrixText::new(steps, matrix))
+        let mut text = MatrixText::new(steps, matrix);
+        if let Some((spellings, query)) = asked.filter(|_| self.route != Route::Raw) {
+            text = text.reusing(spellings, query);
+        }
+        if text.pieces() > MOST_PIECES_AT_ONCE {
+            return Some(text);
+        }
+        text.write(out);
+        out.push(b'}');
+        None
     }
 
     fn write_type(&self, out: &mut Vec<u8>) {
@@ -114,10 +132,7 @@ impl Reply {
                     write_point((*time, *value), &matrix.histograms, out);
                 });
             }
-            Body::Matrix(steps, matrix) => {
-                let text = MatrixText::new(*steps, matrix);
-                (0..text.pieces()).for_each(|piece| text.write_piece(piece, out));
-            }
+            Body::Matrix(steps, matrix) => MatrixText::new(*steps, matrix).write(out),
             Body::Samples(series) => {
                 let series = series.iter().map(|(labels, any)| (labels, any.borrowed()));
                 write_series(series, out, |any, out| {
@@ -180,17 +195,13 @@ fn write_series<'a, T>(
     mut write: impl FnMut(T, &mut Vec<u8>),
 ) {
     write_list(*b"[]", series, out, |(labels, content), out| {
-        write_one_series(labels, out, |out| write(content, out));
+        open_series(labels, out);
+        write(content, out);
+        out.push(b'}');
     });
 }
 
-pub(crate) fn write_one_series(
-    labels: &Labels,
-    out: &mut Vec<u8>,
-    write: impl FnOnce(&mut Vec<u8>),
-) {
+pub(crate) fn open_series(labels: &Labels, out: &mut Vec<u8>) {
     out.extend_from_slice(br#"{"metric":"#);
     write_labels_json(labels, out);
-    write(out);
-    out.push(b'}');
 }

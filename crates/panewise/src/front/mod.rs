@@ -22,7 +22,7 @@ use tokio::runtime::Handle;
 
 pub use self::audit::Served;
 use self::counters::Counters;
-pub use self::options::Options;
+pub use self::options::{Credentials, Options};
 use self::site::OriginSite;
 pub use self::tables::{Database, TableOptions};
 use crate::activity::{Activity, Answered, Language, Reads, Via};

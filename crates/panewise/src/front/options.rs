@@ -22,29 +22,6 @@ pub struct Options {
         value_delimiter = ','
     )]
     prometheus: Vec<String>,
-    /// A header to fill views with, such as credentials or a tenant
-    #[arg(
-        long,
-        env = "PANEWISE_PROMETHEUS_HEADER",
-        hide_env_values = true,
-        value_name = "NAME: VALUE",
-        requires = "prometheus"
-    )]
-    prometheus_header: Vec<String>,
-    /// A file of such headers, one a line, which keeps them out of the process list
-    #[arg(
-        long,
-        env = "PANEWISE_PROMETHEUS_HEADER_FILE",
-        value_name = "FILE",
-        requires = "prometheus"
-    )]
-    prometheus_header_file: Option<PathBuf>,
-    /// Certificates in PEM, to trust instead of the system's
-    #[arg(long, env = "PANEWISE_PROMETHEUS_CA", value_name = "FILE", requires = "prometheus")]
-    prometheus_ca: Option<PathBuf>,
-    /// A request header that does not change the origin's answers
-    #[arg(long, env = "PANEWISE_HARMLESS_HEADER", value_name = "NAME", value_delimiter = ',')]
-    pub(super) harmless_header: Vec<HeaderName>,
     /// Take the origin's remote writes instead of forwarding them, to answer instant queries too
     #[arg(long, env = "PANEWISE_PROMETHEUS_WRITES", value_parser = BoolishValueParser::new(), requires = "prometheus")]
     pub prometheus_writes: bool,
@@ -53,48 +30,77 @@ pub struct Options {
     pub shadow: bool,
 }
 
+#[derive(clap::Args)]
+#[group(id = "credentials", requires = "an_origin", multiple = true)]
+#[command(next_help_heading = "In front of any origin")]
+#[command(group = clap::ArgGroup::new("an_origin").args(["prometheus", "postgres", "clickhouse", "elasticsearch"]))]
+pub struct Credentials {
+    /// A header to fill views with, such as credentials or a tenant
+    #[arg(
+        long,
+        env = "PANEWISE_ORIGIN_HEADER",
+        hide_env_values = true,
+        value_name = "NAME: VALUE",
+        conflicts_with = "postgres"
+    )]
+    origin_header: Vec<String>,
+    /// A file of such headers, one a line, which keeps them out of the process list
+    #[arg(
+        long,
+        env = "PANEWISE_ORIGIN_HEADER_FILE",
+        value_name = "FILE",
+        conflicts_with = "postgres"
+    )]
+    origin_header_file: Option<PathBuf>,
+    /// Certificates in PEM, to trust instead of the system's
+    #[arg(long, env = "PANEWISE_ORIGIN_CA", value_name = "FILE")]
+    origin_ca: Option<PathBuf>,
+    /// A request header that does not change the origin's answers
+    #[arg(long, env = "PANEWISE_HARMLESS_HEADER", value_name = "NAME", value_delimiter = ',')]
+    harmless_header: Vec<HeaderName>,
+}
+
 impl Options {
     /// `None` for a standalone server.
-    pub fn connection(&self) -> Result<Option<Connection>> {
-        let replicas = self.prometheus.iter().map(|text| replica("--prometheus", text));
+    pub fn connection(&self, credentials: &Credentials) -> Result<Option<Connection>> {
+        let connect = || credentials.connect("--prometheus", &self.prometheus);
+        (!self.prometheus.is_empty()).then(connect).transpose()
+    }
+}
+
+impl Credentials {
+    pub(super) fn authorities(&self) -> Result<Option<Vec<u8>>> {
+        self.origin_ca.as_deref().map(read).transpose()
+    }
+
+    /// Takes the URL of each replica, as the flag gave it.
+    pub(super) fn connect(&self, flag: &str, urls: &[String]) -> Result<Connection> {
+        let replicas = urls.iter().map(|text| replica(flag, text));
         let (replicas, identities): (Vec<_>, Vec<_>) = replicas.collect::<Result<_>>()?;
-        let Some(mut identity) = identities.first().cloned() else { return Ok(None) };
+        let mut identity = identities.first().cloned().unwrap_or_default();
         let is_the_same =
             |other: &Identity| other.headers == identity.headers && other.params == identity.params;
         ensure!(
             identities.iter().all(is_the_same),
             "the replicas' URLs must have the same credentials and parameters"
         );
-
-        add_headers(
-            &mut identity.headers,
-            &self.prometheus_header,
-            self.prometheus_header_file.as_deref(),
-        )?;
+        let file = self.origin_header_file.as_deref().map(read).transpose()?.unwrap_or_default();
+        let file = String::from_utf8_lossy(&file);
+        let lines = file.trim_start_matches('\u{feff}').lines().map(str::trim);
+        let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let mut headers = self.origin_header.iter().map(String::as_str).chain(lines);
+        headers.try_for_each(|line| add_header(&mut identity.headers, line))?;
         identity.harmless.clone_from(&self.harmless_header);
-        let authorities = self.prometheus_ca.as_deref().map(read).transpose()?;
-        Ok(Some(Connection { replicas, identity, authorities }))
+        Ok(Connection { replicas, identity, authorities: self.authorities()? })
     }
 }
 
-pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
+fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).into_diagnostic().wrap_err_with(|| format!("cannot read {}", path.display()))
 }
 
-pub(super) fn add_headers(
-    headers: &mut HeaderMap,
-    given: &[String],
-    file: Option<&Path>,
-) -> Result<()> {
-    let file = file.map(read).transpose()?.unwrap_or_default();
-    let file = String::from_utf8_lossy(&file);
-    let lines = file.trim_start_matches('\u{feff}').lines().map(str::trim);
-    let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
-    given.iter().map(String::as_str).chain(lines).try_for_each(|line| add_header(headers, line))
-}
-
 /// No message repeats the text, which may hold a password.
-pub(super) fn replica(flag: &str, text: &str) -> Result<(Url, Identity)> {
+fn replica(flag: &str, text: &str) -> Result<(Url, Identity)> {
     let text = text.trim();
     let url =
         Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") });

@@ -1,12 +1,10 @@
 //! The flags that name an origin with tables.
 
-use std::path::PathBuf;
-
 use miette::{IntoDiagnostic, Result};
 use panewise_origin::tables::Budget;
-use panewise_origin::{Address, ClickHouse, Connection, Elasticsearch, Postgres};
+use panewise_origin::{Address, ClickHouse, Elasticsearch, Postgres};
 
-use super::options::{add_headers, read, replica};
+use super::Credentials;
 
 const MEMORY_BYTES: usize = 1 << 30;
 
@@ -45,28 +43,6 @@ pub struct TableOptions {
         group = "database"
     )]
     elasticsearch: Option<String>,
-    /// A header to fill views with, such as an API key
-    #[arg(
-        long,
-        env = "PANEWISE_ORIGIN_HEADER",
-        hide_env_values = true,
-        value_name = "NAME: VALUE",
-        requires = "database",
-        conflicts_with = "postgres"
-    )]
-    origin_header: Vec<String>,
-    /// A file of such headers, one a line, which keeps them out of the process list
-    #[arg(
-        long,
-        env = "PANEWISE_ORIGIN_HEADER_FILE",
-        value_name = "FILE",
-        requires = "database",
-        conflicts_with = "postgres"
-    )]
-    origin_header_file: Option<PathBuf>,
-    /// Certificates in PEM, to trust instead of the system's
-    #[arg(long, env = "PANEWISE_ORIGIN_CA", value_name = "FILE", requires = "database")]
-    origin_ca: Option<PathBuf>,
     /// The share of one of the origin's cores that views may take beyond what they spare it
     #[arg(long, env = "PANEWISE_ORIGIN_ALLOWANCE", value_name = "SHARE", default_value_t = 0.01, value_parser = share)]
     origin_allowance: f64,
@@ -90,25 +66,12 @@ impl TableOptions {
         Budget { allowance: self.origin_allowance, memory_bytes: MEMORY_BYTES }
     }
 
-    pub fn database(&self, shared: &super::Options) -> Result<Option<Database>> {
-        let authorities = self.origin_ca.as_deref().map(read).transpose()?;
-        let connection = |flag, text| {
-            let (url, mut identity) = replica(flag, text)?;
-            add_headers(
-                &mut identity.headers,
-                &self.origin_header,
-                self.origin_header_file.as_deref(),
-            )?;
-            identity.harmless.clone_from(&shared.harmless_header);
-            Ok::<_, miette::Report>(Connection {
-                replicas: vec![url],
-                identity,
-                authorities: authorities.clone(),
-            })
-        };
+    pub fn database(&self, credentials: &Credentials) -> Result<Option<Database>> {
+        let connection = |flag, url| credentials.connect(flag, std::slice::from_ref(url));
         let database = if let Some(url) = &self.postgres {
             let password = std::env::var("PGPASSWORD").ok();
-            let address = Address::parse(url, password.as_deref(), authorities.as_deref());
+            let address =
+                Address::parse(url, password.as_deref(), credentials.authorities()?.as_deref());
             address.map(|it| {
                 Database::Postgres(Postgres::new(it, self.postgres_publication.clone()).into())
             })

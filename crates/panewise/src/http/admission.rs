@@ -6,10 +6,12 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use http_body_util::BodyExt;
+use panewise_engine::Deadline;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::failure::{Failure, Kind};
 
+pub const BRIEF: Duration = Duration::from_millis(1);
 const BODY_TIME_LIMIT: Duration = Duration::from_secs(30);
 /// More than one, so that writes share a disk flush and quick reads pass slow ones.
 const RUNNING_PER_CORE: usize = 4;
@@ -26,12 +28,20 @@ pub struct Options {
     /// How long a query may run; 0s for no limit
     #[arg(long, env = "PANEWISE_QUERY_TIMEOUT", value_name = "DURATION", default_value = "2m")]
     query_timeout: panewise_model::Duration,
+    /// How long an HTTP client may take over its next request's headers, or leave a reply unread
+    #[arg(long, env = "PANEWISE_IDLE_TIMEOUT", value_name = "DURATION", default_value = "5m")]
+    idle_timeout: panewise_model::Duration,
 }
 
 impl Options {
     pub fn for_one_caller() -> Self {
-        let query_timeout = panewise_model::Duration::ZERO;
-        Self { max_requests: NonZeroU16::MIN, max_buffered_mib: NonZeroU16::MAX, query_timeout }
+        let [query_timeout, idle_timeout] = [panewise_model::Duration::ZERO; 2];
+        let (max_requests, max_buffered_mib) = (NonZeroU16::MIN, NonZeroU16::MAX);
+        Self { max_requests, max_buffered_mib, query_timeout, idle_timeout }
+    }
+
+    pub fn idle_limit(&self) -> Option<Duration> {
+        as_limit(self.idle_timeout)
     }
 
     pub fn time_limit(&self) -> Option<Duration> {
@@ -135,6 +145,16 @@ impl Ticket<'_> {
     pub async fn run<T>(self, work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
         let _running = self.lane.running.acquire().await.map_err(|_| overloaded("requests"))?;
         tokio::task::block_in_place(work)
+    }
+
+    /// For a read that is expected to be [`BRIEF`]. Handing the thread's other tasks to another
+    /// would take as long, so they wait, unless the read drags on and must start over.
+    pub async fn run_brief<T>(self, read: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
+        let limit = Deadline::current().limit().unwrap_or(Duration::MAX).min(BRIEF * 5);
+        if let Ok(outcome) = Deadline::new(Some(limit), || false).enforce(async { read() }).await {
+            return outcome;
+        }
+        self.run(read).await
     }
 }
 

@@ -2,14 +2,18 @@
 
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use axum::extract::connect_info::Connected;
-use axum::serve::{self, IncomingStream};
+use axum::Router;
+use axum::http::Request;
 use futures::FutureExt;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use miette::{IntoDiagnostic, WrapErr};
 use panewise_engine::Deadline;
 use parking_lot::Mutex;
@@ -18,8 +22,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
+use tower::ServiceExt;
 
-use super::Options;
+use super::{Options, Shutdown};
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 /// The first byte of a TLS connection.
@@ -27,15 +32,14 @@ const HANDSHAKE_RECORD: u8 = 22;
 const USE_TLS: &str = "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nConnection: close\r\n\
     \r\nthis port speaks TLS: use https://\n";
 
-pub trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
+trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 
 pub struct Listener {
     socket: TcpListener,
     pub address: SocketAddr,
     tls: Option<TlsAcceptor>,
-    /// They run beside each other, so that a slow client holds up no other.
-    handshakes: JoinSet<Option<(Box<dyn Duplex>, Peer)>>,
+    idle_limit: Option<Duration>,
     time_limit: Option<Duration>,
 }
 
@@ -59,45 +63,79 @@ impl Listener {
     pub fn bind(options: &Options, runtime: &Runtime) -> miette::Result<Self> {
         let (tls, time_limit) = (options.tls.acceptor("http/1.1")?, options.admission.time_limit());
         let (socket, address) = bind(options.listen, runtime)?;
-        Ok(Self { socket, address, tls, handshakes: JoinSet::new(), time_limit })
+        Ok(Self { socket, address, tls, idle_limit: options.admission.idle_limit(), time_limit })
     }
 
     pub fn url(&self) -> String {
         format!("http{}://{}", if self.tls.is_some() { "s" } else { "" }, self.address)
     }
-}
 
-impl serve::Listener for Listener {
-    type Io = Box<dyn Duplex>;
-    type Addr = Peer;
-
-    async fn accept(&mut self) -> (Self::Io, Peer) {
+    /// Until the shutdown, and then until the open requests are answered.
+    pub async fn serve(mut self, routes: Router, shutdown: &Shutdown) {
+        let (mut connections, mut requested) = (JoinSet::new(), pin!(shutdown.clone().requested()));
         loop {
             let (stream, address) = tokio::select! {
-                accepted = serve::Listener::accept(&mut self.socket) => accepted,
-                Some(shaken) = self.handshakes.join_next() => match shaken {
-                    Ok(Some(connection)) => return connection,
-                    _ => continue,
-                },
+                () = &mut requested => break,
+                Some(_) = connections.join_next() => continue,
+                accepted = axum::serve::Listener::accept(&mut self.socket) => accepted,
             };
-            if let Err(error) = stream.set_nodelay(true) {
-                tracing::debug!("cannot set TCP_NODELAY: {error}");
+            if let Err(error) = configure(&stream, self.idle_limit) {
+                tracing::debug!("cannot set the options of a socket: {error}");
             }
             let socket = Socket(Arc::new(Mutex::new(stream)));
-            let time_limit = self.time_limit;
-            let peer = Peer { address, socket: Arc::downgrade(&socket.0), time_limit };
-            let Some(tls) = self.tls.clone() else { return (Box::new(socket), peer) };
-            self.handshakes.spawn(async move {
-                let shaken = tokio::time::timeout(HANDSHAKE_LIMIT, shake_hands(socket, tls)).await;
-                let failed = |error: &io::Error| tracing::debug!("no TLS with {address}: {error}");
-                Some((shaken.ok()?.inspect_err(failed).ok()?, peer))
+            let peer =
+                Peer { address, socket: Arc::downgrade(&socket.0), time_limit: self.time_limit };
+            let (tls, idle_limit) = (self.tls.clone(), self.idle_limit);
+            let (routes, shutdown) = (routes.clone(), shutdown.clone());
+            connections.spawn(async move {
+                let conversation = async {
+                    let stream = match tls {
+                        None => Box::new(socket),
+                        Some(tls) => {
+                            tokio::time::timeout(HANDSHAKE_LIMIT, shake_hands(socket, tls))
+                                .await??
+                        }
+                    };
+                    let ended = converse(stream, peer, idle_limit, routes, shutdown).await;
+                    ended.map_err(io::Error::other)
+                };
+                if let Err(error) = conversation.await {
+                    tracing::debug!("the connection of {address} broke: {error}");
+                }
             });
         }
+        drop(self);
+        while connections.join_next().await.is_some() {}
     }
+}
 
-    fn local_addr(&self) -> io::Result<Peer> {
-        Ok(Peer { address: self.address, socket: Weak::new(), time_limit: None })
+fn configure(stream: &TcpStream, idle_limit: Option<Duration>) -> io::Result<()> {
+    // A client that stops reading would hold its reply for ever.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(stream).set_tcp_user_timeout(idle_limit)?;
+    stream.set_nodelay(true)
+}
+
+async fn converse(
+    stream: Box<dyn Duplex>,
+    peer: Peer,
+    idle_limit: Option<Duration>,
+    routes: Router,
+    shutdown: Shutdown,
+) -> hyper::Result<()> {
+    let answer = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(peer.clone());
+        routes.clone().oneshot(request)
+    });
+    let mut protocol = http1::Builder::new();
+    protocol.timer(TokioTimer::new()).header_read_timeout(idle_limit);
+    let mut connection = pin!(protocol.serve_connection(TokioIo::new(stream), answer));
+    tokio::select! {
+        biased;
+        ended = connection.as_mut() => return ended,
+        () = shutdown.requested() => connection.as_mut().graceful_shutdown(),
     }
+    connection.await
 }
 
 async fn shake_hands(mut socket: Socket, tls: TlsAcceptor) -> io::Result<Box<dyn Duplex>> {
@@ -114,12 +152,6 @@ async fn shake_hands(mut socket: Socket, tls: TlsAcceptor) -> io::Result<Box<dyn
     // To close with the request unread would reset the connection, and lose the reply.
     tokio::io::copy(&mut socket, &mut tokio::io::sink()).await?;
     Err(io::Error::other("it spoke plain text"))
-}
-
-impl Connected<IncomingStream<'_, Listener>> for Peer {
-    fn connect_info(stream: IncomingStream<'_, Listener>) -> Self {
-        stream.remote_addr().clone()
-    }
 }
 
 impl Peer {

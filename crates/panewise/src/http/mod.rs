@@ -40,7 +40,7 @@ use tokio::task::JoinHandle;
 use self::access::Access;
 use self::admission::Admission;
 pub use self::in_process::InProcess;
-use self::listener::{Listener, Peer};
+use self::listener::Listener;
 pub use self::tables::run_before;
 pub use self::tokens::Token;
 use crate::console::{Console, Subject};
@@ -219,9 +219,7 @@ fn serve(
 ) -> miette::Result<()> {
     let outcome = runtime.block_on(async {
         let drained = async {
-            let serving =
-                axum::serve(listener, routes.into_make_service_with_connect_info::<Peer>());
-            serving.with_graceful_shutdown(shutdown.clone().requested()).await?;
+            listener.serve(routes, &shutdown).await;
             if let Some(other) = other {
                 other.await?;
             }

@@ -27,9 +27,7 @@ pub fn note(front: &Front, head: &Parts, form: &[u8], took: Duration) {
     let Ok(params) = Params::of(head, form) else { return };
     let mut text = params.required("query", Ok).unwrap_or_default();
     let mut steps = requested_steps(&params).ok().filter(|_| !is_instant);
-    // No fill has the time of an instant query.
-    let mut pairs = params.pairs().to_vec();
-    pairs.retain(|(name, _)| !is_instant || name != "time");
+    let pairs = if is_instant { params.pairs_but_time() } else { params.pairs().to_vec() };
     let obstacle = match of_request(&front.origin.upstream.identity, &head.headers, &pairs) {
         Some(differs @ Obstacle::Differs(_)) => {
             (text, steps) = ("", None);

@@ -8,7 +8,7 @@ use std::task::Poll;
 use std::time::Instant;
 
 use axum::Router;
-use axum::extract::{ConnectInfo, Request, State};
+use axum::extract::{Request, State};
 use axum::http::{Method, Uri};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
@@ -67,7 +67,7 @@ pub async fn guard(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let peer = request.extensions().get::<ConnectInfo<Peer>>();
+    let peer = request.extensions().get::<Peer>();
     let deadline = peer.map_or(Deadline::NONE, |peer| peer.deadline());
     let noted = peer.filter(|_| tracing::enabled!(Level::DEBUG)).map(|peer| {
         // Without the parameters, which may hold secrets.

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use panewise_engine::WriteRequest;
 use panewise_model::{Duration, Grid, Labels, Timestamp};
-use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
 
 use super::instance::Instance;
 
@@ -23,6 +23,8 @@ pub struct Scrapes {
 pub struct Fleet {
     /// In the order in which they are scraped.
     instances: Vec<Instance>,
+    /// How many there have ever been.
+    started: usize,
     clock: Timestamp,
     random: Xoshiro256PlusPlus,
 }
@@ -35,7 +37,7 @@ impl Fleet {
             (0..instances).map(|index| Instance::new(index, &mut random)).collect();
         instances.sort_by_key(|instance| instance.phase);
         let clock = Grid::new(SCRAPE_INTERVAL, Duration::ZERO).floor(start);
-        Self { instances, clock, random }
+        Self { started: instances.len(), instances, clock, random }
     }
 
     pub fn series(&self) -> usize {
@@ -48,14 +50,44 @@ impl Fleet {
     }
 
     pub fn scrape(&mut self, connections: usize) -> Scrapes {
+        self.scrapes(1, connections)
+    }
+
+    /// Each series comes once, with a sample for each scrape.
+    pub fn scrapes(&mut self, count: usize, connections: usize) -> Scrapes {
         let mut senders = Senders::new(connections);
-        for instance in &mut self.instances {
-            instance.advance(&mut self.random);
-            let time = self.clock + instance.phase;
-            instance.samples().for_each(|(labels, value)| senders.push(labels, &[(time, value)]));
-        }
-        self.clock = self.clock + SCRAPE_INTERVAL;
+        self.advance(count, |labels, samples| senders.push(labels, samples));
         senders.finish(self.clock)
+    }
+
+    /// Visits each series with its samples of so many scrapes.
+    pub fn advance(&mut self, scrapes: usize, mut visit: impl FnMut(&Labels, &[(Timestamp, f64)])) {
+        let mut rows =
+            vec![Vec::new(); self.instances.first().map_or(0, |it| it.samples().count())];
+        for instance in &mut self.instances {
+            rows.iter_mut().for_each(Vec::clear);
+            for scrape in 0..scrapes as i64 {
+                instance.advance(&mut self.random);
+                let time = self.clock + SCRAPE_INTERVAL * scrape + instance.phase;
+                instance
+                    .samples()
+                    .zip(&mut rows)
+                    .for_each(|((_, value), row)| row.push((time, value)));
+            }
+            instance.samples().zip(&rows).for_each(|((labels, _), row)| visit(labels, row));
+        }
+        self.clock = self.clock + SCRAPE_INTERVAL * scrapes as i64;
+    }
+
+    /// Ends so many instances, without stale markers, and starts new ones in their place.
+    pub fn replace(&mut self, count: usize) {
+        for index in self.started..self.started + count {
+            let place = self.random.random_range(0..self.instances.len());
+            let phase = self.instances[place].phase;
+            self.instances[place] = Instance::new(index, &mut self.random);
+            self.instances[place].phase = phase;
+        }
+        self.started += count;
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::harness::{Reply, Server, body, eventually, refusal, serve, unix};
@@ -29,7 +30,7 @@ fn front(dir: &Path, origin: &Server) -> Command {
     .unwrap();
     let mut command = serve(dir, Some(WORKLOAD));
     command
-        .args(["--prometheus", &origin.address, "--prometheus-header-file"])
+        .args(["--prometheus", &origin.address, "--origin-header-file"])
         .arg(dir.join("headers"));
     command
 }
@@ -113,10 +114,29 @@ fn a_mistake_in_the_flags_is_named_without_their_secrets() {
     let dir = TempDir::new().unwrap();
     for (flags, cause) in [
         (&["--prometheus", "ftp://a:secret@127.0.0.1"][..], "http or https"),
-        (&["--prometheus", "127.0.0.1:1", "--prometheus-header", "Bearer secret"], "`Name: value`"),
+        (&["--prometheus", "127.0.0.1:1", "--origin-header", "Bearer secret"], "`Name: value`"),
         (&["--prometheus", "http://a:secret@127.0.0.1:1,127.0.0.1:2"], "the same credentials"),
     ] {
         let said = refusal(serve(dir.path(), None).args(flags));
         assert!(said.contains(cause) && !said.contains("secret"), "{said}");
     }
+}
+
+#[test]
+fn an_origin_that_hangs_fails_what_is_forwarded_and_spoils_no_view() {
+    let dir = TempDir::new().unwrap();
+    let origin = origin(dir.path());
+    let front = Server::start(front(dir.path(), &origin).args(["--query-timeout", "1s"]));
+    let expected = ask(&origin, &[OURS], "").text;
+    eventually(|| ask(&front, &[OURS], "").header("x-panewise-route") == "summary");
+
+    origin.signal(Signal::STOP);
+    let forwarded = ask(&front, &[OURS], "&dedup=false");
+    assert!(
+        forwarded.status == 503 && forwarded.text.contains("answered nothing"),
+        "{forwarded:?}"
+    );
+    assert_eq!(ask(&front, &[OURS], "").text, expected);
+    origin.signal(Signal::CONT);
+    assert_eq!(ask(&front, &[OURS], "&dedup=false").text, expected);
 }

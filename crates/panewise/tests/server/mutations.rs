@@ -22,7 +22,7 @@ const NUMBERS: &str = "0 -1 1 0.5 127 256 65536 2147483648 4294967296 9223372036
 const PIECES: &str = "( ) [ ] { } \" ' \\ , : ; . * - % $ @ / null [] {} \"\" é \u{0} \u{10ffff}";
 
 /// One or two edits. Most keep the syntax whole, so that they get past the parser.
-fn mutate(good: &[u8], random: &mut StdRng) -> Vec<u8> {
+pub fn mutate(good: &[u8], random: &mut StdRng) -> Vec<u8> {
     static WORDS: LazyLock<[Regex; 2]> =
         LazyLock::new(|| ["[0-9]+", "[A-Za-z_][A-Za-z_0-9]*"].map(|it| Regex::new(it).unwrap()));
     let is_text = str::from_utf8(good).is_ok_and(|text| !text.contains('\0'));
@@ -277,24 +277,32 @@ fn of_postgresqls_messages() {
         b"\0\0\0\x01\0\0\0\0\0\0\0\x17\0\0\0\x01\0\0\0\x01\0\0\0\x04\0\0\0\x01",
         b"\0\0\0\0\0\x0f\x42\x40\0\0\0\x01\0\0\0\x01",
     ];
+    let heads: [&[u8]; 3] =
+        [b"\0\x03\0\0user\0ann\0TimeZone\0UTC\0\0", parse, b"\0\0\0\x01\0\x01\0\x04"];
     let sized =
         |bytes: &[u8], own: usize| [&((bytes.len() + own) as u32).to_be_bytes(), bytes].concat();
     let converse = |parts: &[Vec<u8>]| {
         let values = Vec::from_iter(parts[3..].iter().flat_map(|value| sized(value, 0)));
         let bind = [&parts[2][..], &values, b"\0\x01\0\x01"].concat();
-        let messages =
-            [("", &parts[0][..]), ("P", &parts[1]), ("B", &bind), ("E", &[0; 5]), ("S", b"")];
+        let messages = [
+            ("", &parts[0][..]),
+            ("P", &parts[1]),
+            ("B", &bind),
+            ("E", &[0; 5]),
+            ("S", b""),
+            ("X", b""),
+        ];
         let sent = messages.map(|(kind, body)| [kind.as_bytes(), &sized(body, 4)].concat());
         let (mut stream, mut replies) =
             (std::net::TcpStream::connect(&address).unwrap(), Vec::new());
         stream.write_all(&sent.concat()).unwrap();
-        // The server may have hung up already.
-        drop(stream.shutdown(std::net::Shutdown::Write));
+        // A changed greeting may leave it waiting. Otherwise, to close would cancel the statement.
+        if parts[0] != heads[0] {
+            drop(stream.shutdown(std::net::Shutdown::Write));
+        }
         drop(stream.read_to_end(&mut replies));
         replies.escape_ascii().to_string()
     };
-    let heads: [&[u8]; 3] =
-        [b"\0\x03\0\0user\0ann\0TimeZone\0UTC\0\0", parse, b"\0\0\0\x01\0\x01\0\x04"];
     let good = Vec::from_iter(heads.into_iter().chain(values).map(<[_]>::to_vec));
     assert!(converse(&good).contains("SELECT 1"), "{}", converse(&good));
     for mut random in seeds().map(StdRng::seed_from_u64) {

@@ -137,7 +137,7 @@ fn the_origins_credentials_are_lent_only_to_queries() {
     let (dir, origin_dir) = (tempdir().unwrap(), tempdir().unwrap());
     let origin = Server::start(serve(origin_dir.path(), None).args(["--token", "origin"]));
     let ours = "Authorization: Bearer origin";
-    let front = start(dir.path(), &["--prometheus", &origin.address, "--prometheus-header", ours]);
+    let front = start(dir.path(), &["--prometheus", &origin.address, "--origin-header", ours]);
     let sample = body(&[("m", &[], &[(0, 1.0)])]);
     assert_eq!(call(&front, WRITER, "POST /api/v1/write", &sample).status, 204);
 

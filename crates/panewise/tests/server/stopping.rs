@@ -107,3 +107,23 @@ async fn sql_is_limited_on_every_protocol() {
     let reply = server.send("POST", "/clickhouse/", &[], sql).unwrap();
     assert!(reply.text.contains("TIMEOUT_EXCEEDED"), "{reply:?}");
 }
+
+#[cfg(feature = "sql")]
+#[test]
+fn a_statement_whose_postgresql_client_has_left_is_cancelled() {
+    use std::io::Read;
+
+    let dir = tempdir().unwrap();
+    let flags = ["--query-timeout", "0s", "--pg-listen", "127.0.0.1:0"];
+    let mut server = Server::start(serve(dir.path(), None).args(flags));
+    let mut client = TcpStream::connect(server.postgres_address()).unwrap();
+    let query = format!("{}\0", ENDLESS_SQL[0]);
+    for (kind, body) in [("", "\0\x03\0\0user\0ann\0\0"), ("Q", &query)] {
+        let length = (body.len() as u32 + 4).to_be_bytes();
+        client.write_all(&[kind.as_bytes(), &length, body.as_bytes()].concat()).unwrap();
+    }
+    client.shutdown(std::net::Shutdown::Write).unwrap();
+    let mut replies = Vec::new();
+    client.read_to_end(&mut replies).unwrap();
+    assert!(replies.escape_ascii().to_string().contains("57014"));
+}

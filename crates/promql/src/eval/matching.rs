@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use panewise_model::{Keys, Labels};
+use panewise_model::{Key, Keys, Labels};
 use panewise_summary::{ABSENT, is_absent};
 
 use super::Evaluated;
@@ -32,7 +32,7 @@ impl Matching {
         let mut right_rows = Vec::new();
         let mut pairs_of_group = vec![Vec::new(); partners.len()];
         let extents: Vec<_> = one.rows().map(extent).collect();
-        let mut buffer = String::new();
+        let (mut buffer, mut scratch) = (String::new(), String::new());
         for (labels, row) in many.labels.iter().zip(many.rows()) {
             let found = partners.get_full(&self.on.project(labels, &mut buffer));
             let Some((group, _, candidates)) = found else { continue };
@@ -45,7 +45,8 @@ impl Matching {
                 let (left, right) = if many_is_right { (other, row) } else { (row, other) };
                 pairs_of_group[group].push(right_rows.len());
                 right_rows.push(right);
-                let out = pairs.push(self.result_labels(labels, &one.labels[partner]))?;
+                let out =
+                    pairs.push(self.result_labels(labels, &one.labels[partner], &mut scratch))?;
                 for ((out, left), right) in out.iter_mut().zip(left).zip(right) {
                     *out = if is_absent(*right) { ABSENT } else { *left };
                 }
@@ -67,7 +68,7 @@ impl Matching {
         if matches!(self.operator, Operator::Test(_)) { pairs.without_name() } else { Ok(pairs) }
     }
 
-    fn result_labels(&self, many: &Labels, one: &Labels) -> Labels {
+    fn result_labels(&self, many: &Labels, one: &Labels, buffer: &mut String) -> Labels {
         let compares = self.operator.keeps_name() || matches!(self.operator, Operator::Test(_));
         let kept = |name: &str| match (&self.group, &self.on) {
             _ if names_metric(name) && !compares => false,
@@ -75,13 +76,10 @@ impl Matching {
             (None, on) => on.keeps(name),
             (Some(_), _) => true,
         };
-        match &self.group {
-            Some((_, taken)) if !taken.is_empty() => {
-                let taken = taken.iter().map(|key| (key.as_str(), one.get(key.as_str())));
-                Labels::from_pairs(many.iter().filter(|(name, _)| kept(name)).chain(taken))
-            }
-            _ => many.retain(kept),
-        }
+        let own = many.borrowed().retain(usize::MAX, kept, buffer);
+        let mut taken = self.group.iter().flat_map(|(_, taken)| taken).map(Key::as_str);
+        let Some(first) = taken.next() else { return own.to_labels() };
+        taken.fold(own.with(first, one.get(first)), |labels, name| labels.with(name, one.get(name)))
     }
 
     /// Comparisons have not yet filtered the pairs, so that the error does not depend on values.

@@ -41,10 +41,13 @@ impl App {
             head.uri.path() == INSTANT_PATH && (head.method == Method::POST || form.is_empty());
         self.front.held.as_ref().filter(|_| is_plain && !self.front.is_shadow)?;
         let params = Params::of(head, form).ok()?;
-        let (times, others): (Vec<_>, Vec<_>) =
-            params.pairs().iter().cloned().partition(|(name, _)| name == "time");
-        if times.len() > 1
-            || self.front.origin.upstream.identity.difference(&head.headers, &others).is_some()
+        if self
+            .front
+            .origin
+            .upstream
+            .identity
+            .difference(&head.headers, &params.pairs_but_time())
+            .is_some()
         {
             return None;
         }

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use panewise_engine::Route;
 use panewise_model::header::{ERROR, ROUTE};
-use panewise_promql::{MatrixText, Reply};
+use panewise_promql::{MatrixText, Reply, Spellings};
 use serde_json::{Value, json};
 
 use crate::http::failure::{Failure, Kind};
@@ -40,7 +40,12 @@ impl Envelope {
         respond(route, self.0.into())
     }
 
-    pub fn reply(mut self, reply: Reply) -> Response {
+    pub fn reply(self, reply: Reply) -> Response {
+        self.reply_to(None, reply)
+    }
+
+    /// For a query whose text may be kept.
+    pub fn reply_to(mut self, asked: Option<(&Spellings, &str)>, reply: Reply) -> Response {
         for (name, lines) in [("warnings", reply.warnings()), ("infos", reply.infos())] {
             if !lines.is_empty() {
                 self = self.field(name, lines);
@@ -48,7 +53,7 @@ impl Envelope {
         }
         let Reply { route, error_bound, .. } = reply;
         self.0.extend_from_slice(DATA);
-        let mut response = match reply.write_json_start(&mut self.0) {
+        let mut response = match reply.write_json_start(asked, &mut self.0) {
             Some(series) => respond(route, streamed(self.0, series)),
             None => {
                 self.0.push(b'}');
@@ -72,17 +77,25 @@ fn respond(route: Route, body: Body) -> Response {
 
 /// Spelling floats is most of a large reply's time, so it runs on every core, just ahead of the socket.
 fn streamed(start: Vec<u8>, series: MatrixText) -> Body {
+    let (count, is_only_copied) = (series.pieces(), series.is_mostly_spelled());
     let series = Arc::new(series);
-    let pieces = stream::iter(0..series.pieces()).map(move |piece| {
+    let pieces = stream::iter(0..count).map(move |piece| {
         let series = Arc::clone(&series);
-        tokio::spawn(async move {
+        move || {
             let mut text = Vec::new();
             series.write_piece(piece, &mut text);
             text
-        })
+        }
     });
+    let pieces = match is_only_copied {
+        true => pieces.map(|write| Ok(write())).left_stream(),
+        false => pieces
+            .map(|write| tokio::spawn(async move { write() }))
+            .buffered(PIECES_AHEAD)
+            .right_stream(),
+    };
     let [start, end] = [start, b"}}".into()].map(|text| stream::iter([Ok(text)]));
-    Body::from_stream(start.chain(pieces.buffered(PIECES_AHEAD)).chain(end))
+    Body::from_stream(start.chain(pieces).chain(end))
 }
 
 pub fn in_envelope(failure: &Failure) -> Response {

@@ -56,7 +56,11 @@ fn reading_app(
     let handler = move |State(app): State<Arc<App>>, request: Request| async move {
         let mut ticket = app.admission.reads.enter()?;
         let params = Params::receive(request, &mut ticket).await?;
-        ticket.run(|| answer(&app, &params)).await
+        let work = || answer(&app, &params);
+        match query::was_brief(&app.service, &params) {
+            true => ticket.run_brief(work).await,
+            false => ticket.run(work).await,
+        }
     };
     get(handler).post(handler)
 }

@@ -47,6 +47,13 @@ impl Params {
         &self.0
     }
 
+    /// Those that an origin's fills must share with an instant query, none of which has its time.
+    pub fn pairs_but_time(&self) -> Vec<(String, String)> {
+        let time = self.0.iter().position(|(name, _)| name == "time");
+        let others = self.0.iter().enumerate().filter(|(position, _)| Some(*position) != time);
+        others.map(|(_, pair)| pair.clone()).collect()
+    }
+
     pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
         self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
     }

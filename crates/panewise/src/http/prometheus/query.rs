@@ -1,6 +1,7 @@
 //! Instant and range queries.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use axum::response::Response;
@@ -11,7 +12,7 @@ use panewise_promql::{Query, Reply};
 use super::Envelope;
 use super::params::{self, Params, invalid};
 use crate::activity::{Answered, Language, Reads};
-use crate::http::admission::as_limit;
+use crate::http::admission::{BRIEF, as_limit};
 use crate::http::failure::{Failure, Kind};
 use crate::learn::{Asked, Sighting};
 use crate::service::Service;
@@ -28,6 +29,12 @@ pub fn instant(service: &Service, params: &Params) -> Result<Response, Failure> 
 pub fn range(service: &Service, params: &Params) -> Result<Response, Failure> {
     let steps = requested_steps(params)?;
     answer(service, params, steps, |query| query.range(&service.engine, steps))
+}
+
+/// Whether the same query took next to no time when it was last asked.
+pub fn was_brief(service: &Service, params: &Params) -> bool {
+    let query = params.all("query").next().and_then(|text| service.promql.known(text));
+    query.is_some_and(|query| query.was_brief.load(Ordering::Relaxed))
 }
 
 pub fn requested_time(params: &Params, now: Timestamp) -> Result<Timestamp, Failure> {
@@ -54,7 +61,8 @@ fn answer(
     let (text, took) = (params.required("query", Ok)?, started.elapsed());
     service.observe(Sighting { query: Asked::Promql(text), steps, took, route: reply.route });
     let (via, error_bound) = (reply.route.into(), reply.error_bound);
-    let response = Envelope::success().reply(reply);
+    let response = Envelope::success().reply_to(Some((&service.spellings, text)), reply);
+    query.was_brief.store(started.elapsed() < BRIEF, Ordering::Relaxed);
     service.activity.note(&Answered {
         language: Language::Promql,
         text,
