@@ -80,15 +80,27 @@ impl Client {
     }
 
     pub fn write(&mut self, body: &[u8]) -> Result<()> {
-        let request = (self.agent.post(format!("{}/api/v1/write", self.url)))
-            .header("Content-Type", "application/x-protobuf")
-            .header("Content-Encoding", "snappy")
-            .header("X-Prometheus-Remote-Write-Version", "0.1.0");
-        self.exchange(|| request.send(body))?.successful().map(drop)
+        let headers = [
+            ("Content-Type", "application/x-protobuf"),
+            ("Content-Encoding", "snappy"),
+            ("X-Prometheus-Remote-Write-Version", "0.1.0"),
+        ];
+        self.post_with("/api/v1/write", &headers, body)?.successful().map(drop)
     }
 
     pub fn post(&mut self, path: &str, content_type: &str, body: &[u8]) -> Result<Reply<'_>> {
-        let request = self.agent.post(format!("{}{path}", self.url)).content_type(content_type);
+        self.post_with(path, &[("Content-Type", content_type)], body)
+    }
+
+    pub fn post_with(
+        &mut self,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: &[u8],
+    ) -> Result<Reply<'_>> {
+        let request = self.agent.post(format!("{}{path}", self.url));
+        let request =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         self.exchange(|| request.send(body))
     }
 

@@ -8,12 +8,14 @@ mod kubernetes;
 mod metrics;
 mod origin;
 mod planner;
+mod plots;
 mod process;
 mod programs;
 mod report;
 mod searches;
 mod self_scrape;
 mod senders;
+mod stress;
 mod system;
 
 use clap::{Parser, Subcommand};
@@ -39,6 +41,10 @@ enum Command {
     Kubernetes(kubernetes::Args),
     /// Time loading, folding and a dashboard's SQL panels against ClickHouse
     Events(events::Args),
+    /// Time a million series, churn, a month, restarts and many clients against VictoriaMetrics
+    Stress(stress::Args),
+    /// Time SQL that no view serves, wide tables and file formats against ClickHouse
+    Unplanned(events::unplanned::Args),
     /// Time _bulk and a dashboard's searches against a running OpenSearch
     Searches(searches::Args),
     /// Time refreshing a materialized view after a few updates against PostgreSQL
@@ -57,6 +63,8 @@ enum Command {
     SelfScrape,
     /// Check remote write 2.0, a pair of senders and OTLP against real peers
     Senders,
+    /// Draw the tables of a page of figures
+    Plots(plots::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -65,6 +73,8 @@ fn main() -> anyhow::Result<()> {
         Command::Metrics(args) => metrics::run(&args, &programs),
         Command::Kubernetes(args) => kubernetes::run(&args, &programs),
         Command::Events(args) => events::run(&args, &programs),
+        Command::Stress(args) => stress::run(&args, &programs),
+        Command::Unplanned(args) => events::unplanned::run(&args, &programs),
         Command::Searches(args) => searches::run(&args, &programs),
         Command::Planning(args) => planner::planning::run(&args),
         Command::Execution(args) => planner::execution::run(&args),
@@ -73,6 +83,7 @@ fn main() -> anyhow::Result<()> {
         Command::Differential(args) => differential::run(&args, &programs),
         Command::Origin(args) => origin::run(&args, &programs),
         Command::SelfScrape => self_scrape::run(&programs),
+        Command::Plots(args) => plots::run(&args),
         Command::Senders => senders::run(&programs),
     }
 }

@@ -18,6 +18,20 @@ pub fn print_medians(panels: &[&str], columns: &[(&str, &Times)]) {
     row("geometric mean", &|_, times| format!("{:.2}", geometric_mean(times)));
 }
 
+/// In Markdown. Each column names its figures, and the first has them all.
+pub fn print_table(columns: &[(&str, Vec<(String, f64)>)]) {
+    let heads = String::from_iter(columns.iter().map(|(name, _)| format!(" {name} |")));
+    println!("\n| |{heads}\n|---|{}", "---|".repeat(columns.len()));
+    for (name, _) in columns.first().into_iter().flat_map(|(_, figures)| figures) {
+        let cells = columns.iter().map(|(_, figures)| {
+            let figure = figures.iter().find(|(other, _)| other == name).map(|(_, figure)| *figure);
+            let decimals = |figure: f64| (2.0 - figure.log10().floor()).clamp(0.0, 2.0) as usize;
+            figure.map_or(" |".to_owned(), |figure| format!(" {figure:.*} |", decimals(figure)))
+        });
+        println!("| {name} |{}", String::from_iter(cells));
+    }
+}
+
 /// Each target says how many times faster than the second column the first should answer.
 pub fn print_query_targets(targets: &[(&str, &str, f64)], columns: &[(&str, &Times)]) {
     let mean = |wanted| {
@@ -43,7 +57,7 @@ pub fn median_millis(times: &[Duration]) -> f64 {
     (times[(times.len() - 1) / 2] + times[times.len() / 2]).as_secs_f64() * 1e3 / 2.0
 }
 
-fn geometric_mean(panels: &Times) -> f64 {
+pub fn geometric_mean(panels: &Times) -> f64 {
     let logs = panels.iter().map(|times| median_millis(times).ln());
     (logs.sum::<f64>() / panels.len() as f64).exp()
 }

@@ -5,6 +5,7 @@ mod ours;
 mod report;
 mod rollups;
 mod trial;
+pub mod unplanned;
 
 use anyhow::{Context, Result, ensure};
 use panewise::synthetic::{DAY, EVENT_REFRESH, Events};

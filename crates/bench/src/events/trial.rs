@@ -53,10 +53,14 @@ impl Trial {
 
     /// Returns the CPU-seconds that it took the system.
     pub fn load(&mut self, rows: u64) -> Result<f64> {
+        self.cpu_seconds_of(|trial| trial.insert_day(rows))
+    }
+
+    pub fn insert_day(&mut self, rows: u64) -> Result<()> {
         eprintln!("{} (process {}): loading", self.side.name(), self.system.process.id());
         let mut sizes =
             (0..rows).step_by(INSERT_ROWS as usize).map(|at| INSERT_ROWS.min(rows - at));
-        self.cpu_seconds_of(|trial| sizes.try_for_each(|size| trial.insert(size as usize)))
+        sizes.try_for_each(|size| self.insert(size as usize))
     }
 
     fn insert(&mut self, rows: usize) -> Result<()> {
@@ -64,15 +68,18 @@ impl Trial {
         let body = Vec::with_capacity(batch.get_array_memory_size() + 4096);
         let mut writer = StreamWriter::try_new(body, &batch.schema())?;
         writer.write(&batch)?;
-        let body = writer.into_inner()?;
+        self.insert_file("events", "ArrowStream", &writer.into_inner()?)
+    }
+
+    pub fn insert_file(&mut self, table: &str, format: &str, body: &[u8]) -> Result<()> {
         if self.side != Side::ClickHouse {
-            return self.client.insert("INSERT INTO events FORMAT ArrowStream", &body);
+            return self.client.insert(&format!("INSERT INTO {table} FORMAT {format}"), body);
         }
         // Through a file, so that Python never handles the rows.
         let path = self.system.scratch_file();
         fs::write(&path, body)?;
         let path = path.display().to_string().replace('\\', r"\\").replace('\'', r"\'");
-        self.ask(&format!("INSERT INTO events FROM INFILE '{path}' FORMAT ArrowStream")).map(drop)
+        self.ask(&format!("INSERT INTO {table} FROM INFILE '{path}' FORMAT {format}")).map(drop)
     }
 
     /// Asks for every panel up to the newest row.

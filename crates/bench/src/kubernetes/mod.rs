@@ -29,7 +29,7 @@ const HISTORY_BATCH: Duration = Duration::from_mins(10);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Grafana dashboards. One with panels that join is always added
+    /// Grafana dashboards. Those with a namespace variable get two more panels, which join
     pub dashboards: Vec<PathBuf>,
     #[arg(long, default_value_t = 1)]
     seed: u64,

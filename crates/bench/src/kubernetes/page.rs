@@ -60,29 +60,32 @@ pub fn workload(dashboards: &[PathBuf]) -> Result<String> {
     import(with_joins(dashboards), None)?.workload().map_err(|error| anyhow!("{error:#}"))
 }
 
-/// A page for each dashboard, and each choice that changes it.
+/// A page for each dashboard, and each choice that changes it. Those get the panels that join too.
 pub fn pages(dashboards: &[PathBuf], choices: &[Namespaces]) -> Result<Vec<Page>> {
     let mut pages = Vec::new();
-    for file in with_joins(dashboards) {
-        let name =
-            file.and_then(Path::file_stem).map_or("joins".into(), |stem| stem.to_string_lossy());
-        let [one, all] =
-            [cluster::namespace(0), "$__all".to_owned()].map(|value| import([file], Some(value)));
-        let (one, all) = (one?.entries, all?.entries);
+    for path in dashboards {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let queries = |files: &[Option<&Path>], choice| {
+            let value = match choice {
+                Namespaces::One => cluster::namespace(0),
+                Namespaces::All => "$__all".to_owned(),
+            };
+            import(files.iter().copied(), Some(value)).map(|import| import.entries)
+        };
+        let all = queries(&[Some(path)], Namespaces::All)?;
         ensure!(
             !all.is_empty() && all.iter().all(|query| query.promql.is_some()),
             "{name} is not a PromQL dashboard"
         );
-        if one == all {
+        if queries(&[Some(path)], Namespaces::One)? == all {
             pages.push(Page { title: name.into_owned(), queries: all });
             continue;
         }
-        pages.extend(choices.iter().map(|choice| match choice {
-            Namespaces::One => {
-                Page { title: format!("{name}, one namespace"), queries: one.clone() }
-            }
-            Namespaces::All => Page { title: format!("{name}, all"), queries: all.clone() },
-        }));
+        for choice in choices {
+            let chosen = if let Namespaces::One = choice { "one namespace" } else { "all" };
+            let queries = queries(&[Some(path), None], *choice)?;
+            pages.push(Page { title: format!("{name}, {chosen}"), queries });
+        }
     }
     Ok(pages)
 }

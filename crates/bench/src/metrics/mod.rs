@@ -12,12 +12,14 @@ use panewise_engine::{Clock, SystemClock};
 use panewise_model::Duration;
 
 use self::side::Side;
+pub use self::side::VICTORIA_COLD;
 use self::trial::Outcome;
+pub use self::trial::make_visible;
 use crate::programs::Programs;
 
 const CONNECTIONS: usize = 2;
 /// VictoriaMetrics caches nothing newer, so its time would depend on when its turn came.
-const DATA_AGE: Duration = Duration::from_mins(5);
+pub const DATA_AGE: Duration = Duration::from_mins(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,6 +41,7 @@ pub struct Args {
 
 /// Requests that are encoded once and sent to every system.
 pub struct Load {
+    pub instances: usize,
     pub series: usize,
     pub history: Vec<Scrapes>,
     /// One before each timed refresh.
@@ -53,7 +56,7 @@ impl Load {
         let mut fleet = Fleet::new(args.seed, args.instances as usize, start);
         let history = (0..scrapes).map(|_| fleet.scrape(CONNECTIONS)).collect();
         let live = (0..args.rounds).map(|_| fleet.scrape(CONNECTIONS)).collect();
-        Self { series: fleet.series(), history, live }
+        Self { instances: args.instances as usize, series: fleet.series(), history, live }
     }
 }
 

@@ -33,6 +33,7 @@ pub fn record(scraped: &Load, refreshes: &[Vec<Answer>]) -> Load {
         Scrapes { connections: vec![vec![body]], end: *end }
     };
     Load {
+        instances: scraped.instances,
         series: evaluations.values().map(BTreeMap::len).max().unwrap_or(0),
         history: scraped.history.iter().map(replace).collect(),
         live: scraped.live.iter().map(replace).collect(),

@@ -70,7 +70,7 @@ pub fn run(
             send(&mut writers, scrapes)?;
         }
         if side == Side::Victoria {
-            make_visible(&mut reader, scrapes.end)?;
+            make_visible(&mut reader, scrapes.end, load.instances)?;
         }
         for column in &mut columns {
             let found = refresh(side, &mut reader, scrapes.end, column, round > 0)?;
@@ -127,11 +127,9 @@ fn refresh(
 }
 
 /// VictoriaMetrics acknowledges samples before its queries see them.
-fn make_visible(client: &mut Client, end: Timestamp) -> Result<()> {
-    let all_are_in = format!(
-        "sum(count_over_time(resident_bytes[{SCRAPE_INTERVAL}])) \
-         == count(count_over_time(resident_bytes[{WARM_UP}]))"
-    );
+pub fn make_visible(client: &mut Client, end: Timestamp, instances: usize) -> Result<()> {
+    let all_are_in =
+        format!("sum(count_over_time(resident_bytes[{SCRAPE_INTERVAL}])) == {instances}");
     wait_until("the newest samples are visible", || {
         client.get("/internal/force_flush", &[])?.successful()?;
         let reply = client.query(&all_are_in, Steps::at(end), VICTORIA_COLD.params)?;
