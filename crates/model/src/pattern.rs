@@ -48,56 +48,86 @@ impl Pattern {
 fn translate(pattern: &str) -> String {
     let mut out = String::with_capacity(pattern.len());
     let mut rest = pattern;
-    let mut in_class = false;
-    // The length of what follows `{` or `[` when it is copied as it stands.
-    let through = |rest: &str, close: &str| rest.find(close).map(|at| at + close.len());
     while let Some(c) = take_char(&mut rest) {
-        let mut verbatim = 0;
         match c {
-            '\\' => match take_char(&mut rest) {
-                Some('d') => out.push_str("[0-9]"),
-                Some('D') => out.push_str("[^0-9]"),
-                Some('w') => out.push_str("[0-9A-Za-z_]"),
-                Some('W') => out.push_str("[^0-9A-Za-z_]"),
-                Some('s') => out.push_str(r"[\t\n\f\r ]"),
-                Some('S') => out.push_str(r"[^\t\n\f\r ]"),
-                Some(boundary @ ('b' | 'B')) => out.push_str(&format!(r"(?-u:\{boundary})")),
-                Some('Q') => {
-                    let (literal, tail) = rest.split_once(r"\E").unwrap_or((rest, ""));
-                    out.push_str(&regex::escape(literal));
-                    rest = tail;
-                }
-                Some(literal @ ('<' | '>')) => out.push(literal),
-                Some(braced @ ('p' | 'P' | 'x')) if rest.starts_with('{') => {
-                    out.extend(['\\', braced]);
-                    verbatim = through(rest, "}").unwrap_or(0);
-                }
-                escaped => out.extend(['\\'].into_iter().chain(escaped)),
-            },
-            '[' if !in_class => {
-                in_class = true;
-                out.push(c);
-                let negated = usize::from(rest.starts_with('^'));
-                verbatim = negated + usize::from(rest[negated..].starts_with(']'));
-            }
-            '[' if rest.starts_with(':') && rest.contains(":]") => {
-                out.push(c);
-                verbatim = through(rest, ":]").unwrap_or(0);
-            }
-            ']' if in_class => {
-                in_class = false;
-                out.push(c);
-            }
-            // RE2 has no nested classes and no set operators.
-            '[' | '&' | '~' if in_class => out.extend(['\\', c]),
-            '-' if in_class && out.ends_with('-') => out.extend(['\\', c]),
-            '{' if !in_class && !starts_repetition(rest) => out.extend(['\\', c]),
+            '\\' => translate_escape(&mut rest, &mut out),
+            '[' => translate_class(&mut rest, &mut out),
+            '{' if !starts_repetition(rest) => out.extend(['\\', c]),
             _ => out.push(c),
         }
-        out.push_str(&rest[..verbatim]);
-        rest = &rest[verbatim..];
     }
     out
+}
+
+/// Takes what follows a backslash.
+fn translate_escape(rest: &mut &str, out: &mut String) {
+    match take_char(rest) {
+        Some('d') => out.push_str("[0-9]"),
+        Some('D') => out.push_str("[^0-9]"),
+        Some('w') => out.push_str("[0-9A-Za-z_]"),
+        Some('W') => out.push_str("[^0-9A-Za-z_]"),
+        Some('s') => out.push_str(r"[\t\n\f\r ]"),
+        Some('S') => out.push_str(r"[^\t\n\f\r ]"),
+        Some(boundary @ ('b' | 'B')) => out.push_str(&format!(r"(?-u:\{boundary})")),
+        Some('Q') => {
+            let (literal, tail) = rest.split_once(r"\E").unwrap_or((rest, ""));
+            out.push_str(&regex::escape(literal));
+            *rest = tail;
+        }
+        Some(literal @ ('<' | '>')) => out.push(literal),
+        escaped => {
+            out.extend(['\\'].into_iter().chain(escaped));
+            let leading = |most, is_part: fn(&u8) -> bool| {
+                rest.bytes().take(most).take_while(is_part).count()
+            };
+            let length = match escaped {
+                Some('p' | 'P' | 'x') if rest.starts_with('{') => through(rest, "}"),
+                Some('p' | 'P') => leading(1, u8::is_ascii_alphabetic),
+                Some('x') => leading(2, u8::is_ascii_hexdigit),
+                Some('0'..='7') => leading(2, |byte| matches!(byte, b'0'..=b'7')),
+                _ => 0,
+            };
+            copy(length, rest, out);
+        }
+    }
+}
+
+/// Takes what follows a `[`. RE2 has no nested classes and no set operators.
+fn translate_class(rest: &mut &str, out: &mut String) {
+    let character = |rest: &mut &str, out: &mut String| match take_char(rest) {
+        Some('\\') => translate_escape(rest, out),
+        Some(c) => out.push_str(&regex::escape(c.encode_utf8(&mut [0; 4]))),
+        None => {}
+    };
+    out.push('[');
+    copy(usize::from(rest.starts_with('^')), rest, out);
+    // A `]` that comes first is a member.
+    while !rest.is_empty() {
+        match rest.as_bytes() {
+            [b'[', b':', ..] if rest.contains(":]") => copy(through(rest, ":]"), rest, out),
+            [b'\\', set, ..] if b"dDwWsSpP".contains(set) => character(rest, out),
+            _ => {
+                character(rest, out);
+                if rest.starts_with('-') && !rest.starts_with("-]") {
+                    copy(1, rest, out);
+                    character(rest, out);
+                }
+            }
+        }
+        if rest.starts_with(']') {
+            return copy(1, rest, out);
+        }
+    }
+}
+
+/// The length up to the end of `close`, or 0 without one.
+fn through(rest: &str, close: &str) -> usize {
+    rest.find(close).map_or(0, |at| at + close.len())
+}
+
+fn copy(length: usize, rest: &mut &str, out: &mut String) {
+    out.push_str(&rest[..length]);
+    *rest = &rest[length..];
 }
 
 fn take_char(rest: &mut &str) -> Option<char> {
@@ -174,6 +204,16 @@ mod tests {
             (r"\Qa.b\E.", "a.bc", true),
             (r"\Qa.b\E.", "axbc", false),
             ("[a&&b]", "&", true),
+            ("[--9]+", "1.5", true),
+            (r"[\--9]+", "1.5", true),
+            ("[+--]", ",", true),
+            ("[a-c--9]", ".", true),
+            (r"[\x61-\x63--9]", ".", true),
+            (r"[\d-z]", "a", false),
+            (r"[\pL-z]", "-", true),
+            ("[]-a]", "^", true),
+            ("[^]]", "]", false),
+            ("[a-]", "-", true),
             ("[[a]", "[", true),
             ("[]a]", "]", true),
             ("[[:alpha:]]", "x", true),
