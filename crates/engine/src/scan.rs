@@ -173,10 +173,8 @@ impl<'a> Scan<'a> {
 
     /// How many cells or single values it will hold, if its members fall into this many groups.
     pub fn size(&self, groups: usize) -> usize {
-        let keeps_values = mergeable(&self.kinds).into_iter().any(|kind| {
-            use StateKind::{Distinct, Frequencies, Values};
-            kind.is_sketch() || matches!(kind, Values | Distinct | Frequencies)
-        });
+        let keeps_values = 
+            mergeable(&self.kinds).into_iter().any(|kind| kind.is_sketch() || kind.lists_values());
         let cells =
             if keeps_values { usize::MAX } else { groups.saturating_mul(self.windows.len()) };
         let weight = if self.extracts.iter().any(Extract::may_have_histograms) {
