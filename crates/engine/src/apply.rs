@@ -84,7 +84,7 @@ impl State {
         for time in changes.iter().flat_map(|changes| &changes.too_late) {
             metric.timeline.mark_incomplete(*time);
         }
-        let written = changes.iter().fold(Span::EMPTY, |span, changes| span.hull(changes.written));
+        let written = Span::hull_of(changes.iter().map(|changes| changes.written));
         if written.is_empty() {
             return;
         }

@@ -43,7 +43,7 @@ impl<'a> Extract<'a> {
     /// One for each shard, given its members.
     pub fn all(raw: RawData<'a>, members: Vec<Vec<Member>>, windows: &[Span]) -> Vec<Self> {
         let span =
-            windows.iter().copied().fold(Span::EMPTY, Span::hull).intersect(raw.timeline.raw());
+            Span::hull_of(windows.iter().copied()).intersect(raw.timeline.raw());
         let wanted: Spans = windows.iter().map(|window| window.intersect(span)).collect();
         let extracts = raw.partitions().zip(members).map(|(partition, members)| Self {
             members,
@@ -152,7 +152,7 @@ impl<'a> Scan<'a> {
         let most_groups = chosen.as_ref().is_none_or(|chosen| view.groups.are_many(chosen.len()));
         let recent =
             view.recent.step(&windows, raw.timeline.expired_before).filter(|_| most_groups);
-        let span = windows.iter().copied().fold(Span::EMPTY, Span::hull);
+        let span = Span::hull_of(windows.iter().copied());
         let members = view.groups.members(raw, span, chosen, |shard, series| {
             recent.is_some_and(|step| step.knows(shard, series))
         });

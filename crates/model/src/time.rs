@@ -305,6 +305,18 @@ impl Span {
     pub fn hull(self, other: Self) -> Self {
         Self::new(self.start.min(other.start), self.end.max(other.end))
     }
+
+    /// The shortest span that holds them all.
+    #[inline]
+    pub fn hull_of(spans: impl IntoIterator<Item = Self>) -> Self {
+        spans.into_iter().fold(Self::EMPTY, Self::hull)
+    }
+
+    /// Whether neither bound of `other` lies beyond its own.
+    #[inline]
+    pub fn covers(self, other: Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
 }
 
 impl From<Span> for Range<Timestamp> {

@@ -103,7 +103,7 @@ impl Table {
         if store.behind.is_empty() || keys.iter().all(|key| key.as_str() != column) {
             return salvage;
         }
-        let hull = raw.iter().copied().fold(Span::EMPTY, Span::hull);
+        let hull = Span::hull_of(raw.iter().copied());
         let outdated = self.outdated(offset, Expiry::Unaided, hull, filter);
         let labels = BTreeSet::from_iter(outdated.partitions.iter().map(Partition::label));
         let is_current = |group: &Labels| !labels.contains(group.get(column));
@@ -161,7 +161,7 @@ impl State {
     /// Replaces as much of the `scan` of `span` as the view can, and says whether that is any.
     pub fn read_through(&self, through: &Through, span: Span, scan: &mut TableScan) -> bool {
         let Some((table, copy, offset)) = self.unreplaced(through) else { return false };
-        if crate::views_are_bypassed() || through.span.intersect(span) != span {
+        if crate::views_are_bypassed() || !through.span.covers(span) {
             return false;
         }
         let outdated = table.outdated(offset, Expiry::Told, span, &through.filter);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use panewise_model::{Edges, Span, Timestamp, serves};
+use panewise_model::{Edges, Span, serves};
 
 use super::assemble::Assembly;
 use super::metric_answer;
@@ -27,7 +27,7 @@ impl Recording {
         let read = serves(&self.view, leaf.aggregation, leaf.steps.into(), Edges::Refused).ok()?;
         // An expression can have a value where its metrics have none.
         let all_time =
-            Timeline { data: Span::new(Timestamp::MIN, Timestamp::MAX), ..Timeline::default() };
+            Timeline { data: Span::ALL, ..Timeline::default() };
         let mut pieces = Pieces::served(&leaf.windows(), self.view.layout, &self.store, &all_time);
         let missing = pieces.runs.iter().filter(|run| run.page.is_none());
         let holes = missing

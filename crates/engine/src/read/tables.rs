@@ -189,7 +189,7 @@ impl Table {
     pub(super) fn plan(&self, leaf: &Leaf<'_>) -> Result<Plan, ReadError> {
         let (aggregation, timeline) = (leaf.aggregation, &self.source.timeline);
         let (starts, windows) = self.buckets(leaf)?;
-        self.roll_up_for(leaf, windows.iter().copied().fold(Span::EMPTY, Span::hull))?;
+        self.roll_up_for(leaf, Span::hull_of(windows.iter().copied()))?;
         let mut choice = self.source.choose(leaf, &windows);
         if let Some(Choice { view, pieces, .. }) =
             choice.as_mut().filter(|choice| choice.view.can_widen(timeline))

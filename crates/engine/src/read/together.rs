@@ -57,7 +57,7 @@ impl Engine {
             for (position, leaf) in leaves.iter().copied().enumerate() {
                 let Ok(table) = state.table_of(&leaf) else { continue };
                 let Ok(plan) = table.plan(&leaf) else { continue };
-                let span = plan.assembly.pieces.raw.iter().copied().fold(Span::EMPTY, Span::hull);
+                let span = Span::hull_of(plan.assembly.pieces.raw.iter().copied());
                 let span = span.intersect(table.source.timeline.retained());
                 let list = match plan.assembly.in_panes || span.is_empty() {
                     true => &mut alone,
@@ -139,7 +139,7 @@ impl Member<'_> {
         let (own, wanted) = (self.leaf.aggregation, other.leaf.aggregation);
         own.filter == wanted.filter
             && own.keys.rolls_up_to(&wanted.keys)
-            && self.span.intersect(other.span) == other.span
+            && self.span.covers(other.span)
             && other.plan.windows.len() <= self.plan.windows.len()
     }
 }

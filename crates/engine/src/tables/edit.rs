@@ -104,7 +104,7 @@ impl Table {
     /// Deletes their rows without reading more than the partition column.
     pub fn drop_partitions(&mut self, partitions: &Partitions) -> Result<(), TableError> {
         let spans: Vec<_> = partitions.iter().filter_map(|it| self.changelog.span_of(it)).collect();
-        let hull = spans.iter().copied().fold(Span::EMPTY, Span::hull);
+        let hull = Span::hull_of(spans.iter().copied());
         self.rows.remove_partitions(&self.compiler.definition, partitions, hull)?;
         partitions.iter().for_each(|partition| self.changelog.drop_partition(partition));
         for view in &mut self.source.views {

@@ -103,7 +103,7 @@ impl File {
         let bytes = self.blob.shared()?;
         let metadata = self.metadata(&bytes, strings)?;
         let held = self.span_of(&rows);
-        let needs_trim = held.intersect(span) != held;
+        let needs_trim = !span.covers(held);
         let mut stored: Vec<_> =
             columns.iter().copied().chain(definition.time_column.filter(|_| needs_trim)).collect();
         stored.retain(|column| *column < metadata.schema().fields().len());
