@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cadence, Materialized, Method, Refresh};
 use crate::state::State;
-use crate::tables::change::{Action, Change, Stream};
+use crate::tables::change::{Action, Change};
 use crate::tables::changelog::{Backlog, Expiry, Gap, Offset};
 use crate::tables::edit::Removal;
 use crate::tables::partition::{Partition, Partitioning, Partitions};
 use crate::tables::rows::Run;
+use crate::tables::stream::Stream;
 use crate::tables::table::Table;
 use crate::{Engine, Part, ReadError, TableError, TableScan};
 

@@ -3,8 +3,9 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
 
-use super::change::{Action, Change, Displaced, Stream};
+use super::change::{Action, Change, Displaced};
 use super::definition::TableDefinition;
+use super::stream::Stream;
 use crate::{Edit, Engine, Partition, TableError};
 
 const MOST_TOKEN_BYTES: usize = 1_024;

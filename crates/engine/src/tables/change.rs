@@ -1,15 +1,14 @@
 //! Changes to tables, as the log holds them and as they are applied.
 
 use arrow::array::RecordBatch;
-use arrow::error::ArrowError;
 use panewise_model::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
-use super::definition::{self, TableDefinition};
+use super::definition::TableDefinition;
 use super::edit::Removal;
 use super::expressions::Compiler;
 use super::partition::Partition;
+use super::stream::Stream;
 use super::table::{Prepared, Table};
 use crate::materialized::{Materialization, Refreshed};
 use crate::state::State;
@@ -47,21 +46,6 @@ pub enum Action {
 
 /// The rows that a change took out. `None` if it repeated an earlier one's token.
 pub type Displaced = Option<Vec<RecordBatch>>;
-
-/// Batches in Arrow's stream format, or no bytes for none.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Stream(ByteBuf);
-
-impl Stream {
-    pub fn of(batches: &[RecordBatch]) -> Result<Self, ArrowError> {
-        let Some(first) = batches.first() else { return Ok(Self::default()) };
-        Ok(Self(definition::encode(first.schema_ref(), batches)?.into()))
-    }
-
-    pub fn decode(&self) -> Result<Vec<RecordBatch>, ArrowError> {
-        if self.0.is_empty() { Ok(Vec::new()) } else { Ok(definition::decode(&self.0)?.1) }
-    }
-}
 
 impl State {
     /// Deterministic, failures included.

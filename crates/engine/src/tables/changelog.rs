@@ -11,10 +11,11 @@ use arrow::compute::filter_record_batch;
 use panewise_model::{Duration, Span, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::definition::{self, TableDefinition};
+use super::definition::TableDefinition;
 use super::identity::except;
 use super::partition::{Partition, Partitions};
 use super::rows::Run;
+use super::stream;
 use crate::StorageError;
 use crate::disk::pack::Blob;
 
@@ -122,7 +123,7 @@ impl Changelog {
         let rows = runs().map(|run| run.times.len()).sum();
         let arrow_stream = (self.is_read && rows <= MOST_ROWS).then(|| {
             let batches: Vec<_> = runs().map(|run| run.batch.clone()).collect();
-            definition::encode(&definition.schema, &batches).ok()
+            stream::encode(&definition.schema, &batches).ok()
         });
         let arrow_stream = arrow_stream.flatten().map(Blob::in_memory);
         for (partition, span) in touched {
@@ -278,7 +279,7 @@ impl Backlog {
     pub fn net(&self, definition: &TableDefinition) -> Result<[Option<Run>; 2], StorageError> {
         let (columns, mut old, mut new) = (definition.all_columns(), Vec::new(), Vec::new());
         for entry in &self.entries {
-            let (_, batches) = definition::decode(entry.arrow_stream.bytes()?)?;
+            let (_, batches) = stream::decode(entry.arrow_stream.bytes()?)?;
             let is_whole = entry.partitions.is_subset(&self.continued);
             for (position, batch) in batches.iter().enumerate() {
                 let mut batch: RecordBatch = definition.project(batch, &columns)?;

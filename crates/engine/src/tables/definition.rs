@@ -6,8 +6,6 @@ use arrow::array::{Array, AsArray, RecordBatch, RecordBatchOptions, new_null_arr
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef, TimeUnit};
 use arrow::error::ArrowError;
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
 use panewise_model::Duration;
 use serde::{Deserialize, Serialize};
 
@@ -228,26 +226,11 @@ fn unit_of(data_type: &DataType) -> Option<Duration> {
     }
 }
 
-/// Arrow's stream format.
-pub fn encode(schema: &Schema, batches: &[RecordBatch]) -> Result<Vec<u8>, ArrowError> {
-    let size = |array: &Arc<dyn Array>| {
-        array.to_data().get_slice_memory_size().unwrap_or(0) + array.len() / 8 + 256
-    };
-    let bytes: usize = batches.iter().flat_map(RecordBatch::columns).map(size).sum();
-    let mut writer = StreamWriter::try_new(Vec::with_capacity(bytes + 4_096), schema)?;
-    batches.iter().try_for_each(|batch| writer.write(batch))?;
-    writer.into_inner()
-}
-
-pub fn decode(bytes: &[u8]) -> Result<(SchemaRef, Vec<RecordBatch>), ArrowError> {
-    let reader = StreamReader::try_new(bytes, None)?;
-    Ok((reader.schema(), reader.collect::<Result<_, _>>()?))
-}
-
 mod stored_schema {
     use serde::{Deserializer, Serializer, de, ser};
 
     use super::*;
+    use crate::tables::stream::{decode, encode};
 
     pub fn serialize<S: Serializer>(schema: &SchemaRef, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_bytes(&encode(schema, &[]).map_err(ser::Error::custom)?)

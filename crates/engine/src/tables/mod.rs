@@ -21,4 +21,5 @@ pub mod numbering;
 pub mod partition;
 pub mod piece;
 pub mod rows;
+pub mod stream;
 pub mod table;
