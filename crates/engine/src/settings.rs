@@ -1,6 +1,7 @@
 //! What a deployment decides.
 
 use panewise_model::Duration;
+use panewise_model::workload::Deployment;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,11 +19,13 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
+        let Deployment { raw_data_retained, retention, lateness, memory_budget, .. } =
+            Deployment::default();
         Self {
-            raw_data_retained: true,
-            retention: Duration::from_mins(15 * 1440),
-            lateness: Duration::from_mins(10),
-            memory_budget: 2 << 30,
+            raw_data_retained,
+            retention,
+            lateness,
+            memory_budget: memory_budget.bytes(),
             shards: std::thread::available_parallelism().map_or(1, usize::from),
         }
     }

@@ -40,8 +40,7 @@ impl Pieces {
         for (step, window) in
             windows.iter().copied().enumerate().filter(|(_, window)| timeline.may_hold(*window))
         {
-            pieces.push_step(None, pieces.raw.len(), step);
-            pieces.raw.push(window);
+            pieces.push_raw_step(window, step);
         }
         pieces
     }
@@ -66,8 +65,7 @@ impl Pieces {
             let slot = base.grid.slot(window.last());
             let (number, position) = locate(slot);
             if holes.overlaps(base.grid.span(slot..slot + 1)) || window.overlaps(expired) {
-                pieces.push_step(None, pieces.raw.len(), step);
-                pieces.raw.push(window);
+                pieces.push_raw_step(window, step);
             } else if let Some(page) = base.pages.get(&number) {
                 let page = pieces.page((0, number), page);
                 pieces.push_step(Some(page), position, step);
@@ -115,6 +113,11 @@ impl Pieces {
         let position = entry.index();
         entry.or_insert_with(|| Arc::clone(page));
         position
+    }
+
+    fn push_raw_step(&mut self, window: Span, step: usize) {
+        self.push_step(None, self.raw.len(), step);
+        self.raw.push(window);
     }
 
     fn push_step(&mut self, page: Option<usize>, slot: usize, step: usize) {
