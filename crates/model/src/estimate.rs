@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::Accuracy;
-use crate::sketch::FAILURE_PROBABILITY;
+use crate::{Accuracy, sketch};
 
 /// How many estimates an aggregation over groups is taken to combine. A view is planned before its
 /// groups are known, and no read gives more values than this.
@@ -119,7 +118,7 @@ impl Estimate {
                 // Each factor, and its inverse, stays within that root of 1 + error.
                 let root = 1.0 - (1.0 + error.get()).powf(-factors.recip());
                 let whole = passes == Passes::Relative && factors == 1.0;
-                let chance = failure_probability.map_or(FAILURE_PROBABILITY, |given| given.get());
+                let chance = sketch::chance(failure_probability);
                 Accuracy::Relative {
                     error: if whole { error } else { root.into() },
                     failure_probability: Some((chance / estimates).into()),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, LabelsRef, METRIC_NAME};
+use crate::{Labels, LabelsRef, METRIC_NAME, Predicate};
 
 /// A label, a column, or the canonical text of an expression over columns.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -55,6 +55,11 @@ impl Keys {
         Self::Without(
             names.into_iter().filter(|name| *name != METRIC_NAME).map(Key::from).collect(),
         )
+    }
+
+    /// The coarsest keys whose groups the predicates can be applied to.
+    pub fn deciding<'a>(predicates: impl IntoIterator<Item = &'a Predicate>) -> Self {
+        Self::By(predicates.into_iter().flat_map(Predicate::keys).cloned().collect())
     }
 
     #[inline]

@@ -18,9 +18,13 @@ const DEVIATIONS_AT_99_PERCENT: f64 = 2.576;
 const LEAST_K: f64 = 32.0;
 const MOST_COUNTERS: f64 = 1e6;
 
+/// The probability with which a target may be missed.
+pub fn chance(given: Option<Real>) -> f64 {
+    given.map_or(FAILURE_PROBABILITY, Real::get)
+}
+
 /// The smallest sketch that yields the statistic within the target.
 pub fn smallest(statistic: Statistic, target: Accuracy) -> Option<StateKind> {
-    let chance = |given: Option<Real>| given.map_or(FAILURE_PROBABILITY, Real::get);
     match (statistic, target) {
         (Statistic::Quantile(_) | Statistic::MidQuantile(_), Accuracy::Relative { error, .. }) => {
             values_within(error.get())

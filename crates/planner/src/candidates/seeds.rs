@@ -83,7 +83,7 @@ fn view(
     let (varying, fixed): (Vec<_>, Vec<_>) =
         leaf.filter.predicates().partition(|predicate| matches!(predicate, Predicate::Varies(_)));
     let keys =
-        keys.union(&Keys::By(varying.into_iter().flat_map(Predicate::keys).cloned().collect()));
+        keys.union(&Keys::deciding(varying));
     let (source, filter) = (leaf.source.clone(), fixed.into_iter().cloned().collect());
     without_implied_states(View { source, filter, keys, layout, states })
 }

@@ -67,7 +67,7 @@ pub(super) fn shared(seeds: &[&View], statistics: &Statistics) -> Vec<View> {
 pub(super) fn lifted(view: &View, statistics: &Statistics) -> View {
     let (lifted, kept): (Vec<_>, Vec<_>) =
         view.filter.predicates().partition(|p| statistics.can_lift(&view.source, p));
-    let tested = Keys::By(lifted.into_iter().flat_map(Predicate::keys).cloned().collect());
+    let tested = Keys::deciding(lifted);
     let filter = kept.into_iter().cloned().collect();
     without_implied_states(View { filter, keys: view.keys.union(&tested), ..view.clone() })
 }
@@ -137,7 +137,7 @@ fn join(members: &[&View], statistics: &Statistics) -> Option<View> {
         if !lifted.predicates().all(|predicate| statistics.can_lift(&first.source, predicate)) {
             return None;
         }
-        let lifted = Keys::By(lifted.predicates().flat_map(Predicate::keys).cloned().collect());
+        let lifted = Keys::deciding(lifted.predicates());
         for keys in [&member.keys, &lifted] {
             if !joined.keys.rolls_up_to(keys) {
                 joined.keys = joined.keys.union(keys);
