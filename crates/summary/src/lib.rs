@@ -26,7 +26,7 @@ pub use cells::{Cells, Malformed};
 pub use distinct::Distinct;
 pub use frequent::Frequent;
 pub use histogram::*;
-pub use quantile::quantile;
+pub use quantile::{quantile, quantile_out_of_range};
 pub use quantiles::Quantiles;
 pub use samples::{ABSENT, Samples, SamplesBuf, is_absent};
 pub use scalar::{Input, Rows, Scalar};

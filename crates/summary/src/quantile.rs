@@ -27,14 +27,23 @@ pub fn quantile(values: &mut [f64], q: f64) -> f64 {
     })
 }
 
+/// For a `q` that is not between 0 and 1, the quantile of any values: NaN, −∞ or +∞.
+#[inline]
+pub fn quantile_out_of_range(q: f64) -> Option<f64> {
+    if (0.0..=1.0).contains(&q) {
+        return None;
+    }
+    Some(if q.is_nan() { f64::NAN } else { f64::INFINITY.copysign(q) })
+}
+
 /// `around` gives the values at a rank and at the next, or twice the last.
 #[inline]
 pub fn sample_quantile(count: u64, q: f64, around: impl FnOnce(u64) -> [f64; 2]) -> f64 {
     if count == 0 {
         return ABSENT;
     }
-    if !(0.0..=1.0).contains(&q) {
-        return if q.is_nan() { f64::NAN } else { f64::INFINITY.copysign(q) };
+    if let Some(value) = quantile_out_of_range(q) {
+        return value;
     }
     let rank = q * (count - 1) as f64;
     let lower = rank as u64;

@@ -1,6 +1,6 @@
 //! What is read off one classic histogram.
 
-use panewise_summary::is_absent;
+use panewise_summary::{is_absent, quantile_out_of_range};
 
 /// Counts this close, relative to their sum, differ only by rounding.
 const SMALL_DELTA: f64 = 1e-12;
@@ -53,8 +53,8 @@ impl Classic<'_> {
     /// Observations are taken to lie evenly in their bucket, and a positive first one starts at 0.
     #[inline]
     pub fn quantile(self, q: f64) -> f64 {
-        if !(0.0..=1.0).contains(&q) {
-            return if q.is_nan() { f64::NAN } else { f64::INFINITY.copysign(q) };
+        if let Some(value) = quantile_out_of_range(q) {
+            return value;
         }
         let last = self.buckets.len() - 1;
         let Some(total) = self.total().filter(|_| last > 0) else { return f64::NAN };

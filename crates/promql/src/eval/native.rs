@@ -3,7 +3,7 @@
 //! Observations are taken to lie evenly in a custom bucket and in the zero bucket, and evenly on a
 //! logarithmic scale in an exponential one.
 
-use panewise_summary::{Bucket, Histogram, HistogramBuf};
+use panewise_summary::{Bucket, Histogram, HistogramBuf, quantile_out_of_range};
 
 use crate::annotation::Info;
 use crate::tree::Kept;
@@ -69,9 +69,9 @@ fn in_buckets(histogram: Histogram<'_>) -> f64 {
 }
 
 pub fn quantile(histogram: Histogram<'_>, q: f64) -> Estimated {
-    if !q.is_nan() && !(0.0..=1.0).contains(&q) {
-        return (f64::INFINITY.copysign(q), None);
-    } else if histogram.count == 0.0 || q.is_nan() {
+    if let Some(value) = quantile_out_of_range(q) {
+        return (value, None);
+    } else if histogram.count == 0.0 {
         return (f64::NAN, None);
     }
     let upwards = q < 0.5 || histogram.sum.is_nan();
