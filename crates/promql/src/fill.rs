@@ -1,6 +1,6 @@
 //! Fills the views of derived sources, by evaluating them over the engine's own data.
 
-use panewise_engine::{Engine, Fill, Leaf, ReadError, StorageError};
+use panewise_engine::{Engine, Fill, ReadError, StorageError};
 use panewise_model::{Labels, Source, Steps};
 
 use crate::lower::filtered_expression;
@@ -26,11 +26,7 @@ pub fn fill_derived_views(engine: &Engine) -> Result<(), StorageError> {
 /// panels over the same join find them.
 pub fn fill_for(engine: &Engine, reads: &Reads, request: Steps) -> Result<(), Error> {
     for read in &reads.derived {
-        let leaf = read
-            .timeline
-            .steps(request)?
-            .map(|steps| Leaf { aggregation: &read.aggregation, steps });
-        if let Some(fill) = leaf.and_then(|leaf| engine.start_fill_for(&leaf)) {
+        if let Some(fill) = read.leaf(request)?.and_then(|leaf| engine.start_fill_for(&leaf)) {
             run(engine, &fill).map_err(ReadError::from)?;
         }
     }

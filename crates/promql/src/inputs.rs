@@ -1,5 +1,6 @@
 //! The samples that a query's answer depends on.
 
+use panewise_engine::Leaf;
 use panewise_model::{SeriesFunction, Source, Span, Steps};
 
 use crate::tree::Reads;
@@ -18,7 +19,7 @@ impl Reads {
             let Source::Metric(metric) = &leaf.source else { return None };
             inputs.extend(timeline.steps(request).ok()?.map(|steps| Input {
                 metric,
-                span: leaf.window.at(steps.first).hull(leaf.window.at(steps.last())),
+                span: Leaf { aggregation: leaf, steps }.span(),
                 reads_stale_markers:
                     leaf.per_series.is_some_and(SeriesFunction::reads_stale_markers),
             }));

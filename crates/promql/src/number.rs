@@ -25,6 +25,13 @@ pub fn write_decimal(value: f64, out: &mut Vec<u8>) {
     write_respelled(value, false, out);
 }
 
+/// As [`write_decimal`].
+pub fn decimal(value: f64) -> String {
+    let mut text = Vec::new();
+    write_decimal(value, &mut text);
+    String::from_utf8_lossy(&text).into_owned()
+}
+
 /// As Go's `%g`: with an exponent outside `[1e-4, 1e6)`.
 pub fn general(value: f64) -> String {
     if value.is_finite() && value != 0.0 && !(1e-4..1e6).contains(&value.abs()) {
@@ -32,9 +39,7 @@ pub fn general(value: f64) -> String {
         let (mantissa, exponent) = text.split_once('e').unwrap_or_default();
         return format!("{mantissa}e{:+03}", exponent.parse::<i32>().unwrap_or_default());
     }
-    let mut text = Vec::new();
-    write_decimal(value, &mut text);
-    String::from_utf8_lossy(&text).into_owned()
+    decimal(value)
 }
 
 fn write_respelled(value: f64, with_exponent: bool, out: &mut Vec<u8>) {

@@ -10,7 +10,7 @@ use super::{Evaluated, Evaluation};
 use crate::annotation::Info;
 use crate::histogram_text::spell;
 use crate::matrix::Matrix;
-use crate::number::write_decimal;
+use crate::number::decimal;
 use crate::syntax::Site;
 use crate::tree::{Aggregator, Order};
 
@@ -130,10 +130,5 @@ fn count_values(input: &Matrix, keys: &Keys, label: &str) -> Evaluated {
 }
 
 fn with_value(group: &Labels, label: &str, value: f64, histograms: &Histograms) -> Labels {
-    if let Some(histogram) = histograms.get(value) {
-        return group.with(label, &spell(histogram));
-    }
-    let mut text = Vec::new();
-    write_decimal(value, &mut text);
-    group.with(label, &String::from_utf8_lossy(&text))
+    group.with(label, &histograms.get(value).map_or_else(|| decimal(value), spell))
 }

@@ -11,7 +11,7 @@ use super::{Evaluation, matrix};
 use crate::Error;
 use crate::annotation::Annotations;
 use crate::matrix::Matrix;
-use crate::tree::{RawSelection, Reads};
+use crate::tree::{DerivedRead, RawSelection, Reads};
 
 /// What one read gave. Its last user takes it, and earlier ones take copies.
 #[derive(Default)]
@@ -117,11 +117,18 @@ impl Reads {
     pub fn all_leaves(&self, request: Steps) -> Result<Vec<Leaf<'_>>, Error> {
         let mut leaves = Vec::new();
         for read in &self.derived {
-            let steps = read.timeline.steps(request)?;
-            leaves.extend(steps.map(|steps| Leaf { aggregation: &read.aggregation, steps }));
+            leaves.extend(read.leaf(request)?);
         }
         leaves.extend(self.leaves_at(request)?.0);
         Ok(leaves)
+    }
+}
+
+impl DerivedRead {
+    /// `None` in a subquery without steps.
+    pub fn leaf(&self, request: Steps) -> Result<Option<Leaf<'_>>, Error> {
+        let steps = self.timeline.steps(request)?;
+        Ok(steps.map(|steps| Leaf { aggregation: &self.aggregation, steps }))
     }
 }
 
@@ -151,9 +158,8 @@ impl<'q> Pinned<'q> {
             selection_uses.push(span.map(|_| *uses));
         }
         let derived = reads.derived.iter().map(|read| {
-            let Some(steps) = read.timeline.steps(request)? else { return Ok(None) };
-            let leaf = Leaf { aggregation: &read.aggregation, steps };
-            let recorded = snapshot.recorded(&leaf);
+            let Some(leaf) = read.leaf(request)? else { return Ok(None) };
+ let (steps, recorded) = (leaf.steps, snapshot.recorded(&leaf));
             let holes =
                 recorded.as_ref().map_or(0..steps.count, |(recorded, _)| recorded.holes.clone());
             let parts = (!holes.is_empty())

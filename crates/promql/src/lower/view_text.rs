@@ -5,6 +5,7 @@ use panewise_model::{Key, Keys, Layout, SeriesFunction, Source, Statistic, View}
 use super::filtered_expression;
 use super::print::{print_labels, print_number, print_selector};
 use super::range::fixed_function_name;
+use crate::tree::Aggregator;
 
 /// The query whose series are the view's groups, each with its `statistic`.
 pub fn view_expression(view: &View, statistic: Statistic) -> Option<String> {
@@ -39,13 +40,13 @@ pub fn view_expression(view: &View, statistic: Statistic) -> Option<String> {
         Keys::Series => return Some(series),
     };
     let operator = match statistic {
-        Statistic::Count => "count",
-        Statistic::Sum => "sum",
-        Statistic::Avg => "avg",
-        Statistic::Min => "min",
-        Statistic::Max => "max",
-        Statistic::Variance => "stdvar",
-        Statistic::StdDev => "stddev",
+        Statistic::Count
+        | Statistic::Sum
+        | Statistic::Avg
+        | Statistic::Min
+        | Statistic::Max
+        | Statistic::Variance
+        | Statistic::StdDev => Aggregator::Fold(statistic).name(),
         Statistic::Quantile(q) => {
             return Some(format!("quantile {keys} ({}, {series})", print_number(q.get())));
         }
