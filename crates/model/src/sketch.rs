@@ -7,7 +7,7 @@ pub const FAILURE_PROBABILITY: f64 = 0.01;
 
 /// Finer buckets would take more memory than the values that they stand for.
 const FINEST_QUANTILES: f64 = 1e-4;
-/// With few registers the error is far from normal; the upper end is the library's.
+/// With few registers the error is far from normal. The largest sketch takes 2 MiB.
 const PRECISIONS: std::ops::RangeInclusive<u8> = 10..=21;
 /// A merged HyperLogLog's standard error, times the root of its number of registers.
 const STANDARD_ERROR: f64 = 1.04;

@@ -95,7 +95,7 @@ impl Directory {
             file.write_all(&FORMAT.to_le_bytes())?;
             // Snappy's framing has a checksum on every block.
             let encoder =
-                snap::write::FrameEncoder::new(Recording { file: &mut file, failure: None });
+                snap::write::FrameEncoder::new(FailureKeeper { file: &mut file, failure: None });
             let mut encoder = io::BufWriter::new(encoder);
             let encoded = postcard::to_io(contents, &mut encoder).map(drop);
             let failure = encoder.get_mut().get_mut().failure.take();
@@ -155,12 +155,12 @@ fn after_header<'a>(path: &Path, manifest: &'a [u8]) -> Result<&'a [u8], Storage
 }
 
 /// Remembers why a write failed, which `postcard` does not pass on.
-struct Recording<'a> {
+struct FailureKeeper<'a> {
     file: &'a mut DiskFile,
     failure: Option<io::ErrorKind>,
 }
 
-impl Write for Recording<'_> {
+impl Write for FailureKeeper<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write(bytes).inspect_err(|error| self.failure = Some(error.kind()))
     }

@@ -33,7 +33,7 @@ const MOST_BYTES: usize = 1 << 30;
 /// A tile has a cell for every group and piece, which does not pay once they outnumber the rows.
 const CELLS_BEYOND_ROWS: usize = 1 << 16;
 const MOST_CELLS: usize = 1 << 22;
-/// Each part spells out its groups' labels. With 100,000 of them, a query alone was nine times quicker.
+/// Each part spells out its groups' labels. With 100,000 of them, a query alone is nine times quicker.
 const MOST_GROUPS: usize = 1 << 14;
 
 /// A tile with a slot for each raw piece, and the labels of its groups.

@@ -7,7 +7,7 @@ use panewise_model::{
 use super::cell::Cell;
 use super::{Costs, Load, seen, units};
 
-/// Step views read samples this recent uncompressed, and decode older ones.
+/// Step views read samples this recent uncompressed, and decode older ones. As in the engine.
 const LONGEST_TAIL: Duration = Duration::from_mins(16);
 const TAIL_SAMPLE_BYTES: f64 = 16.0;
 const COMPRESSED_SAMPLE_BYTES: f64 = 2.0;
