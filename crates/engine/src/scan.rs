@@ -42,8 +42,7 @@ enum Tails<'a> {
 impl<'a> Extract<'a> {
     /// One for each shard, given its members.
     pub fn all(raw: RawData<'a>, members: Vec<Vec<Member>>, windows: &[Span]) -> Vec<Self> {
-        let span =
-            Span::hull_of(windows.iter().copied()).intersect(raw.timeline.raw());
+        let span = Span::hull_of(windows.iter().copied()).intersect(raw.timeline.raw());
         let wanted: Spans = windows.iter().map(|window| window.intersect(span)).collect();
         let extracts = raw.partitions().zip(members).map(|(partition, members)| Self {
             members,
@@ -173,7 +172,7 @@ impl<'a> Scan<'a> {
 
     /// How many cells or single values it will hold, if its members fall into this many groups.
     pub fn size(&self, groups: usize) -> usize {
-        let keeps_values = 
+        let keeps_values =
             mergeable(&self.kinds).into_iter().any(|kind| kind.is_sketch() || kind.lists_values());
         let cells =
             if keeps_values { usize::MAX } else { groups.saturating_mul(self.windows.len()) };

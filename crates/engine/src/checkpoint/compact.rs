@@ -27,8 +27,7 @@ pub fn save(
     while let Some(earlier) = first.checked_sub(FAN_IN - 1) {
         let (peers, joined) = (&blocks[earlier..first], &blocks[earlier..]);
         let fits = joined.iter().map(|block| block.blob.len()).sum::<usize>() <= FULL_BYTES
-            && Span::hull_of(joined.iter().map(|block| block.span)).length()
-                <= longest;
+            && Span::hull_of(joined.iter().map(|block| block.span)).length() <= longest;
         // A damaged block is left alone, or it would fail every checkpoint.
         if !(fits && peers.iter().all(|block| block.tier == tier && block.reader().is_ok())) {
             break;

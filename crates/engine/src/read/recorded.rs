@@ -26,8 +26,7 @@ impl Recording {
     pub fn pin(&self, leaf: &Leaf<'_>) -> Option<Recorded> {
         let read = serves(&self.view, leaf.aggregation, leaf.steps.into(), Edges::Refused).ok()?;
         // An expression can have a value where its metrics have none.
-        let all_time =
-            Timeline { data: Span::ALL, ..Timeline::default() };
+        let all_time = Timeline { data: Span::ALL, ..Timeline::default() };
         let mut pieces = Pieces::served(&leaf.windows(), self.view.layout, &self.store, &all_time);
         let missing = pieces.runs.iter().filter(|run| run.page.is_none());
         let holes = missing

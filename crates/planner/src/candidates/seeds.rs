@@ -82,8 +82,7 @@ fn view(
     let states = leaf.measures.iter().map(state).collect();
     let (varying, fixed): (Vec<_>, Vec<_>) =
         leaf.filter.predicates().partition(|predicate| matches!(predicate, Predicate::Varies(_)));
-    let keys =
-        keys.union(&Keys::deciding(varying));
+    let keys = keys.union(&Keys::deciding(varying));
     let (source, filter) = (leaf.source.clone(), fixed.into_iter().cloned().collect());
     without_implied_states(View { source, filter, keys, layout, states })
 }

@@ -159,7 +159,7 @@ impl<'q> Pinned<'q> {
         }
         let derived = reads.derived.iter().map(|read| {
             let Some(leaf) = read.leaf(request)? else { return Ok(None) };
- let (steps, recorded) = (leaf.steps, snapshot.recorded(&leaf));
+            let (steps, recorded) = (leaf.steps, snapshot.recorded(&leaf));
             let holes =
                 recorded.as_ref().map_or(0..steps.count, |(recorded, _)| recorded.holes.clone());
             let parts = (!holes.is_empty())
