@@ -42,8 +42,7 @@ enum Tails<'a> {
 impl<'a> Extract<'a> {
     /// One for each shard, given its members.
     pub fn all(raw: RawData<'a>, members: Vec<Vec<Member>>, windows: &[Span]) -> Vec<Self> {
-        let span =
-            windows.iter().copied().fold(Span::EMPTY, Span::hull).intersect(raw.timeline.raw());
+        let span = Span::hull_of(windows.iter().copied()).intersect(raw.timeline.raw());
         let wanted: Spans = windows.iter().map(|window| window.intersect(span)).collect();
         let extracts = raw.partitions().zip(members).map(|(partition, members)| Self {
             members,
@@ -152,7 +151,7 @@ impl<'a> Scan<'a> {
         let most_groups = chosen.as_ref().is_none_or(|chosen| view.groups.are_many(chosen.len()));
         let recent =
             view.recent.step(&windows, raw.timeline.expired_before).filter(|_| most_groups);
-        let span = windows.iter().copied().fold(Span::EMPTY, Span::hull);
+        let span = Span::hull_of(windows.iter().copied());
         let members = view.groups.members(raw, span, chosen, |shard, series| {
             recent.is_some_and(|step| step.knows(shard, series))
         });
@@ -173,10 +172,8 @@ impl<'a> Scan<'a> {
 
     /// How many cells or single values it will hold, if its members fall into this many groups.
     pub fn size(&self, groups: usize) -> usize {
-        let keeps_values = mergeable(&self.kinds).into_iter().any(|kind| {
-            use StateKind::{Distinct, Frequencies, Values};
-            kind.is_sketch() || matches!(kind, Values | Distinct | Frequencies)
-        });
+        let keeps_values =
+            mergeable(&self.kinds).into_iter().any(|kind| kind.is_sketch() || kind.lists_values());
         let cells =
             if keeps_values { usize::MAX } else { groups.saturating_mul(self.windows.len()) };
         let weight = if self.extracts.iter().any(Extract::may_have_histograms) {

@@ -7,7 +7,7 @@ pub const FAILURE_PROBABILITY: f64 = 0.01;
 
 /// Finer buckets would take more memory than the values that they stand for.
 const FINEST_QUANTILES: f64 = 1e-4;
-/// With few registers the error is far from normal; the upper end is the library's.
+/// With few registers the error is far from normal. The largest sketch takes 2 MiB.
 const PRECISIONS: std::ops::RangeInclusive<u8> = 10..=21;
 /// A merged HyperLogLog's standard error, times the root of its number of registers.
 const STANDARD_ERROR: f64 = 1.04;
@@ -18,9 +18,13 @@ const DEVIATIONS_AT_99_PERCENT: f64 = 2.576;
 const LEAST_K: f64 = 32.0;
 const MOST_COUNTERS: f64 = 1e6;
 
+/// The probability with which a target may be missed.
+pub fn chance(given: Option<Real>) -> f64 {
+    given.map_or(FAILURE_PROBABILITY, Real::get)
+}
+
 /// The smallest sketch that yields the statistic within the target.
 pub fn smallest(statistic: Statistic, target: Accuracy) -> Option<StateKind> {
-    let chance = |given: Option<Real>| given.map_or(FAILURE_PROBABILITY, Real::get);
     match (statistic, target) {
         (Statistic::Quantile(_) | Statistic::MidQuantile(_), Accuracy::Relative { error, .. }) => {
             values_within(error.get())
