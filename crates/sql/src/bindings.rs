@@ -18,6 +18,10 @@ pub struct Bindings {
 }
 
 impl Bindings {
+    pub fn without_parameters(session: Session) -> Self {
+        Self { session, values: Vec::new() }
+    }
+
     pub fn get(&self, id: &str) -> Result<ScalarValue> {
         let value = match position(id) {
             Some(position) => self.values.get(position).cloned(),

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chrono_tz::Tz;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
@@ -299,7 +300,7 @@ impl Database {
     pub async fn describe(&self, sql: &str, session: &Session) -> Result<Description, Error> {
         blocking(|| {
             let ((command, count), snapshot) = (syntax::parse(sql)?, self.snapshot()?);
-            let bindings = Bindings { session: *session, values: Vec::new() };
+            let bindings = Bindings::without_parameters(*session);
             let mut resolver = Resolver::new(&snapshot.catalog, bindings);
             let inferred = |query: &Query| query::parameter_types(query.clone(), &resolver);
             let (known, query, schema) = match command {
@@ -403,8 +404,7 @@ pub fn readers(
 ) -> Result<Vec<Aggregation>, Error> {
     let (query, _) = Declared { sql: sql.to_owned(), dialect, accuracy }.parse(tables)?;
     let catalog = Catalog::new(tables.to_vec())?;
-    let session = Session::new(Dialect::Postgres, Timestamp::EPOCH);
-    let resolver = Resolver::new(&catalog, Bindings { session, values: Vec::new() });
+    let resolver = Resolver::without_request(&catalog, Tz::UTC);
     Ok(Prepared::new(query, &resolver, |_| false, accuracy)?.readers(&resolver.bindings))
 }
 

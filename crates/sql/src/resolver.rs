@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::sync::{Arc, LazyLock};
 
+use chrono_tz::Tz;
 use datafusion::arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 use datafusion::catalog::{MemTable, TableFunctionArgs};
 use datafusion::common::{
@@ -18,12 +19,13 @@ use datafusion::logical_expr::{
 };
 use datafusion::sql::planner::{PlannerContext, SqlToRel, object_name_to_table_reference};
 use datafusion::sql::sqlparser::ast;
+use panewise_model::Timestamp;
 
-use crate::Error;
 use crate::bindings::Bindings;
 use crate::catalog::{Catalog, is_in_default_schema};
 use crate::environment::Environment;
 use crate::materialize::status;
+use crate::{Dialect, Error, Session};
 
 pub static NO_COLUMNS: LazyLock<DFSchemaRef> = LazyLock::new(|| Arc::new(DFSchema::empty()));
 
@@ -38,6 +40,12 @@ impl<'a> Resolver<'a> {
     pub fn new(catalog: &'a Catalog, bindings: Bindings) -> Self {
         let environment = Environment::of(bindings.session.time_zone);
         Self { environment, catalog, bindings, reusable: Cell::new(true) }
+    }
+
+    /// For planning outside any request: there are no parameters, and `now()` is arbitrary.
+    pub fn without_request(catalog: &'a Catalog, time_zone: Tz) -> Self {
+        let session = Session { time_zone, ..Session::new(Dialect::Postgres, Timestamp::EPOCH) };
+        Self::new(catalog, Bindings::without_parameters(session))
     }
 
     /// Whether all that it has planned holds for other requests too.
@@ -81,6 +89,15 @@ impl<'a> Resolver<'a> {
             return Err(Error::Invalid(format!("{name} is outside public, the only schema")));
         }
         Ok(name.table().to_owned())
+    }
+
+    /// The name and columns of a table whose rows are to be changed.
+    pub fn existing_table(&self, name: ast::ObjectName) -> Result<(String, SchemaRef), Error> {
+        let name = self.table_name(name)?;
+        match self.catalog.get(&TableReference::bare(&*name)) {
+            Some(table) => Ok((name, table.definition.schema.clone())),
+            None => Err(Error::UnknownTable(name)),
+        }
     }
 }
 

@@ -95,7 +95,7 @@ impl Database {
         }
         let now = Timestamp::from_micros(now.micros() - now.micros().rem_euclid(tick));
         let session = Session::new(Dialect::Postgres, now);
-        let mut resolver = Resolver::new(&snapshot.catalog, Bindings { session, values: vec![] });
+        let mut resolver = Resolver::new(&snapshot.catalog, Bindings::without_parameters(session));
         let prepared = snapshot.plans.prepare(parsed, &mut resolver, query.accuracy)?;
         let nodes = query::bind(&self.engine, &prepared, &resolver.bindings, None);
         Ok(nodes.into_iter().flat_map(|(leaves, _)| leaves).collect())

@@ -33,7 +33,7 @@ impl Database {
         {
             suggested.retain(|now| {
                 let session = Session { now: *now, ..*session };
-                self.start(sql, Bindings { session, values: Vec::new() }, asked, true).is_ok()
+                self.start(sql, Bindings::without_parameters(session), asked, true).is_ok()
             });
             *nearest = suggested;
         }

@@ -173,7 +173,7 @@ impl Database {
         let reading = blocking(|| {
             let snapshot = self.snapshot()?;
             let mut resolver =
-                Resolver::new(&snapshot.catalog, Bindings { session, values: vec![] });
+                Resolver::new(&snapshot.catalog, Bindings::without_parameters(session));
             let query = materialize::parse(&view.query)?;
             let prepared = snapshot.plans.prepare(query, &mut resolver, None)?;
             match input {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use chrono_tz::Tz;
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -11,13 +12,12 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::parser::Parser;
 use panewise_engine::{Expression, Expressions};
-use panewise_model::{Key, Timestamp};
+use panewise_model::Key;
 
-use crate::bindings::Bindings;
+use crate::Error;
 use crate::catalog::Catalog;
 use crate::resolver::Resolver;
 use crate::syntax::Grammar;
-use crate::{Dialect, Error, Session};
 
 /// Evaluates, for the engine, the keys, inputs and predicates of views.
 pub fn expressions() -> Arc<dyn Expressions> {
@@ -30,18 +30,13 @@ pub fn key_of(expr: &Expr, columns: &DFSchemaRef) -> Option<Key> {
         return Some(column.name.as_str().into());
     }
     let catalog = Catalog::default();
-    let (resolver, wanted) = (resolver(&catalog), bare(expr.clone()));
+    let (resolver, wanted) = (Resolver::without_request(&catalog, Tz::UTC), bare(expr.clone()));
     // Most literals get their types back from the operands beside them.
     let texts = [false, true].into_iter().filter_map(|typed| Printer { typed }.print(expr));
     let mut texts = texts.filter(|text| !columns.has_column_with_unqualified_name(text));
     let text =
         texts.find(|text| read(text, columns, &resolver).is_ok_and(|read| read == wanted))?;
     Some(text.as_str().into())
-}
-
-fn resolver(catalog: &Catalog) -> Resolver<'_> {
-    let session = Session::new(Dialect::Postgres, Timestamp::EPOCH);
-    Resolver::new(catalog, Bindings { session, values: Vec::new() })
 }
 
 fn read(text: &str, columns: &DFSchemaRef, resolver: &Resolver<'_>) -> Result<Expr, Error> {
@@ -195,7 +190,7 @@ impl Expressions for Compiler {
     fn compile(&self, text: &str, schema: &SchemaRef) -> Result<Arc<dyn Expression>, String> {
         let compile = || -> Result<Compiled, Error> {
             let catalog = Catalog::default();
-            let resolver = resolver(&catalog);
+            let resolver = Resolver::without_request(&catalog, Tz::UTC);
             let expr = read(text, &Arc::new(DFSchema::try_from(schema.clone())?), &resolver)?;
             let names = expr.column_refs();
             let is_read =

@@ -6,16 +6,14 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{TableReference, plan_err};
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, ident};
 use panewise_engine::{Materialized, MaterializedStatus, Method, Through};
-use panewise_model::{Span, Timestamp};
+use panewise_model::Span;
 
 use super::implication::implies;
 use super::method::copied;
-use crate::bindings::Bindings;
 use crate::catalog::{Catalog, Table};
 use crate::lower::{Selection, intersection, is_pure, predicate, scan_bounds};
 use crate::query::analyze;
 use crate::resolver::Resolver;
-use crate::{Dialect, Session};
 
 pub struct Extract {
     view: Table,
@@ -49,9 +47,7 @@ impl Extract {
         let definition = Some(status.definition).filter(|it| it.method == Method::Rows)?;
         let view = catalog.get(&TableReference::bare(status.name))?.clone();
         let zone = definition.time_zone.parse().ok()?;
-        let session =
-            Session { time_zone: zone, ..Session::new(Dialect::Postgres, Timestamp::EPOCH) };
-        let resolver = Resolver::new(catalog, Bindings { session, values: Vec::new() });
+        let resolver = Resolver::without_request(catalog, zone);
         let mut query = super::parse(&definition.query).ok()?;
         query.order_by = None;
         let (plan, shown) = analyze(query, &resolver, |_| false).ok()?;

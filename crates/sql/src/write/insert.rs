@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringBuilder};
 use datafusion::arrow::compute::interleave;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use datafusion::common::{Result, TableReference};
+use datafusion::common::Result;
 use datafusion::sql::sqlparser::ast::{
     Expr, Insert, Parens, Query, SetExpr, TableObject, UnaryOperator, Value,
 };
@@ -68,10 +68,7 @@ impl Insertion {
         if !assignments.is_empty() || !after_columns.is_empty() {
             return Err(refusal());
         }
-        let table = resolver.table_name(table)?;
-        let known = resolver.catalog.get(&TableReference::bare(&*table));
-        let schema =
-            known.ok_or_else(|| Error::UnknownTable(table.clone()))?.definition.schema.clone();
+        let (table, schema) = resolver.existing_table(table)?;
         let names = columns.iter().map(|column| match column.0.as_slice() {
             [name] => name.as_ident().map_or_else(|| column.to_string(), folded),
             _ => column.to_string(),
@@ -192,6 +189,11 @@ pub(super) fn column<'a>(
     interleave(&arrays, &sources).map_err(|error| Refusal(0, error.to_string()))
 }
 
+/// Whether it is the keyword `DEFAULT`, which means NULL, since no column has another default.
+pub(super) fn is_default(cell: &Expr) -> bool {
+    matches!(cell, Expr::Identifier(word) if word.quote_style.is_none() && folded(word) == "default")
+}
+
 fn append_literal(cell: &Expr, to: &DataType, texts: &mut StringBuilder) -> bool {
     let (negated, value) = match cell {
         Expr::Value(value) => (false, &value.value),
@@ -199,9 +201,7 @@ fn append_literal(cell: &Expr, to: &DataType, texts: &mut StringBuilder) -> bool
             Expr::Value(value) => (true, &value.value),
             _ => return false,
         },
-        Expr::Identifier(word) if word.quote_style.is_none() && folded(word) == "default" => {
-            (false, &Value::Null)
-        }
+        _ if is_default(cell) => (false, &Value::Null),
         _ => return false,
     };
     match (negated, value) {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
-use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::ast::{
     Assignment, AssignmentTarget, Delete, Expr, FromTable, Ident, ObjectName, Query, SelectItem,
     SetExpr, TableFactor, TableWithJoins, Update, Value,
@@ -12,6 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::parser::Parser;
 use panewise_engine::Edit;
 
+use super::insert::is_default;
 use crate::bindings::position;
 use crate::resolver::Resolver;
 use crate::syntax::{Grammar, SUFFIX, folded};
@@ -89,9 +89,7 @@ impl Revision {
             {
                 parameters.extend(position(id).map(|position| (position, name.clone())));
             }
-            let is_default = matches!(&value,
-                Expr::Identifier(word) if word.quote_style.is_none() && folded(word) == "default");
-            let expr = if is_default { Expr::value(Value::Null) } else { value };
+            let expr = if is_default(&value) { Expr::value(Value::Null) } else { value };
             let alias = Ident::with_quote('"', format!("{name}{SUFFIX}new{}", values.len()));
             values.push(SelectItem::ExprWithAlias { expr, alias });
             columns.push(name);
@@ -114,10 +112,7 @@ impl Revision {
 
     /// The table's name and columns.
     pub fn target(&self, resolver: &Resolver<'_>) -> Result<(String, SchemaRef), Error> {
-        let name = resolver.table_name(self.table.clone())?;
-        let table = resolver.catalog.get(&TableReference::bare(&*name));
-        let schema =
-            table.ok_or_else(|| Error::UnknownTable(name.clone()))?.definition.schema.clone();
+        let (name, schema) = resolver.existing_table(self.table.clone())?;
         conform::check_names(&self.columns.iter().collect::<Vec<_>>(), &schema)?;
         Ok((name, schema))
     }
