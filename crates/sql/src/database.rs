@@ -1,9 +1,11 @@
 //! Runs statements against an engine's tables.
 
 mod declared;
+mod describe;
 mod nearest;
 mod refresh;
 pub(crate) mod revise;
+mod snapshot;
 pub(crate) mod uncommitted;
 
 use std::collections::HashMap;
@@ -11,26 +13,23 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use chrono_tz::Tz;
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::sql::sqlparser::ast::Query;
-use panewise_engine::{Deadline, Engine, Route, TableDefinition};
+use panewise_engine::{Deadline, Engine, Route};
 use panewise_model::{Accuracy, Aggregation, Right, Timestamp};
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
-pub use self::declared::{Batch, Declared};
-use self::declared::{Targets, targets};
-use crate::bindings::{Bindings, position};
-use crate::catalog::Catalog;
-use crate::query::{self, Plans, Prepared, Reading, Shared};
+pub use self::declared::{Batch, Declared, readers};
+use self::snapshot::Snapshot;
+use crate::bindings::Bindings;
+use crate::query::{self, Reading, Shared};
 use crate::resolver::Resolver;
 use crate::syntax::{self, Command, Upkeep};
 use crate::write::{self, Insertion, Revision, Target};
-use crate::{Description, Dialect, Error, Outcome, Session, clickhouse, conform};
+use crate::{Dialect, Error, Outcome, Session, clickhouse, conform};
 
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -74,15 +73,6 @@ pub struct Database {
     turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
-/// The tables of one catalog version, and the plans that were made for them.
-struct Snapshot {
-    version: u64,
-    catalog: Catalog,
-    plans: Plans,
-    targets: Targets,
-    materialized: Vec<String>,
-}
-
 /// How a statement is asked.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Asked<'a> {
@@ -97,14 +87,6 @@ pub(crate) struct Asked<'a> {
 impl<'a> Asked<'a> {
     pub(crate) fn written_as(written: Option<&'a str>) -> Self {
         Self { written, ..Self::default() }
-    }
-}
-
-impl Snapshot {
-    /// A batch is a workload of its own, so the declared queries say nothing about it.
-    fn accuracy(&self, query: &Query, asked: Asked<'_>) -> Option<Accuracy> {
-        let may_be_declared = asked.shared.is_none() && !self.targets.is_empty();
-        asked.accuracy.or_else(|| *may_be_declared.then(|| self.targets.get(query))??)
     }
 }
 
@@ -257,16 +239,14 @@ impl Database {
         }
         let mut resolver = Resolver::new(&snapshot.catalog, bindings);
         let read = |query: Query, mut resolver: Resolver<'_>| {
-            let accuracy = snapshot.accuracy(&query, asked);
-            let prepared = snapshot.plans.prepare(query, &mut resolver, accuracy)?;
+            let prepared = snapshot.prepare(query, &mut resolver, asked)?;
             query::read(engine, prepared, resolver.bindings, asked.shared)
         };
         let done = |tag, rows| Started::Finished(Outcome::Done { tag, rows });
         Ok(match command {
             Command::Query(query) => Started::Query(read(*query, resolver)?),
             Command::Explain(query) => {
-                let accuracy = snapshot.accuracy(&query, asked);
-                let prepared = snapshot.plans.prepare(*query, &mut resolver, accuracy)?;
+                let prepared = snapshot.prepare(*query, &mut resolver, asked)?;
                 let rows = query::explain(engine, &prepared, &resolver.bindings)?;
                 Started::Finished(Outcome::Rows(rows))
             }
@@ -293,44 +273,6 @@ impl Database {
                 write::drop_tables(engine, names, if_exists, &resolver)?;
                 done("DROP TABLE", 0)
             }
-        })
-    }
-
-    /// What a statement of the default dialect takes and returns, without running it.
-    pub async fn describe(&self, sql: &str, session: &Session) -> Result<Description, Error> {
-        blocking(|| {
-            let ((command, count), snapshot) = (syntax::parse(sql)?, self.snapshot()?);
-            let bindings = Bindings::without_parameters(*session);
-            let mut resolver = Resolver::new(&snapshot.catalog, bindings);
-            let inferred = |query: &Query| query::parameter_types(query.clone(), &resolver);
-            let (known, query, schema) = match command {
-                Command::Query(query) if count == 0 => (Vec::new(), Some(query), None),
-                Command::Query(query) => (inferred(&query)?, Some(query), None),
-                Command::Explain(query) => (inferred(&query)?, None, Some(query::explain_schema())),
-                Command::Insert(insert) => {
-                    let insertion = Insertion::of(*insert, &resolver)?;
-                    let types = insertion.parameter_types();
-                    (types.map_or_else(|| inferred(&insertion.source), Ok)?, None, None)
-                }
-                Command::Revise(revision) => {
-                    let assigned = revision.parameter_types(&revision.target(&resolver)?.1);
-                    ([inferred(&revision.query)?, assigned].concat(), None, None)
-                }
-                Command::Upkeep(_)
-                | Command::Create(_)
-                | Command::Alter(_)
-                | Command::Drop { .. } => (Vec::new(), None, None),
-            };
-            let mut parameters = vec![None; count];
-            for (position, kind) in known {
-                parameters[position] = Some(kind).filter(|kind| !kind.is_null());
-            }
-            let Some(query) = query else { return Ok(Description { parameters, schema }) };
-            let nulls = parameters.iter().map(|kind| kind.as_ref().unwrap_or(&DataType::Utf8));
-            resolver.bindings.values =
-                nulls.map(ScalarValue::try_from).collect::<Result<_, _>>()?;
-            let (_, schema) = query::analyze(*query, &resolver, |id| position(id).is_some())?;
-            Ok(Description { parameters, schema: Some(schema) })
         })
     }
 
@@ -363,49 +305,6 @@ impl Database {
         let rows = batches.iter().map(RecordBatch::num_rows).sum();
         Ok(if self.engine.insert(table, batches, token)? { rows } else { 0 })
     }
-
-    fn snapshot_of(
-        &self,
-        version: u64,
-        tables: Vec<(String, TableDefinition)>,
-    ) -> Result<Snapshot, Error> {
-        let mut catalog = Catalog::new(tables)?;
-        catalog.engine = Some(Arc::clone(&self.engine));
-        let materialized = self.engine.materialized().into_iter().map(|view| view.name).collect();
-        Ok(Snapshot {
-            version,
-            catalog,
-            plans: Plans::default(),
-            targets: Targets::default(),
-            materialized,
-        })
-    }
-
-    fn snapshot(&self) -> Result<Arc<Snapshot>, Error> {
-        // The version is read first, so the tables are never older than it says.
-        let version = self.engine.catalog_version();
-        let mut current = self.current.lock();
-        if let Some(snapshot) = current.as_ref().filter(|snapshot| snapshot.version == version) {
-            return Ok(snapshot.clone());
-        }
-        let tables = self.engine.tables();
-        let targets = targets(&self.declared.lock(), &tables);
-        let snapshot = Snapshot { targets, ..self.snapshot_of(version, tables)? };
-        Ok(current.insert(Arc::new(snapshot)).clone())
-    }
-}
-
-/// The aggregations of a query that views could answer, for the planner.
-pub fn readers(
-    sql: &str,
-    dialect: Dialect,
-    tables: &[(String, TableDefinition)],
-    accuracy: Option<Accuracy>,
-) -> Result<Vec<Aggregation>, Error> {
-    let (query, _) = Declared { sql: sql.to_owned(), dialect, accuracy }.parse(tables)?;
-    let catalog = Catalog::new(tables.to_vec())?;
-    let resolver = Resolver::without_request(&catalog, Tz::UTC);
-    Ok(Prepared::new(query, &resolver, |_| false, accuracy)?.readers(&resolver.bindings))
 }
 
 /// Lets the runtime move its other tasks to another thread meanwhile.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use chrono_tz::Tz;
 use datafusion::sql::sqlparser::ast::Query;
 use indexmap::IndexSet;
 use panewise_engine::{Leaf, TableDefinition, Together};
@@ -9,7 +10,8 @@ use panewise_model::{Accuracy, Aggregation, Steps, Timestamp};
 
 use super::{Asked, Database, blocking};
 use crate::bindings::Bindings;
-use crate::query::{self, Shared};
+use crate::catalog::Catalog;
+use crate::query::{self, Prepared, Shared};
 use crate::resolver::Resolver;
 use crate::syntax::{self, Command};
 use crate::{Dialect, Error, Outcome, Session, clickhouse};
@@ -56,6 +58,19 @@ pub(super) fn targets(declared: &[Declared], tables: &[(String, TableDefinition)
     }
     let parsed = |query: &Declared| Some((query.parse(tables).ok()?.0, query.accuracy));
     declared.iter().rev().filter_map(parsed).collect()
+}
+
+/// The aggregations of a query that views could answer, for the planner.
+pub fn readers(
+    sql: &str,
+    dialect: Dialect,
+    tables: &[(String, TableDefinition)],
+    accuracy: Option<Accuracy>,
+) -> Result<Vec<Aggregation>, Error> {
+    let (query, _) = Declared { sql: sql.to_owned(), dialect, accuracy }.parse(tables)?;
+    let catalog = Catalog::new(tables.to_vec())?;
+    let resolver = Resolver::without_request(&catalog, Tz::UTC);
+    Ok(Prepared::new(query, &resolver, |_| false, accuracy)?.readers(&resolver.bindings))
 }
 
 impl Database {

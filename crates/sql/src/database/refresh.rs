@@ -1,37 +1,17 @@
 //! Creates and refreshes materialized views: the engine says over which rows to run their queries.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::sql::sqlparser::ast::{Query, visit_relations};
 use panewise_engine::{Cadence, MaterializedStatus, RefreshInput, Refreshing, TableError};
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Database, Snapshot, blocking};
+use super::{Database, blocking};
 use crate::bindings::Bindings;
 use crate::resolver::Resolver;
-use crate::syntax::{Upkeep, Verb, folded};
+use crate::syntax::{Upkeep, Verb};
 use crate::{Dialect, Error, Rows, Session, conform, materialize, query, write};
-
-impl Snapshot {
-    /// The materialized views that a query names.
-    pub(super) fn materialized_in(&self, query: &Query) -> Vec<String> {
-        let mut names = Vec::new();
-        if !self.materialized.is_empty() {
-            let _: ControlFlow<()> = visit_relations(query, |relation| {
-                let name = relation.0.last().and_then(|part| part.as_ident()).map(folded);
-                let is_status = relation.0.len() > 1
-                    && relation.0[0].as_ident().map(folded).as_deref()
-                        == Some(materialize::status::SCHEMA);
-                names.extend(name.filter(|name| !is_status && self.materialized.contains(name)));
-                ControlFlow::Continue(())
-            });
-        }
-        names
-    }
-}
 
 impl Database {
     /// Refreshes the materialized views whose time has come. To be called about once a second.

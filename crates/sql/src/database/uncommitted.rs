@@ -5,7 +5,8 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::sql::sqlparser::ast::{Insert, Query};
 
-use super::{Database, Snapshot, blocking};
+use super::snapshot::Snapshot;
+use super::{Asked, Database, blocking};
 use crate::bindings::Bindings;
 use crate::query;
 use crate::resolver::Resolver;
@@ -44,8 +45,7 @@ impl Database {
         let reading = blocking(|| {
             let snapshot = self.snapshot_with(changes)?;
             let mut resolver = Resolver::new(&snapshot.catalog, bindings);
-            let accuracy = snapshot.targets.get(&query).copied().flatten();
-            let prepared = snapshot.plans.prepare(query, &mut resolver, accuracy)?;
+            let prepared = snapshot.prepare(query, &mut resolver, Asked::default())?;
             query::read(&self.engine, prepared, resolver.bindings, None)
         })?;
         reading.finish(&self.runtime, &self.limits).await
