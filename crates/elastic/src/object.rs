@@ -42,6 +42,11 @@ pub fn text_of(json: &Value) -> Option<Cow<'_, str>> {
     }
 }
 
+/// One string, or an array of nothing else.
+pub fn strings_of(json: &Value) -> Option<Vec<&str>> {
+    items(json).iter().map(Value::as_str).collect()
+}
+
 pub fn number_of(json: &Value) -> Option<f64> {
     json.as_f64().or_else(|| json.as_str()?.parse().ok()).filter(|number| !number.is_nan())
 }
@@ -89,6 +94,20 @@ impl<'a> Object<'a> {
 
     pub fn text(self, key: &str) -> Result<Option<&'a str>> {
         self.read(key, Value::as_str)
+    }
+
+    pub fn required_text(self, key: &str) -> Result<&'a str> {
+        self.text(key)?.ok_or_else(|| self.lacks(key))
+    }
+
+    /// Its [`items`], of which an absent key has none.
+    pub fn list(self, key: &str) -> &'a [Value] {
+        self.get(key).map_or(&[][..], items)
+    }
+
+    /// The members of an object whose keys the request chooses.
+    pub fn named(self, key: &str) -> Result<Option<&'a Map<String, Value>>> {
+        self.get(key).map(|json| members(key, json)).transpose()
     }
 
     pub fn number(self, key: &str) -> Result<Option<f64>> {

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use crate::error::{Error, Result};
-use crate::object::{Object, members, number_of};
+use crate::object::{Object, number_of};
 
 const MOST_BYTES: usize = 4_096;
 const MOST_DEPTH: usize = 64;
@@ -31,7 +31,7 @@ pub fn source(json: &Json) -> Result<(&str, Vec<(String, f64)>)> {
     script.word("lang", &["painless"])?;
     let text =
         script.text("source")?.or(script.text("inline")?).ok_or_else(|| script.lacks("source"))?;
-    let parameters = script.get("params").map(|json| members("params", json)).transpose()?;
+    let parameters = script.named("params")?;
     let parameters = parameters.into_iter().flatten().map(|(name, value)| {
         Ok((format!("params.{name}"), number_of(value).ok_or_else(|| script.invalid("params"))?))
     });

@@ -9,7 +9,7 @@ use super::rows::{Bucket, Builder, Fault, Output, Partition, Row, too_many_bucke
 use super::{Asked, Level, Lowering, Parent, Scope};
 use crate::error::{Error, Result};
 use crate::mapping::Kind;
-use crate::object::{Object, items, members, number_of, only_member};
+use crate::object::{Object, items, number_of, only_member};
 use crate::value::Value;
 
 pub struct Composite {
@@ -45,7 +45,7 @@ impl<'a> Lowering<'a> {
         if size > self.most_buckets {
             return Err(too_many_buckets(self.most_buckets));
         }
-        let after = options.get("after").map(|json| members("after", json)).transpose()?;
+        let after = options.named("after")?;
         let (mut scopes, mut sources, mut after_values) =
             (scopes.to_vec(), Vec::<Source>::new(), Vec::new());
         let listed = items(options.required("sources")?);

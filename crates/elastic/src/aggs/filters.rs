@@ -72,9 +72,7 @@ impl<'a> Lowering<'a> {
                     Some(Json::Object(named)) => {
                         named.iter().map(|(key, json)| (Some(key.clone()), json)).collect()
                     }
-                    unnamed => {
-                        unnamed.map_or(&[][..], items).iter().map(|json| (None, json)).collect()
-                    }
+                    _ => options.list("filters").iter().map(|json| (None, json)).collect(),
                 };
                 is_keyed = listed
                     .first()

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::{Call, Reply};
 use crate::error::{Error, Result};
 use crate::mapping::{Declaration, Index};
-use crate::object::{Object, items};
+use crate::object::{Object, strings_of};
 use crate::{Elastic, MOST_BUCKETS};
 
 /// They lay an index out, and change no answer.
@@ -61,8 +61,7 @@ impl Elastic {
 
     pub(super) fn field_capabilities(&self, call: &Call<'_>) -> Result<Reply> {
         let (parameters, body) = (call.parameters("fields")?, call.json()?);
-        let listed = Object::of("field_caps", &body, "fields")?
-            .read("fields", |json| items(json).iter().map(Json::as_str).collect())?;
+        let listed = Object::of("field_caps", &body, "fields")?.read("fields", strings_of)?;
         let patterns: Option<Vec<_>> =
             parameters.text("fields")?.map(|list| list.split(',').collect()).or(listed);
         let patterns = patterns.ok_or_else(|| parameters.lacks("fields"))?;

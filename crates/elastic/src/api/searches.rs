@@ -9,7 +9,7 @@ use super::{Call, Reply};
 use crate::aggs::Style;
 use crate::catalog::Target;
 use crate::error::{Error, Result};
-use crate::object::{Object, items, members};
+use crate::object::{Object, members, strings_of};
 use crate::search::Search;
 use crate::write::lines;
 use crate::writer::Writer;
@@ -91,9 +91,7 @@ impl Elastic {
         let parse = |[header, body]: &[&str; 2]| {
             let header = if header.is_empty() { json!({}) } else { scanner::parse(header)? };
             let header = Object::of("msearch", &header, HEADER_KEYS)?;
-            let names = header.read("index", |json| {
-                items(json).iter().map(Json::as_str).collect::<Option<Vec<_>>>()
-            })?;
+            let names = header.read("index", strings_of)?;
             let may_be_missing =
                 header.flag("ignore_unavailable")?.unwrap_or(call.target().may_be_missing);
             Ok((

@@ -18,7 +18,7 @@ use crate::aggs::Scope;
 use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::mapping::{Field, Index, Kind, UNDATED};
-use crate::object::{Object, items, only_member};
+use crate::object::{Object, only_member};
 use crate::value::{self, Value, address_rank};
 use crate::writer::Writer;
 
@@ -51,7 +51,7 @@ impl<'a> Hits<'a> {
             )));
         }
         let mut named: Vec<(&str, &Json)> = Vec::new();
-        for json in search.get("sort").map_or(&[][..], items) {
+        for json in search.list("sort") {
             match (json.as_str(), json.as_object()) {
                 (Some(name), _) => named.push((name, &Json::Null)),
                 // Grafana puts its time and the tie-break into one object.

@@ -8,7 +8,7 @@ use crate::aggs::{Format, Scope};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Function, Op};
 use crate::mapping::{Field, ID, Index, Kind, SOURCE, fits};
-use crate::object::{Object, items, members};
+use crate::object::{Object, members, strings_of};
 use crate::value::Value;
 use crate::writer::Writer;
 use crate::{prune, scanner};
@@ -26,10 +26,6 @@ struct Highlight<'a> {
     tags: [&'a str; 2],
 }
 
-fn texts(json: &Json) -> Option<Vec<&str>> {
-    items(json).iter().map(Json::as_str).collect()
-}
-
 impl<'a> Shown<'a> {
     pub fn of(search: Object<'a>) -> Result<Self> {
         search
@@ -42,29 +38,28 @@ impl<'a> Shown<'a> {
             Some(json @ Json::Object(_)) => {
                 let lists = Object::of("_source", json, "includes excludes")?;
                 Some(
-                    [lists.read("includes", texts)?, lists.read("excludes", texts)?]
+                    [lists.read("includes", strings_of)?, lists.read("excludes", strings_of)?]
                         .map(Option::unwrap_or_default),
                 )
             }
-            Some(_) => Some([search.read("_source", texts)?.unwrap_or_default(), Vec::new()]),
+            Some(_) => Some([search.read("_source", strings_of)?.unwrap_or_default(), Vec::new()]),
         };
         let field = |json: &'a Json| match json.as_str() {
             Some(pattern) => Ok((pattern, None)),
             None => {
                 let options = Object::of("fields", json, "field format")?;
-                Ok((options.text("field")?.ok_or_else(|| options.lacks("field"))?, Some(options)))
+                Ok((options.required_text("field")?, Some(options)))
             }
         };
-        let fields = ["docvalue_fields", "fields"]
-            .into_iter()
-            .filter_map(|key| search.get(key))
-            .flat_map(items);
+        let fields = ["docvalue_fields", "fields"].into_iter().flat_map(|key| search.list(key));
         let highlight = |json| {
             // A keyword is one fragment of whatever size.
             let options = Object::of("highlight", json, "fields pre_tags post_tags fragment_size")?;
             let tag = |key, default| {
                 Ok::<_, Error>(
-                    options.read(key, |json| texts(json)?.first().copied())?.unwrap_or(default),
+                    options
+                        .read(key, |json| strings_of(json)?.first().copied())?
+                        .unwrap_or(default),
                 )
             };
             let patterns = members("fields", options.required("fields")?)?;

@@ -142,7 +142,7 @@ fn check(name: &str, definition: &Json) -> Result<()> {
     let field = Object::of(name, definition, FIELD_KEYS).map_err(Error::mapping)?;
     field.text("format")?.map(DateFormat::new).transpose()?;
     field.read("ignore_above", |json| json.as_u64().filter(|length| *length <= i32::MAX as u64))?;
-    let multi_fields = field.get("fields").map(|json| members("fields", json)).transpose()?;
+    let multi_fields = field.named("fields")?;
     multi_fields
         .into_iter()
         .flatten()

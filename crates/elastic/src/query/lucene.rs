@@ -6,7 +6,7 @@ use super::{End, Lowering, MOST_CLAUSES, Tests, combine};
 use crate::date::Zone;
 use crate::error::{Error, Result};
 use crate::expr::Expr;
-use crate::object::{Object, items};
+use crate::object::{Object, strings_of};
 
 const MOST_DEPTH: usize = 50;
 
@@ -45,9 +45,8 @@ impl<'a> Defaults<'a> {
         lowering: Lowering<'a>,
         options: Object<'a>,
     ) -> Result<(&'a str, Vec<&'a str>, Self)> {
-        let text = options.text("query")?.ok_or_else(|| options.lacks("query"))?;
-        let listed =
-            options.read("fields", |json| items(json).iter().map(Json::as_str).collect())?;
+        let text = options.required_text("query")?;
+        let listed = options.read("fields", strings_of)?;
         let fields = listed.unwrap_or(options.text("default_field")?.into_iter().collect());
         let defaults = Self {
             lowering,

@@ -10,8 +10,8 @@ pub use self::field::{End, Tests};
 use crate::date::{DateFormat, Zone};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Function};
-use crate::mapping::Index;
-use crate::object::{Object, items, members, only_member, text_of};
+use crate::mapping::{Field, Index, Kind, fits};
+use crate::object::{Object, members, only_member, text_of};
 
 const MOST_CLAUSES: usize = 4_096;
 const MOST_TERMS: usize = 65_536;
@@ -44,10 +44,7 @@ impl Lowering<'_> {
             }
             "ids" => self.terms("_id", Object::of(kind, body, "values boost")?.required("values")?),
             "range" => self.range(body),
-            "exists" => {
-                let exists = Object::of(kind, body, "field boost")?;
-                self.exists(exists.text("field")?.ok_or_else(|| exists.lacks("field"))?)
-            }
+            "exists" => self.exists(Object::of(kind, body, "field boost")?.required_text("field")?),
             "simple_query_string" => simple::lower(self, body),
             "query_string" => lucene::lower(self, body),
             _ => Err(Error::parsing(format!("unknown or unsupported query [{kind}]"))),
@@ -59,7 +56,7 @@ impl Lowering<'_> {
         let query = Object::of("bool", body, keys)?;
         query.word("adjust_pure_negative", &["true"])?;
         let clauses = |key| -> Result<Vec<_>> {
-            query.get(key).map_or(&[][..], items).iter().map(|clause| self.query(clause)).collect()
+            query.list(key).iter().map(|clause| self.query(clause)).collect()
         };
         let (required, optional) =
             ([clauses("must")?, clauses("filter")?].concat(), clauses("should")?);
@@ -153,12 +150,11 @@ impl Lowering<'_> {
         if name.starts_with('_') || self.index.field(name).is_some() {
             return self.on(name, |tests| tests.exists());
         }
-        let fits =
-            self.index.fields.values().filter(|field| crate::mapping::fits(name, &field.name));
+        let fitting = self.index.fields.values().filter(|field| fits(name, &field.name));
         let tests = self
             .index
             .inside(name)
-            .chain(fits)
+            .chain(fitting)
             .map(|field| self.on(&field.name, |tests| tests.exists()));
         Ok(Expr::any(tests.collect::<Result<Vec<_>>>()?))
     }
@@ -166,15 +162,12 @@ impl Lowering<'_> {
     /// No document has a value in a field that is not mapped.
     pub fn on(self, name: &str, test: impl FnOnce(Tests<'_>) -> Result<Expr>) -> Result<Expr> {
         let id = (name == "_id" && self.index.has_documents())
-            .then(|| crate::mapping::Field::new(name, &serde_json::json!({"type": "keyword"})));
+            .then(|| Field::new(name, &serde_json::json!({"type": "keyword"})));
         if let Some(field) = self.index.field(name).or(id.as_ref()) {
             return test(Tests { field, format: &field.format, zone: Zone::UTC, now: self.now });
         }
-        let is_opaque = |end| {
-            self.index
-                .field(&name[..end])
-                .is_some_and(|outer| outer.kind == crate::mapping::Kind::Opaque)
-        };
+        let is_opaque =
+            |end| self.index.field(&name[..end]).is_some_and(|outer| outer.kind == Kind::Opaque);
         if name == "_index" || name.match_indices('.').any(|(end, _)| is_opaque(end)) {
             return Err(Error::unsupported(format!("a query on [{name}]")));
         }
