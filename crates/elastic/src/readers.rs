@@ -57,14 +57,7 @@ pub fn readers(
 
 fn search(declared: &ElasticSearch, accuracy: Option<Accuracy>, now: Timestamp) -> Search<'_> {
     let target = Target { patterns: &declared.index, may_be_missing: false };
-    Search {
-        target,
-        body: &declared.body,
-        now,
-        accuracy,
-        style: Default::default(),
-        total_as_integer: false,
-    }
+    Search { accuracy, ..Search::new(target, &declared.body, now) }
 }
 
 impl Elastic {

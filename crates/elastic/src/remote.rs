@@ -45,14 +45,7 @@ impl Remote {
     }
 
     fn lower<'a>(&'a self, body: &'a Json, now: Timestamp) -> Result<(Search<'a>, Lowered<'a>)> {
-        let search = Search {
-            target: Target { patterns: "remote", may_be_missing: false },
-            body,
-            now,
-            accuracy: None,
-            style: Default::default(),
-            total_as_integer: false,
-        };
+        let search = Search::new(Target { patterns: "remote", may_be_missing: false }, body, now);
         Ok((search, search.lower(&self.0, Fallbacks::REMOTE, MOST_BUCKETS)?))
     }
 

@@ -27,12 +27,9 @@ const QUERY_PARAMETERS: &str = "q df default_operator analyze_wildcard lenient";
 impl Call<'_> {
     fn search<'a>(&'a self, parameters: Object<'_>, body: &'a Json) -> Result<Search<'a>> {
         Ok(Search {
-            target: self.target(),
-            body,
-            now: self.now,
-            accuracy: None,
             style: Style { typed_keys: parameters.flag("typed_keys")? == Some(true) },
             total_as_integer: parameters.flag("rest_total_hits_as_int")? == Some(true),
+            ..Search::new(self.target(), body, self.now)
         })
     }
 
