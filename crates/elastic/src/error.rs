@@ -42,6 +42,10 @@ impl Error {
         Self::new(400, "query_shard_exception", format!("failed to create query: {reason}"))
     }
 
+    pub(crate) fn script(reason: impl Display) -> Self {
+        Self::new(400, "script_exception", reason)
+    }
+
     pub(crate) fn unsupported(what: impl Display) -> Self {
         Self::argument(format!("{what} is not supported"))
     }

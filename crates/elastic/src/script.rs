@@ -56,7 +56,7 @@ impl Script {
         script.filter(|_| parser.rest.is_empty()).ok_or_else(|| {
             let (rest, variables) = (parser.rest, variables.join(", "));
             let reason = format!("compile error at [{rest:.40}]: a script may only be short arithmetic over [{variables}]");
-            Error::new(400, "script_exception", reason)
+            Error::script(reason)
         })
     }
 

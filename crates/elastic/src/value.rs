@@ -11,6 +11,7 @@ use panewise_engine::ColumnValues;
 use panewise_summary::Scalar;
 use serde_json::Value as Json;
 
+use crate::date::DAY;
 use crate::scanner;
 
 /// A date is its milliseconds since 1970, and a boolean is 0 or 1.
@@ -20,7 +21,7 @@ pub type Value = Scalar<Arc<str>>;
 pub fn normalised(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     let (times, over) = match array.data_type() {
         DataType::Float32 | DataType::Decimal128(..) => return cast(array, &DataType::Float64),
-        DataType::Date32 => (86_400_000, 1),
+        DataType::Date32 => (DAY, 1),
         DataType::Timestamp(TimeUnit::Second, _) => (1_000, 1),
         DataType::Timestamp(TimeUnit::Millisecond, _) => return cast(array, &DataType::Int64),
         DataType::Timestamp(..) => (1, 1_000),

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use panewise_model::{Accuracy, Measure, Statistic};
-use serde_json::Value as Json;
 
 use super::dimension::{Reshape, Role};
 use super::format::Format;
@@ -17,6 +16,7 @@ use crate::mapping::Kind;
 use crate::object::{Object, number_of};
 use crate::script::{self, Script};
 use crate::value::{Value, float_of};
+use crate::writer::java_text;
 
 pub const NAMES: [&str; 9] = [
     "avg",
@@ -29,7 +29,11 @@ pub const NAMES: [&str; 9] = [
     "percentiles",
     "cardinality",
 ];
-/// `stats` has the first five. The last six are the members of `std_deviation_bounds`.
+/// How many of the first [`STATS`] `stats` has.
+pub const BASIC_STATS: usize = 5;
+/// From here on, the [`STATS`] are the members of `std_deviation_bounds`.
+pub const FIRST_BOUND: usize = 12;
+/// Those of `extended_stats`.
 pub const STATS: [&str; 18] = [
     "count",
     "min",
@@ -212,8 +216,7 @@ impl Function {
             "value_count" => Self::ValueCount,
             "stats" => Self::Stats,
             "extended_stats" => Self::ExtendedStats {
-                sigma: not_negative("sigma", options.number("sigma")?, crate::writer::java_text)?
-                    .unwrap_or(2.0),
+                sigma: not_negative("sigma", options.number("sigma")?, java_text)?.unwrap_or(2.0),
             },
             "cardinality" => {
                 not_negative(
@@ -227,16 +230,14 @@ impl Function {
                 if let Some(tdigest) = options.get("tdigest") {
                     let compression =
                         Object::of("tdigest", tdigest, "compression")?.number("compression")?;
-                    not_negative("compression", compression, crate::writer::java_text)?;
+                    not_negative("compression", compression, java_text)?;
                 }
                 let percent =
                     |json| number_of(json).filter(|percent| (0.0..=100.0).contains(percent));
-                let listed = |json: &Json| {
-                    json.as_array().is_some_and(|list| (1..=MOST_PERCENTS).contains(&list.len()))
-                };
                 let given = options.read("percents", |json| {
-                    listed(json)
-                        .then(|| crate::object::items(json).iter().map(percent).collect())?
+                    let list =
+                        json.as_array().filter(|list| (1..=MOST_PERCENTS).contains(&list.len()))?;
+                    list.iter().map(percent).collect::<Option<Vec<f64>>>()
                 })?;
                 let mut percents: Vec<f64> = match given {
                     None if options.has("percents") => return Err(options.invalid("percents")),
@@ -300,7 +301,7 @@ impl Metric {
             Function::Min => Output::Number(moments.min),
             Function::Max => Output::Number(moments.max),
             Function::ValueCount => Output::Number(moments.count),
-            Function::Stats => Output::Numbers(moments.stats(0.0)[..5].to_vec()),
+            Function::Stats => Output::Numbers(moments.stats(0.0)[..BASIC_STATS].to_vec()),
             Function::ExtendedStats { sigma } => Output::Numbers(moments.stats(*sigma)),
             Function::Cardinality => {
                 Output::Number(finished.map_or(values.len() as f64, |finished| finished[0]))

@@ -46,11 +46,7 @@ impl Moving {
             })
         };
         parse().ok_or_else(|| {
-            Error::new(
-                400,
-                "script_exception",
-                format!("[{script}] is not one call of the MovingFunctions"),
-            )
+            Error::script(format!("[{script}] is not one call of the MovingFunctions"))
         })
     }
 

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde_json::Value as Json;
 
-use super::metric::{Function, STATS};
+use super::metric::{BASIC_STATS, FIRST_BOUND, Function, STATS};
 use super::rows::{Bucket, Builder, Fault, Output, Row};
 use super::{Kind, Level};
 use crate::error::{Error, Result};
@@ -52,11 +52,13 @@ impl Path {
                 return Ok(Self::Inside { child, rest: rest.into() });
             }
             (Kind::Metric(metric), None) => match (&metric.function, part) {
-                (Function::Stats, Some(part)) => STATS[..5].iter().position(|name| *name == part),
+                (Function::Stats, Some(part)) => {
+                    STATS[..BASIC_STATS].iter().position(|name| *name == part)
+                }
                 (Function::ExtendedStats { .. }, Some(part)) => {
-                    let names = STATS.iter().enumerate();
-                    names.into_iter().position(|(at, name)| {
-                        Some(*name) == if at < 12 { Some(part) } else { part.strip_prefix("std_") }
+                    STATS.iter().enumerate().position(|(at, name)| {
+                        Some(*name)
+                            == if at < FIRST_BOUND { Some(part) } else { part.strip_prefix("std_") }
                     })
                 }
                 (Function::Percentiles { percents, .. }, Some(part)) => {

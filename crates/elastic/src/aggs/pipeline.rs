@@ -9,7 +9,7 @@ use super::rows::{Bucket, Output};
 use super::{Asked, Kind, Level, Node, Parent};
 use crate::date::Interval;
 use crate::error::{Error, Result};
-use crate::object::{Object, items};
+use crate::object::Object;
 use crate::script::{self, Script};
 use crate::value::float_of;
 
@@ -50,9 +50,7 @@ fn paths(body: &Json) -> Vec<(String, Option<&str>)> {
             .enumerate()
             .map(|(at, path)| (format!("params._value{at}"), path.as_str()))
             .collect(),
-        only => {
-            items(only).iter().map(|path| ("params._value".to_owned(), path.as_str())).collect()
-        }
+        only => vec![("params._value".to_owned(), only.as_str())],
     }
 }
 

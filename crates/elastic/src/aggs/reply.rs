@@ -4,7 +4,7 @@ use super::composite::Composite;
 use super::filters::Filters;
 use super::format::Format;
 use super::histogram::{Histogram, Steps};
-use super::metric::{Function, Metric, STATS};
+use super::metric::{FIRST_BOUND, Function, Metric, STATS};
 use super::rows::{Bucket, Output};
 use super::terms::Terms;
 use super::{Kind, Level};
@@ -148,10 +148,10 @@ impl Metric {
             if self.format.is_raw() || is_empty { &[""][..] } else { &["", "_as_string"] };
         for suffix in suffixes {
             for (position, (name, number)) in STATS.iter().zip(stats).enumerate().skip(1) {
-                if *name == "upper" {
+                if position == FIRST_BOUND {
                     out.key(&format!("std_deviation_bounds{suffix}")).raw("{");
                 }
-                if suffix.is_empty() || position >= 12 {
+                if suffix.is_empty() || position >= FIRST_BOUND {
                     out.key(name)
                 } else {
                     out.key(&format!("{name}{suffix}"))
