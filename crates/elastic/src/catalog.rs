@@ -91,7 +91,7 @@ impl Catalog {
         let all = self.all();
         indices
             .iter()
-            .all(|index| index.name.is_empty() || all.iter().any(|known| Arc::ptr_eq(known, index)))
+            .all(|index| index.is_absent() || all.iter().any(|known| Arc::ptr_eq(known, index)))
     }
 
     /// An index without documents can still get another time column, or other types.

@@ -31,9 +31,8 @@ impl<'a> Criterion<'a> {
         };
         let options = Object::of("sort", &options, "order unmapped_type missing mode")?;
         let mut kinds = Vec::new();
-        for index in indices
-            .iter()
-            .filter(|index| !index.name.is_empty() && !matches!(name, "_doc" | "_score"))
+        for index in
+            indices.iter().filter(|index| !index.is_absent() && !matches!(name, "_doc" | "_score"))
         {
             let unmapped =
                 || Error::query(format!("No mapping found for [{name}] in order to sort on"));

@@ -93,6 +93,10 @@ impl Index {
         Self::new("", Declaration::default().table())
     }
 
+    pub fn is_absent(&self) -> bool {
+        self.name.is_empty()
+    }
+
     pub fn position(&self, column: &str) -> Option<usize> {
         self.table.schema.fields().find(column).map(|(position, _)| position)
     }

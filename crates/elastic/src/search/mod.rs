@@ -96,7 +96,7 @@ impl<'a> Search<'a> {
                 query::Lowering { index, now }.query(json)
             })?;
             let whole = Scope::whole(index).with_buckets(!fallbacks.times_as_keys);
-            scopes.extend(whole.narrowed(test).filter(|_| !index.name.is_empty()));
+            scopes.extend(whole.narrowed(test).filter(|_| !index.is_absent()));
         }
         let counted =
             match options.get("track_total_hits").map(|_| options.flag("track_total_hits")) {
@@ -180,7 +180,6 @@ impl Lowered<'_> {
     }
 }
 
-/// A search that names no index is still checked, against one without fields.
 pub fn or_absent(indices: Vec<Arc<Index>>) -> Vec<Arc<Index>> {
     if indices.is_empty() { vec![Arc::new(Index::absent())] } else { indices }
 }
