@@ -9,7 +9,7 @@ use super::{Call, Reply};
 use crate::aggs::Style;
 use crate::catalog::Target;
 use crate::error::{Error, Result};
-use crate::object::{Object, items, members};
+use crate::object::{Object, members, strings_of};
 use crate::search::Search;
 use crate::write::lines;
 use crate::writer::Writer;
@@ -27,12 +27,9 @@ const QUERY_PARAMETERS: &str = "q df default_operator analyze_wildcard lenient";
 impl Call<'_> {
     fn search<'a>(&'a self, parameters: Object<'_>, body: &'a Json) -> Result<Search<'a>> {
         Ok(Search {
-            target: self.target(),
-            body,
-            now: self.now,
-            accuracy: None,
             style: Style { typed_keys: parameters.flag("typed_keys")? == Some(true) },
             total_as_integer: parameters.flag("rest_total_hits_as_int")? == Some(true),
+            ..Search::new(self.target(), body, self.now)
         })
     }
 
@@ -91,9 +88,7 @@ impl Elastic {
         let parse = |[header, body]: &[&str; 2]| {
             let header = if header.is_empty() { json!({}) } else { scanner::parse(header)? };
             let header = Object::of("msearch", &header, HEADER_KEYS)?;
-            let names = header.read("index", |json| {
-                items(json).iter().map(Json::as_str).collect::<Option<Vec<_>>>()
-            })?;
+            let names = header.read("index", strings_of)?;
             let may_be_missing =
                 header.flag("ignore_unavailable")?.unwrap_or(call.target().may_be_missing);
             Ok((

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use chrono_tz::Tz;
 use datafusion::sql::sqlparser::ast::Query;
 use indexmap::IndexSet;
 use panewise_engine::{Leaf, TableDefinition, Together};
@@ -9,7 +10,8 @@ use panewise_model::{Accuracy, Aggregation, Steps, Timestamp};
 
 use super::{Asked, Database, blocking};
 use crate::bindings::Bindings;
-use crate::query::{self, Shared};
+use crate::catalog::Catalog;
+use crate::query::{self, Prepared, Shared};
 use crate::resolver::Resolver;
 use crate::syntax::{self, Command};
 use crate::{Dialect, Error, Outcome, Session, clickhouse};
@@ -58,6 +60,19 @@ pub(super) fn targets(declared: &[Declared], tables: &[(String, TableDefinition)
     declared.iter().rev().filter_map(parsed).collect()
 }
 
+/// The aggregations of a query that views could answer, for the planner.
+pub fn readers(
+    sql: &str,
+    dialect: Dialect,
+    tables: &[(String, TableDefinition)],
+    accuracy: Option<Accuracy>,
+) -> Result<Vec<Aggregation>, Error> {
+    let (query, _) = Declared { sql: sql.to_owned(), dialect, accuracy }.parse(tables)?;
+    let catalog = Catalog::new(tables.to_vec())?;
+    let resolver = Resolver::without_request(&catalog, Tz::UTC);
+    Ok(Prepared::new(query, &resolver, |_| false, accuracy)?.readers(&resolver.bindings))
+}
+
 impl Database {
     /// Whoever asks one of these queries gets its accuracy. Of equal ones, the first counts.
     pub fn declare(&self, declared: Vec<Declared>) {
@@ -95,7 +110,7 @@ impl Database {
         }
         let now = Timestamp::from_micros(now.micros() - now.micros().rem_euclid(tick));
         let session = Session::new(Dialect::Postgres, now);
-        let mut resolver = Resolver::new(&snapshot.catalog, Bindings { session, values: vec![] });
+        let mut resolver = Resolver::new(&snapshot.catalog, Bindings::without_parameters(session));
         let prepared = snapshot.plans.prepare(parsed, &mut resolver, query.accuracy)?;
         let nodes = query::bind(&self.engine, &prepared, &resolver.bindings, None);
         Ok(nodes.into_iter().flat_map(|(leaves, _)| leaves).collect())
