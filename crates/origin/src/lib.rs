@@ -17,7 +17,6 @@ mod relayed;
 mod report;
 mod sql;
 pub mod tables;
-mod track;
 mod upstream;
 
 pub use access::Identity;

@@ -11,10 +11,10 @@ use panewise_promql::{Query, Subqueries};
 use super::api::Dialect;
 use super::fingerprint::{Fingerprint, Selector};
 use super::recipe::{Part, Recipe, Views};
+use super::track::{FEW_SLOTS, Track, TrackId, Turn, Upkeep, Want};
 use super::{Asked, Zoom};
 use crate::demand::Demand;
 use crate::freshness::{OLD_BOUND, RECENT, UNSETTLED, UNSETTLED_BOUND};
-use crate::track::{FEW_SLOTS, Track, TrackId, Turn, Upkeep, Want};
 use crate::upstream::Term;
 
 pub const MOST_QUERIES: usize = 4_096;

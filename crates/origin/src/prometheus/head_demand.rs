@@ -7,9 +7,9 @@ use panewise_model::{Duration, Steps, Timestamp};
 use panewise_promql::Input;
 
 use super::book::{FREE_SHARE, LONGEST_QUERY, MOST_QUERIES};
+use super::track::MARGIN;
 use crate::demand::Demand;
 use crate::freshness::UNSETTLED_BOUND;
-use crate::track::MARGIN;
 
 /// A query that looks further back is the origin's.
 pub const LONGEST_REACH: Duration = Duration::from_mins(20);

@@ -10,6 +10,7 @@ mod recheck;
 mod recipe;
 mod report;
 mod setup;
+mod track;
 mod upkeep;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,7 +23,6 @@ use parking_lot::{Mutex, MutexGuard};
 
 pub use self::book::Lane;
 use self::book::{Book, Fetch};
-pub(crate) use self::fingerprint::Selector;
 use self::head::Head;
 pub use self::head::Sent;
 pub use self::pinned::Pinned;

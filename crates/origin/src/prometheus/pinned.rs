@@ -10,8 +10,8 @@ use panewise_summary::is_absent;
 
 use super::Asked;
 use super::recipe::{Part, Recipe, Way};
+use super::track::{Track, TrackId};
 use crate::freshness::UNSETTLED;
-use crate::track::{Track, TrackId};
 
 pub struct Pinned {
     query: Arc<Query>,

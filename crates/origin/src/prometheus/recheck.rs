@@ -5,9 +5,9 @@ use panewise_model::{Duration, Span, Steps, Timestamp};
 use super::Prometheus;
 use super::book::Book;
 use super::fingerprint::Selector;
+use super::track::{FEW_SLOTS, Upkeep};
 use crate::OriginError;
 use crate::freshness::RECENT;
-use crate::track::{FEW_SLOTS, Upkeep};
 
 const SHORTEST_LEAD: Duration = Duration::from_secs(10);
 const LONGEST_LEAD: Duration = Duration::from_secs(30);

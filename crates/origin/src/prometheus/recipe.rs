@@ -14,8 +14,8 @@ use panewise_model::{
 };
 use panewise_promql::view_expression;
 
-use super::Selector;
-use crate::track::TrackId;
+use super::fingerprint::Selector;
+use super::track::TrackId;
 
 /// A read of one track.
 pub struct Part {

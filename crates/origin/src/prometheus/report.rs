@@ -4,8 +4,8 @@ use panewise_engine::ViewReport;
 use panewise_model::{Span, Spans, Timestamp};
 
 use super::book::Fetch;
+use super::track::{Track, Upkeep};
 use super::{Asked, Prometheus};
-use crate::track::{Track, Upkeep};
 use crate::{FillRecord, OriginError, Standing};
 
 impl Prometheus {

@@ -8,10 +8,10 @@ use panewise_model::{Steps, Timestamp};
 
 use super::api::Rows;
 use super::book::Fetch;
+use super::track::FEW_SLOTS;
 use super::{Lane, Prometheus};
 use crate::OriginError;
 use crate::freshness::{RECENT_BOUND, UNSETTLED};
-use crate::track::FEW_SLOTS;
 use crate::upstream::Term;
 
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
