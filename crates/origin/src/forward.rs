@@ -42,6 +42,13 @@ pub struct Forwarded {
     pub origin_time: Option<Duration>,
 }
 
+impl Forwarded {
+    /// The origin's time, if it answered with success. A refusal says nothing of what a query costs.
+    pub fn time_of_success(&self) -> Option<Duration> {
+        self.origin_time.filter(|_| self.response.status().is_success())
+    }
+}
+
 impl Upstream {
     pub async fn forward(&self, head: &Parts, payload: Payload) -> Result<Forwarded, OriginError> {
         let body = match payload {

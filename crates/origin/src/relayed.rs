@@ -59,6 +59,11 @@ impl Upstream {
             .is_none()
     }
 
+    /// Sends the request as it came, and only once, since it may write.
+    pub(crate) async fn pass_on(&self, head: &Parts, body: Body) -> Result<Relayed> {
+        self.forward(head, Payload::Streamed(body)).await.map(Relayed::from)
+    }
+
     /// Sends the request with another body, and other parameters if there are any.
     pub(crate) async fn forward_changed(
         &self,

@@ -26,13 +26,11 @@ impl Tables<ClickHouse> {
             && head.uri.path() == "/"
             && upstream.is_like_fills(&head, HARMLESS_PARAMS);
         let body =
-            match if may_serve { short_body(body, MOST_STATEMENT_BYTES).await? } else { Err(body) }
-            {
-                Ok(body) => body,
-                Err(body) => {
-                    return upstream.forward(&head, Payload::Streamed(body)).await.map(Into::into);
-                }
-            };
+            if may_serve { short_body(body, MOST_STATEMENT_BYTES).await? } else { Err(body) };
+        let body = match body {
+            Ok(whole) => whole,
+            Err(unread) => return upstream.pass_on(&head, unread).await,
+        };
         let (queries, mut params): (Vec<_>, Vec<_>) =
             params(&head).into_iter().partition(|(name, _)| name == "query");
         let sql = match (&queries[..], str::from_utf8(&body)) {
@@ -44,7 +42,7 @@ impl Tables<ClickHouse> {
         let started = Instant::now();
         let statement = self.rewrite(sql).await;
         if !statement.is_candidate() {
-            return upstream.forward(&head, Payload::Streamed(body.into())).await.map(Into::into);
+            return upstream.pass_on(&head, body.into()).await;
         }
         if let Some((sql, served)) = &statement.rewritten {
             params.extend(size_param(sql));
@@ -57,9 +55,7 @@ impl Tables<ClickHouse> {
             self.note_statement(&statement, Outcome::Failed);
         }
         let forwarded = upstream.forward(&head, Payload::Repeatable(body.clone())).await?;
-        if let Some(took) =
-            forwarded.origin_time.filter(|_| forwarded.response.status().is_success())
-        {
+        if let Some(took) = forwarded.time_of_success() {
             self.note_statement(&statement, Outcome::Forwarded(took));
         }
         Ok(forwarded.into())

@@ -91,13 +91,11 @@ impl Tables<Elasticsearch> {
             && matches!(head.method, Method::GET | Method::POST)
             && matches!(call, "_search" | "_msearch")
             && upstream.is_like_fills(&head, HARMLESS_OPTIONS);
-        let body =
-            match if may_serve { short_body(body, MOST_BODY_BYTES).await? } else { Err(body) } {
-                Ok(body) => body,
-                Err(body) => {
-                    return upstream.forward(&head, Payload::Streamed(body)).await.map(Into::into);
-                }
-            };
+        let body = if may_serve { short_body(body, MOST_BODY_BYTES).await? } else { Err(body) };
+        let body = match body {
+            Ok(whole) => whole,
+            Err(unread) => return upstream.pass_on(&head, unread).await,
+        };
         let items =
             self.items(indices, call == "_msearch", str::from_utf8(&body).unwrap_or_default());
         if items.iter().any(|item| item.pinned.is_some()) {
@@ -109,9 +107,7 @@ impl Tables<Elasticsearch> {
             head.headers.extend(encoding.map(|encoding| (header::ACCEPT_ENCODING, encoding)));
         }
         let forwarded = upstream.forward(&head, Payload::Repeatable(body.clone())).await?;
-        if let Some(took) =
-            forwarded.origin_time.filter(|_| forwarded.response.status().is_success())
-        {
+        if let Some(took) = forwarded.time_of_success() {
             for (item, search) in
                 items.iter().filter_map(|item| Some((item, item.search.as_ref()?)))
             {

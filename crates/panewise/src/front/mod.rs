@@ -134,9 +134,7 @@ impl Front {
         range: &RangeQuery,
     ) -> Result<Forwarded, OriginError> {
         let forwarded = self.origin.upstream.forward(head, Payload::Repeatable(form)).await?;
-        if let Some(took) =
-            forwarded.origin_time.filter(|_| forwarded.response.status().is_success())
-        {
+        if let Some(took) = forwarded.time_of_success() {
             self.origin.note_origin_time(&range.asked(), took);
         }
         Ok(forwarded)
