@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::service::WorkloadText;
+use crate::workload::WorkloadText;
 
 /// The file is read, not asked for its age, since a copy or a swapped link may keep that.
 pub struct Watch {

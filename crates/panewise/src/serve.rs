@@ -8,8 +8,9 @@ use miette::{IntoDiagnostic, WrapErr};
 use crate::front::{self, Front};
 use crate::http::{self, Server};
 use crate::ingest::{self, Intake};
-use crate::service::{Options, Service, WorkloadText};
+use crate::service::{Options, Service};
 use crate::terminal::announce;
+use crate::workload::WorkloadText;
 
 pub const DEFAULT_DATA_DIR: &str = "panewise-data";
 

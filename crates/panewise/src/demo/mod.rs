@@ -15,8 +15,9 @@ use miette::IntoDiagnostic;
 use panewise_model::Timestamp;
 
 use crate::http::{self, Server, Shutdown};
-use crate::service::{Service, WorkloadText};
+use crate::service::Service;
 use crate::synthetic::dashboard_workload;
+use crate::workload::WorkloadText;
 
 const SEED: u64 = 1;
 const FEED_INTERVAL: Duration = Duration::from_millis(500);

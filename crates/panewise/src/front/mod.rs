@@ -28,8 +28,8 @@ pub use self::tables::{Database, TableOptions};
 use crate::activity::{Activity, Answered, Language, Reads, Via};
 use crate::ingest::Held;
 use crate::learn::{self, Sighting};
-use crate::service::{self, Service, WorkloadText};
-use crate::workload::Declared;
+use crate::service::{self, Service};
+use crate::workload::WorkloadText;
 
 const HEAD_DIR: &str = "head";
 const LONGEST_ZOOM: panewise_model::Duration = panewise_model::Duration::from_mins(7 * 1440);
@@ -70,7 +70,7 @@ impl Front {
 
     /// The memory budget of a workload that suits an origin.
     pub fn check(workload: &WorkloadText) -> miette::Result<u64> {
-        let declared = Declared::read(&workload.file_name, &workload.text)?;
+        let declared = workload.declared()?;
         let is_promql = declared.queries().iter().all(|query| query.promql.is_some());
         ensure!(is_promql, "in front of Prometheus, a workload can have only PromQL queries");
         let settings = declared.settings();

@@ -6,8 +6,7 @@ use panewise_model::Duration;
 use super::pattern::{Group, Language};
 use super::wishes;
 use crate::import::{Entry, Import};
-use crate::service::WorkloadText;
-use crate::workload::Tables;
+use crate::workload::{Tables, WorkloadText};
 
 /// The declared workload, with a query for each group.
 pub fn workload(declared: &WorkloadText, tables: Tables, groups: &[Group<'_>]) -> Result<String> {

@@ -29,8 +29,7 @@ use self::lowering::Lowering;
 use self::pattern::{Group, Lifting, REPEATS};
 pub use self::zooms::of as zooms;
 use crate::replan::{ReplanError, Replanner};
-use crate::service::WorkloadText;
-use crate::workload::Tables;
+use crate::workload::{Tables, WorkloadText};
 
 /// Lets the rest of a dashboard's panels arrive before the next plan.
 const BETWEEN_REVIEWS: Duration = Duration::from_secs(5);

@@ -11,8 +11,7 @@ use miette::{Context, IntoDiagnostic, miette};
 use panewise_model::workload::Workload;
 use panewise_planner::{Stages, Statistics};
 
-use crate::service::WorkloadText;
-use crate::workload::Planned;
+use crate::workload::{Planned, WorkloadText};
 pub use graphviz::Graphviz;
 pub use stages::QueryStages;
 pub use text::Explanation;

@@ -13,9 +13,8 @@ use super::sheet::Sheet;
 use super::{Args, Format, csv, json};
 use crate::answer::Answer;
 use crate::client::Client;
-use crate::service::WorkloadText;
 use crate::terminal::{print, printable, remark};
-use crate::workload::Declared;
+use crate::workload::{Declared, WorkloadText};
 
 #[derive(Deserialize)]
 struct Reply<'a> {

@@ -4,6 +4,7 @@ mod check;
 mod mistake;
 #[cfg_attr(not(feature = "sql"), path = "without_sql.rs")]
 mod sql;
+mod text;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -17,6 +18,7 @@ use panewise_promql::Query;
 use mistake::{Mistake, Place};
 #[cfg(feature = "sql")]
 pub use sql::{dialect, parse_type, sql_query};
+pub use text::WorkloadText;
 
 pub type Tables = Vec<(String, TableDefinition)>;
 

@@ -1,11 +1,9 @@
 //! An open data directory with its plan: what every protocol answers from.
 
-use std::fs;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+mod rounds;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Duration;
 
 use miette::{IntoDiagnostic, WrapErr, ensure};
 use panewise_elastic::Elastic;
@@ -16,45 +14,10 @@ use parking_lot::Mutex;
 use crate::activity::Activity;
 use crate::learn::{Learner, Sighting};
 use crate::reload::Watch;
-use crate::replan::{ReplanError, Replanner, Site};
-use crate::workload::{Declared, Tables};
+use crate::replan::{Replanner, Site};
+use crate::workload::Tables;
+pub use crate::workload::WorkloadText;
 use crate::{observers, saved};
-
-const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
-const ROUNDS_BETWEEN_MEASUREMENTS: u64 = 5;
-
-#[derive(Clone, PartialEq, Eq)]
-pub struct WorkloadText {
-    pub file_name: String,
-    pub text: String,
-}
-
-impl WorkloadText {
-    pub fn read(path: &Path) -> miette::Result<Self> {
-        let text = fs::read_to_string(path)
-            .into_diagnostic()
-            .wrap_err_with(|| format!("cannot read the workload {}", path.display()))?;
-        Ok(Self { file_name: path.display().to_string(), text })
-    }
-
-    /// The one last given for the directory, or else the empty workload.
-    pub(crate) fn saved(dir: &Path) -> miette::Result<Self> {
-        panewise_engine::check_format(dir)
-            .into_diagnostic()
-            .wrap_err("cannot open the data directory")?;
-        let text = saved::read_in(dir, saved::WORKLOAD)
-            .wrap_err("cannot use the saved workload: give one with --workload")?;
-        let text = String::from_utf8(text.unwrap_or_default()).into_diagnostic()?;
-        Ok(Self { file_name: dir.join(saved::WORKLOAD).display().to_string(), text })
-    }
-
-    fn save(&self, dir: &Path) -> miette::Result<()> {
-        (saved::write(&dir.join(saved::WORKLOAD), self.text.as_bytes()).into_diagnostic())
-            .wrap_err_with(|| {
-                format!("cannot save the workload in the data directory {}", dir.display())
-            })
-    }
-}
 
 pub struct Options {
     pub clock: Arc<dyn Clock>,
@@ -111,7 +74,7 @@ impl Service {
         let Options { clock, learns, watched, site, activity } = options;
         let is_given = given.is_some();
         let workload = given.map_or_else(|| WorkloadText::saved(dir), Ok)?;
-        let declared = Declared::read(&workload.file_name, &workload.text)?;
+        let declared = workload.declared()?;
 
         let cannot = |what: &str| format!("cannot {what} the data directory {}", dir.display());
         // Before the engine changes anything.
@@ -185,7 +148,7 @@ impl Service {
     /// Plans for another workload from now on. After an error the running plan stays.
     pub fn reload(&self, edited: WorkloadText) -> miette::Result<()> {
         let mut workload = self.workload.lock();
-        let declared = Declared::read(&edited.file_name, &edited.text)?;
+        let declared = edited.declared()?;
         ensure!(
             declared.settings() == self.replanner.declared().settings(),
             "a change of `raw_data_retained`, `retention`, `lateness` or `memory_budget` needs a restart"
@@ -213,54 +176,14 @@ impl Service {
 
     /// All that was acknowledged or learned before the call, with the workload that it belongs to.
     pub fn backup(&self) -> Result<Backup, StorageError> {
-        self.learner.iter().for_each(|learner| learner.save(self.engine.now()));
+        self.save_learned();
         let _no_reload = self.workload.lock();
         self.engine.backup(&saved::ALL)
     }
 
-    /// One round of following the workload: its file, and the queries that are asked.
-    pub fn learn(&self) -> Result<(), ReplanError> {
-        let edit = self.watch.lock().as_mut().and_then(Watch::edit);
-        match edit.map(|edit| self.reload(edit?)) {
-            Some(Ok(())) => tracing::info!("the edited workload is running"),
-            Some(Err(error)) => {
-                tracing::error!("the workload is not reloaded, and the plan stays: {error:?}")
-            }
-            None => {}
-        }
-        let now = self.engine.now();
-        self.learner.as_ref().map_or(Ok(()), |learner| learner.learn(&self.replanner, now))?;
-        Ok(self.replanner.release(now)?)
-    }
-
-    /// Runs [`Self::learn`] until the other end of `running` is dropped.
-    pub fn keep_learning(&self, running: &Receiver<()>) {
-        repeat("learning", running, |_| self.learn());
-        self.learner.iter().for_each(|learner| learner.save(self.engine.now()));
-    }
-
-    /// Runs the engine's upkeep until the other end of `running` is dropped.
-    pub fn maintain(&self, running: &Receiver<()>) {
-        repeat("maintenance", running, |round| {
-            if round.is_multiple_of(ROUNDS_BETWEEN_MEASUREMENTS)
-                && let Err(error) = self.replanner.follow_statistics()
-            {
-                tracing::warn!("the plan stays, though the data has changed: {error}");
-            }
-            self.spellings.fit_into(self.engine.spare_memory());
-            self.engine.maintain().and(panewise_promql::fill_derived_views(&self.engine))
-        });
-    }
-
-    /// Refreshes materialized views as they fall due, until the other end of `running` is dropped.
-    #[cfg(feature = "sql")]
-    pub fn keep_refreshing(&self, running: &Receiver<()>) {
-        // Its own, since the server's ends first.
-        match tokio::runtime::Builder::new_current_thread().enable_time().build() {
-            Ok(runtime) => {
-                repeat("a refresh", running, |_| runtime.block_on(self.database.refresh_due()));
-            }
-            Err(error) => tracing::error!("materialized views are not refreshed on time: {error}"),
+    fn save_learned(&self) {
+        if let Some(learner) = &self.learner {
+            learner.save(self.engine.now());
         }
     }
 
@@ -275,25 +198,6 @@ impl Service {
         self.promql.declare(&promql.collect::<Vec<_>>());
         #[cfg(feature = "sql")]
         self.database.declare(queries.into_iter().filter_map(crate::workload::sql_query).collect());
-    }
-}
-
-fn repeat<E: ToString>(what: &str, running: &Receiver<()>, work: impl Fn(u64) -> Result<(), E>) {
-    let (mut failing, mut round) = (None, 0_u64);
-    while running.recv_timeout(MAINTENANCE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-        round += 1;
-        let failure = match catch_unwind(AssertUnwindSafe(|| work(round))) {
-            Ok(outcome) => outcome.err().map(|error| error.to_string()),
-            Err(_) => Some("it panicked".to_owned()),
-        };
-        // A full disk fails the same way each second, and is worth one line.
-        if failure != failing {
-            match &failure {
-                Some(cause) => tracing::error!("{what} failed and is retried: {cause}"),
-                None => tracing::info!("{what} works again"),
-            }
-            failing = failure;
-        }
     }
 }
 
