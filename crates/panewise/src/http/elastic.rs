@@ -12,12 +12,12 @@ use axum::routing::any;
 use flate2::read::MultiGzDecoder;
 use panewise_elastic::{Error, Reply};
 use panewise_model::Timestamp;
-use panewise_model::header::{ERROR, ROUTE};
 use panewise_model::workload::{DeclaredQuery, ElasticSearch};
 use serde_json::json;
 
 use super::App;
 use super::failure::{Failure, Kind};
+use super::provenance::{set_error_bound, set_route};
 use crate::service::Service;
 
 const ROOT: &str = "/elastic";
@@ -110,10 +110,8 @@ fn respond(Reply { status, body, route, error_bound }: Reply) -> Response {
     // The official clients refuse a server without it.
     headers.insert("x-elastic-product", HeaderValue::from_static("Elasticsearch"));
     if let Some(route) = route {
-        headers.insert(ROUTE, HeaderValue::from_static(route.as_str()));
+        set_route(headers, route);
     }
-    if let Some(Ok(bound)) = error_bound.map(|bound| bound.to_string().try_into()) {
-        headers.insert(ERROR, bound);
-    }
+    set_error_bound(headers, error_bound);
     response
 }

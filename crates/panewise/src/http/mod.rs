@@ -18,6 +18,7 @@ mod passed_on;
 #[cfg(feature = "sql")]
 mod postgres;
 mod prometheus;
+mod provenance;
 mod router;
 #[cfg(feature = "sql")]
 mod schema;

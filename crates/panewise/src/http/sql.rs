@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::HeaderValue;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
 use panewise_engine::TableError;
 use panewise_model::Timestamp;
-use panewise_model::header::{ERROR, ROUTE};
 use panewise_model::workload::DeclaredQuery;
 use panewise_sql::{Dialect, Error, Outcome, Session};
 use serde_json::{Value, json};
@@ -19,6 +17,7 @@ use tokio::runtime::Handle;
 use super::App;
 use super::failure::{Failure, Kind};
 pub(super) use super::native::now;
+use super::provenance::{set_error_bound, set_route};
 use crate::service::Service;
 use crate::workload;
 
@@ -70,11 +69,8 @@ fn reply(outcome: Outcome, more_fields: &[(&str, Value)]) -> Response {
         .for_each(|(name, value)| body.extend(format!(r#","{name}":{value}"#).bytes()));
     body.push(b'}');
     let mut response = ([(CONTENT_TYPE, "application/json")], body).into_response();
-    let headers = response.headers_mut();
-    headers.insert(ROUTE, HeaderValue::from_static(rows.route.as_str()));
-    if let Some(Ok(bound)) = rows.error_bound.map(|bound| bound.to_string().try_into()) {
-        headers.insert(ERROR, bound);
-    }
+    set_route(response.headers_mut(), rows.route);
+    set_error_bound(response.headers_mut(), rows.error_bound);
     response
 }
 

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Body;
+use axum::http::HeaderValue;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use panewise_engine::Route;
-use panewise_model::header::{ERROR, ROUTE};
 use panewise_promql::{MatrixText, Reply, Spellings};
 use serde_json::{Value, json};
 
 use crate::http::failure::{Failure, Kind};
+use crate::http::provenance::{set_error_bound, set_route};
 
 const DATA: &[u8] = br#","data":"#;
 const PIECES_AHEAD: usize = 8;
@@ -60,19 +60,16 @@ impl Envelope {
                 respond(route, self.0.into())
             }
         };
-        if let Some(Ok(bound)) = error_bound.map(|bound| bound.to_string().try_into()) {
-            response.headers_mut().insert(ERROR, bound);
-        }
+        set_error_bound(response.headers_mut(), error_bound);
         response
     }
 }
 
 fn respond(route: Route, body: Body) -> Response {
-    let headers = [
-        (CONTENT_TYPE, HeaderValue::from_static("application/json")),
-        (HeaderName::from_static(ROUTE), HeaderValue::from_static(route.as_str())),
-    ];
-    (headers, body).into_response()
+    let json = HeaderValue::from_static("application/json");
+    let mut response = ([(CONTENT_TYPE, json)], body).into_response();
+    set_route(response.headers_mut(), route);
+    response
 }
 
 /// Spelling floats is most of a large reply's time, so it runs on every core, just ahead of the socket.
