@@ -32,7 +32,7 @@ async fn batch(State(app): State<Arc<App>>, request: Request) -> Result<Response
     let mut ticket = app.admission.reads.enter()?;
     let (head, body) = request.into_parts();
     let body = ticket.receive(body, MAX_WORKLOAD_BYTES).await?;
-    let now = super::sql::now(&app, &head.headers)?;
+    let now = super::native::now(&app, &head.headers)?;
     let reply = ticket.run(|| {
         let text = str::from_utf8(&body)
             .map_err(|_| Failure::new(Kind::Invalid, "the workload is not UTF-8"))?;

@@ -39,7 +39,7 @@ async fn statement(State(app): State<Arc<App>>, request: Request) -> Result<Resp
         // In this protocol a GET can only read, whatever its settings say.
         head.method = Method::GET;
     }
-    let now = super::sql::now(&app, &head.headers)?;
+    let now = super::native::now(&app, &head.headers)?;
     let is_short = body.size_hint().upper().is_some_and(|bytes| bytes <= MAX_QUERY_BYTES);
     let mut ticket = if is_short { &app.admission.reads } else { &app.admission.writes }.enter()?;
     let request = Request::from_parts(head, ticket.receive(body, MAX_BODY_BYTES).await?);

@@ -18,6 +18,7 @@ use serde_json::json;
 use super::App;
 use super::failure::{Failure, Kind};
 use super::provenance::{set_error_bound, set_route};
+use super::router::under;
 use crate::service::Service;
 
 const ROOT: &str = "/elastic";
@@ -25,9 +26,7 @@ const MAX_WRITE_BYTES: usize = 100 << 20;
 const MAX_READ_BYTES: usize = 8 << 20;
 
 pub fn routes() -> Router<Arc<App>> {
-    ["", "/", "/{*path}"]
-        .iter()
-        .fold(Router::new(), |routes, path| routes.route(&format!("{ROOT}{path}"), any(call)))
+    under(ROOT, any(call))
 }
 
 pub fn as_exception(failure: &Failure) -> Response {

@@ -12,7 +12,7 @@ use axum::extract::{Request, State};
 use axum::http::{Method, Uri};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
-use axum::routing::get;
+use axum::routing::{MethodRouter, get};
 use panewise_engine::Deadline;
 use panewise_model::header::ROUTE;
 use tracing::Level;
@@ -50,6 +50,12 @@ pub fn probes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     Router::new()
         .route("/-/healthy", get("Panewise is healthy.\n"))
         .route("/-/ready", get("Panewise is ready.\n"))
+}
+
+/// Gives the handler `root` and every path below it.
+pub fn under<S: Clone + Send + Sync + 'static>(root: &str, handler: MethodRouter<S>) -> Router<S> {
+    let paths = ["", "/", "/{*path}"].map(|path| format!("{root}{path}"));
+    paths.iter().fold(Router::new(), |routes, path| routes.route(path, handler.clone()))
 }
 
 async fn unknown_path(uri: Uri) -> Failure {

@@ -16,7 +16,7 @@ use tokio::runtime::Handle;
 
 use super::App;
 use super::failure::{Failure, Kind};
-pub(super) use super::native::now;
+use super::native::now;
 use super::provenance::{set_error_bound, set_route};
 use crate::service::Service;
 use crate::workload;

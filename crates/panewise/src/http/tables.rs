@@ -21,7 +21,7 @@ use super::access::{self, Access};
 use super::failure::{Failure, Kind, Wording, in_plain_text};
 use super::front::{failure, is_alert};
 use super::passed_on::{Noting, note_candidate};
-use super::router::{guard, probes};
+use super::router::{guard, probes, under};
 use super::{Options, Server, listener};
 use crate::activity::{Activity, Language};
 use crate::console::{Console, Subject};
@@ -41,7 +41,7 @@ pub fn run_before(database: Database, budget: Budget, mut options: Options) -> m
     let Server { listener, access, shutdown, runtime, .. } = Server::bind(&options)?;
     let mut addresses = vec![listener.url()];
     let activity = Arc::<Activity>::default();
-    let (console, routes, wording): (_, _, Wording) = match database {
+    let (console, routes, wording): (_, Router, Wording) = match database {
         Database::Postgres(system) => {
             let port = if options.listen.port() == 0 { 0 } else { POSTGRES_PORT };
             let address = pg_listen.unwrap_or(SocketAddr::new(options.listen.ip(), port));
@@ -115,11 +115,6 @@ fn door(address: SocketAddr, options: &Options) -> miette::Result<Door> {
         },
         Access::Local | Access::Anyone => Door { is_token: None, tls },
     })
-}
-
-fn under(root: &str, handler: axum::routing::MethodRouter) -> Router {
-    let paths = ["", "/", "/{*path}"].map(|path| format!("{root}{path}"));
-    paths.iter().fold(Router::new(), |routes, path| routes.route(path, handler.clone()))
 }
 
 fn only_searches(head: &Parts) -> bool {
