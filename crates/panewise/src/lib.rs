@@ -8,6 +8,7 @@ mod client;
 mod console;
 pub mod demo;
 mod front;
+mod gzip;
 mod http;
 pub mod import;
 pub mod ingest;

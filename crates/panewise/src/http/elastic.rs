@@ -1,6 +1,5 @@
 //! Elasticsearch's API, which the elastic crate speaks.
 
-use std::io::Read;
 use std::sync::Arc;
 
 use axum::Router;
@@ -9,7 +8,6 @@ use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
-use flate2::read::MultiGzDecoder;
 use panewise_elastic::{Error, Reply};
 use panewise_model::Timestamp;
 use panewise_model::workload::{DeclaredQuery, ElasticSearch};
@@ -19,6 +17,7 @@ use super::App;
 use super::failure::{Failure, Kind};
 use super::provenance::{set_error_bound, set_route};
 use super::router::under;
+use crate::gzip;
 use crate::service::Service;
 
 const ROOT: &str = "/elastic";
@@ -75,10 +74,9 @@ async fn call(State(app): State<Arc<App>>, request: Request) -> Result<Response,
 }
 
 fn gunzip(body: &[u8], limit: usize) -> Result<Vec<u8>, Failure> {
-    let mut plain = Vec::new();
-    match MultiGzDecoder::new(body).take(limit as u64 + 1).read_to_end(&mut plain) {
-        Ok(length) if length <= limit => Ok(plain),
-        Ok(_) => Err(Failure::new(
+    match gzip::unpack(body, limit) {
+        Ok(Some(plain)) => Ok(plain),
+        Ok(None) => Err(Failure::new(
             Kind::TooLarge,
             format!("the body unpacks to more than {limit} bytes"),
         )),

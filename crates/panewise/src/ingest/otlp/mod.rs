@@ -5,15 +5,13 @@ mod names;
 mod schema;
 mod translate;
 
-use std::io::Read;
-
-use flate2::read::MultiGzDecoder;
 use panewise_engine::Engine;
 use prost::Message;
 
 use self::schema::Request;
 use self::translate::Translation;
 use super::{Error, Intake};
+use crate::gzip;
 
 /// Lower than remote write's, since a request is decoded into a tree many times its size.
 pub const MAX_BODY_BYTES: usize = 32 << 20;
@@ -58,11 +56,9 @@ pub fn write(
 }
 
 pub fn gunzip(body: &[u8]) -> Result<Vec<u8>, Error> {
-    let mut plain = Vec::new();
-    let read = MultiGzDecoder::new(body).take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut plain);
-    let length =
-        read.map_err(|cause| Error::Malformed { protocol: "gzip", cause: cause.to_string() })?;
-    if length > MAX_BODY_BYTES { Err(Error::TooLarge { limit: MAX_BODY_BYTES }) } else { Ok(plain) }
+    gzip::unpack(body, MAX_BODY_BYTES)
+        .map_err(|cause| Error::Malformed { protocol: "gzip", cause: cause.to_string() })?
+        .ok_or(Error::TooLarge { limit: MAX_BODY_BYTES })
 }
 
 fn from_json(body: &[u8]) -> Result<Request, Error> {
