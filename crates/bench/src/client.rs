@@ -40,6 +40,10 @@ impl Reply<'_> {
         Ok(Answer::from_reply(self.successful()?)?)
     }
 
+    pub fn json(&self) -> Result<serde_json::Value> {
+        Ok(serde_json::from_slice(self.successful()?)?)
+    }
+
     pub fn text(&self) -> Result<String> {
         Ok(str::from_utf8(self.successful()?)?.to_owned())
     }

@@ -161,8 +161,7 @@ impl Side {
         let mut answers = Vec::new();
         for (position, panel) in SEARCH_PANELS.iter().enumerate() {
             let reply = self.post("_search", panel.until(last).to_string().as_bytes())?;
-            answers
-                .push(serde_json::from_slice::<Value>(reply.successful()?)?["aggregations"].take());
+            answers.push(reply.json()?["aggregations"].take());
             let (elapsed, is_served) =
                 (reply.elapsed, reply.route.is_some_and(|route| route != "raw"));
             self.times[position].push(elapsed);
@@ -185,8 +184,7 @@ impl Side {
 
 /// As OpenSearch's only node accounts for itself.
 fn cpu_seconds(node: &mut Client) -> Result<f64> {
-    let stats: Value =
-        serde_json::from_slice(node.get("/_nodes/stats/process", &[])?.successful()?)?;
+    let stats = node.get("/_nodes/stats/process", &[])?.json()?;
     let node = stats["nodes"].as_object().and_then(|nodes| nodes.values().next());
     let millis = node.and_then(|node| node["process"]["cpu"]["total_in_millis"].as_f64());
     Ok(millis.context("OpenSearch does not tell its CPU time")? / 1e3)

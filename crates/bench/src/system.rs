@@ -74,7 +74,7 @@ impl System {
     fn start(program: &Path, flags: &[&str], config: &str) -> Result<Self> {
         let dir = tempfile::Builder::new().prefix("panewise-bench-").tempdir()?;
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        fs::write(dir.path().join(CONFIG), config.replace("ADDRESS", &address.to_string()))?;
+        write_config(dir.path(), config, address)?;
         let mut command = Command::new(program);
         command.args(flags.iter().map(|flag| match flag.split_once('=') {
             Some((name, "ADDRESS")) => format!("{name}={address}"),
@@ -101,10 +101,7 @@ impl System {
     }
 
     fn start_again(&mut self, config: &str) -> Result<()> {
-        fs::write(
-            self.dir.path().join(CONFIG),
-            config.replace("ADDRESS", &self.address.to_string()),
-        )?;
+        write_config(self.dir.path(), config, self.address)?;
         self.process = Process::spawn(&mut self.command, &self.dir.path().join(LOG))?;
         self.wait_until_ready()
     }
@@ -129,6 +126,10 @@ impl System {
     pub fn disk_bytes(&self) -> Result<u64> {
         size_of_tree(&self.dir.path().join(DATA))
     }
+}
+
+fn write_config(dir: &Path, config: &str, address: SocketAddr) -> std::io::Result<()> {
+    fs::write(dir.join(CONFIG), config.replace("ADDRESS", &address.to_string()))
 }
 
 fn size_of_tree(path: &Path) -> Result<u64> {

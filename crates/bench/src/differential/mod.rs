@@ -147,7 +147,7 @@ fn ask(
 
 /// The warnings and infos. Prometheus 3.5 lacks one of them, and still spells out an empty name.
 fn annotations(reply: &Reply<'_>) -> Result<BTreeSet<String>> {
-    let envelope: serde_json::Value = serde_json::from_slice(reply.successful()?)?;
+    let envelope = reply.json()?;
     let lists = ["warnings", "infos"].into_iter().filter_map(|field| envelope[field].as_array());
     let lines = lists.flatten().filter_map(|line| line.as_str());
     let lines = lines.filter(|line| !line.contains("conflicting counter resets"));

@@ -74,7 +74,7 @@ impl Scenario {
         Self { cluster, clock, random: Xoshiro256PlusPlus::seed_from_u64(args.seed), history_end }
     }
 
-    pub fn more_history(&mut self) -> Option<Scrapes> {
+    fn more_history(&mut self) -> Option<Scrapes> {
         (self.clock < self.history_end)
             .then(|| self.until(self.history_end.min(self.clock + HISTORY_BATCH)))
     }

@@ -22,7 +22,7 @@ type Stored = BTreeMap<BTreeMap<String, String>, Value>;
 
 fn stored(client: &mut Client, range: Duration, end: Timestamp) -> Result<Stored> {
     let reply = client.query(&format!("{{__name__=~'.+'}}[{range}]"), Steps::at(end), &[])?;
-    let mut reply: Value = serde_json::from_slice(reply.successful()?)?;
+    let mut reply = reply.json()?;
     let series: Vec<Value> = serde_json::from_value(reply["data"]["result"].take())?;
     let by_labels =
         |mut series: Value| Ok((serde_json::from_value(series["metric"].take())?, series));

@@ -3,7 +3,6 @@
 use anyhow::{Result, ensure};
 use panewise_engine::{Clock, SystemClock};
 use panewise_model::{Duration, Steps, Timestamp};
-use serde_json::Value;
 
 use super::{compare, stored};
 use crate::client::Client;
@@ -70,7 +69,6 @@ fn wait_for_scrape_after(client: &mut Client, time: Timestamp) -> Result<()> {
     let span = Duration::from_mins(5);
     wait_until("a scrape has arrived", || {
         let reply = client.query(&format!("up[{span}]"), Steps::at(time + span), &[])?;
-        let reply: Value = serde_json::from_slice(reply.successful()?)?;
-        Ok(!reply["data"]["result"][0].is_null())
+        Ok(!reply.json()?["data"]["result"][0].is_null())
     })
 }
