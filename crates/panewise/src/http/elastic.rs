@@ -1,6 +1,5 @@
 //! Elasticsearch's API, which the elastic crate speaks.
 
-use std::io::Read;
 use std::sync::Arc;
 
 use axum::Router;
@@ -9,15 +8,16 @@ use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
-use flate2::read::MultiGzDecoder;
 use panewise_elastic::{Error, Reply};
 use panewise_model::Timestamp;
-use panewise_model::header::{ERROR, ROUTE};
 use panewise_model::workload::{DeclaredQuery, ElasticSearch};
 use serde_json::json;
 
 use super::App;
 use super::failure::{Failure, Kind};
+use super::provenance::{set_error_bound, set_route};
+use super::router::under;
+use crate::gzip;
 use crate::service::Service;
 
 const ROOT: &str = "/elastic";
@@ -25,9 +25,7 @@ const MAX_WRITE_BYTES: usize = 100 << 20;
 const MAX_READ_BYTES: usize = 8 << 20;
 
 pub fn routes() -> Router<Arc<App>> {
-    ["", "/", "/{*path}"]
-        .iter()
-        .fold(Router::new(), |routes, path| routes.route(&format!("{ROOT}{path}"), any(call)))
+    under(ROOT, any(call))
 }
 
 pub fn as_exception(failure: &Failure) -> Response {
@@ -76,10 +74,9 @@ async fn call(State(app): State<Arc<App>>, request: Request) -> Result<Response,
 }
 
 fn gunzip(body: &[u8], limit: usize) -> Result<Vec<u8>, Failure> {
-    let mut plain = Vec::new();
-    match MultiGzDecoder::new(body).take(limit as u64 + 1).read_to_end(&mut plain) {
-        Ok(length) if length <= limit => Ok(plain),
-        Ok(_) => Err(Failure::new(
+    match gzip::unpack(body, limit) {
+        Ok(Some(plain)) => Ok(plain),
+        Ok(None) => Err(Failure::new(
             Kind::TooLarge,
             format!("the body unpacks to more than {limit} bytes"),
         )),
@@ -110,10 +107,8 @@ fn respond(Reply { status, body, route, error_bound }: Reply) -> Response {
     // The official clients refuse a server without it.
     headers.insert("x-elastic-product", HeaderValue::from_static("Elasticsearch"));
     if let Some(route) = route {
-        headers.insert(ROUTE, HeaderValue::from_static(route.as_str()));
+        set_route(headers, route);
     }
-    if let Some(Ok(bound)) = error_bound.map(|bound| bound.to_string().try_into()) {
-        headers.insert(ERROR, bound);
-    }
+    set_error_bound(headers, error_bound);
     response
 }
