@@ -36,6 +36,7 @@ pub struct Deadline(Option<Arc<Terms>>);
 struct Terms {
     started: Instant,
     limit: Mutex<Duration>,
+    is_brief: bool,
     is_abandoned: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
@@ -49,7 +50,34 @@ impl Deadline {
         is_abandoned: impl Fn() -> bool + Send + Sync + 'static,
     ) -> Self {
         let (started, limit) = (Instant::now(), Mutex::new(limit.unwrap_or(Duration::MAX)));
-        Self(Some(Arc::new(Terms { started, limit, is_abandoned: Box::new(is_abandoned) })))
+        Self(Some(Arc::new(Terms {
+            started,
+            limit,
+            is_brief: false,
+            is_abandoned: Box::new(is_abandoned),
+        })))
+    }
+
+    /// For a thread that must not be held up: its work also stops where it would wait, or could not check.
+    pub fn brief(limit: Duration) -> Self {
+        let (started, limit) = (Instant::now(), Mutex::new(limit));
+        Self(Some(Arc::new(Terms {
+            started,
+            limit,
+            is_brief: true,
+            is_abandoned: Box::new(|| false),
+        })))
+    }
+
+    pub(crate) fn is_brief() -> bool {
+        CURRENT.with_borrow(|current| current.0.as_ref().is_some_and(|terms| terms.is_brief))
+    }
+
+    /// Before a wait, or long work that cannot check.
+    pub(crate) fn stop_if_brief() {
+        if Self::is_brief() {
+            resume_unwind(Box::new(Stopped::Abandoned));
+        }
     }
 
     pub fn current() -> Self {

@@ -184,7 +184,7 @@ impl Engine {
 
     /// The fill of the few slots that a leaf lacks, if evaluating them for it alone would be much of that work.
     pub fn start_fill_for(&self, leaf: &Leaf<'_>) -> Option<Fill> {
-        let state = self.state.read();
+        let state = self.snapshot().state;
         let inputs = state.inputs_of(leaf)?;
         let mut views = state.derived.lock();
         let (Recorded { holes, share, .. }, kept) = views.pin(leaf)?;

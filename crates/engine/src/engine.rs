@@ -109,7 +109,7 @@ impl Engine {
         if changed { checkpoints.take(self) } else { Ok(()) }
     }
 
-    /// Once it holds this many, writes add no new series until some have expired.
+    /// Once it holds this many, writes add no new series until some have expired by their metric's clock.
     pub fn limit_series(&self, most: usize) {
         self.most_series.store(most, Ordering::Relaxed);
     }

@@ -2,6 +2,7 @@
 
 use panewise_model::Labels;
 
+use crate::Deadline;
 use crate::index::Id;
 use crate::state::RawData;
 
@@ -38,6 +39,7 @@ impl LabelOrder {
             if some.len() * 16 < raw.series_count() {
                 return some.sort_unstable_by_key(|(_, labels)| *labels);
             }
+            Deadline::stop_if_brief();
             self.rank(raw);
         }
         some.sort_unstable_by_key(|(at, _)| self.ranks[at.shard as usize][at.series as usize]);

@@ -30,7 +30,8 @@ pub fn map<T: Send, R: Send>(
     // Prompt work keeps views up, and must not stop half way.
     let deadline = if matches!(lane, Lane::Bulk) { Deadline::current() } else { Deadline::NONE };
     let task = |item| deadline.during(|| task(item));
-    if work < WORTH_SHARING || items.len() < 2 {
+    // The pool may be busy with other scans.
+    if work < WORTH_SHARING || items.len() < 2 || Deadline::is_brief() {
         return items.into_iter().map(task).collect();
     }
     let run = || items.into_par_iter().map(task).collect();

@@ -16,7 +16,9 @@ pub enum Cause {
     Ahead,
     #[error("the stored samples that it would join are damaged")]
     Unverifiable,
-    #[error("the series is new, and the server holds as many as --max-series allows")]
+    #[error(
+        "the series is new, and the server holds as many as --max-series allows: raise that to take more"
+    )]
     TooManySeries,
     #[error("the series has no metric name")]
     Unnamed,

@@ -135,7 +135,7 @@ impl Upstream {
     }
 }
 
-fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
+pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
     let listed = headers.get_all(header::CONNECTION).iter().filter_map(|names| names.to_str().ok());
     let listed: Vec<_> =
         listed.flat_map(|names| names.split(',')).map(|name| name.trim().to_owned()).collect();

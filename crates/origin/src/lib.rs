@@ -22,7 +22,7 @@ mod upstream;
 pub use access::Identity;
 pub use clickhouse::ClickHouse;
 pub use elasticsearch::Elasticsearch;
-pub use forward::{Forwarded, Payload};
+pub use forward::{Forwarded, Payload, end_to_end};
 pub use postgres::{Address, Door, Postgres};
 pub use prometheus::{Asked, Counts, Lane, Pinned, Prometheus, Sent, Zoom};
 pub use relayed::{Relayed, Served};

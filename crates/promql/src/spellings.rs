@@ -59,10 +59,12 @@ impl Spellings {
         &self,
         query: &str,
         steps: Steps,
-        series: impl ExactSizeIterator<Item = &'a Labels>,
+        series: impl ExactSizeIterator<Item = &'a Labels> + Clone,
     ) -> Option<(Rows, bool)> {
         let points = Some(series.len() * steps.count).filter(|it| *it >= FEWEST_POINTS)?;
-        let bytes = points * KEPT_POINT_BYTES + series.len() * 400 + query.len();
+        // A row holds its labels, and their text.
+        let labels = series.clone().map(|labels| 200 + 2 * labels.borrowed().encoded().len());
+        let bytes = points * KEPT_POINT_BYTES + labels.sum::<usize>() + query.len();
         let key = (query.into(), steps.grid(), steps.count.ilog2());
         let earlier = {
             let kept = self.0.lock();

@@ -9,7 +9,6 @@ use super::assemble::Assembly;
 use super::choose::{Choice, aligned_times};
 use super::pieces::Pieces;
 use super::{Leaf, MOST_VALUES, Route, TOO_LARGE};
-use crate::ReadError;
 use crate::label_order::Place;
 use crate::parallel::Lane;
 use crate::scan::{Member, Scan};
@@ -18,6 +17,7 @@ use crate::state::{MetricId, State};
 use crate::views::answers::Recall;
 use crate::views::regroup::{Rollup, group_by};
 use crate::views::tile::Tile;
+use crate::{Deadline, ReadError};
 
 /// Up to this many series × windows, scanning the tails in place is quicker than copying them.
 const SCANNED_IN_PLACE: usize = 1 << 18;
@@ -75,6 +75,7 @@ impl State {
         if let Some(Choice { view, pieces, .. }) =
             choice.as_mut().filter(|choice| choice.is_worth_refreshing(leaf, raw.timeline))
         {
+            Deadline::stop_if_brief();
             // Let go of the pages first, or changing them would copy them.
             *pieces = Pieces::default();
             view.refresh(raw, leaf.span())?;

@@ -28,7 +28,7 @@ pub(crate) use self::tables::passing_groups;
 pub use self::tables::{TableAnswer, TableReading, TableScan};
 pub use self::together::Together;
 use crate::state::State;
-use crate::{Engine, ReadError};
+use crate::{Deadline, Engine, ReadError};
 
 /// The most cells or samples that one answer may hold.
 const MOST_VALUES: usize = 50_000_000;
@@ -125,7 +125,11 @@ impl Engine {
     }
 
     pub fn snapshot(&self) -> Snapshot<'_> {
-        Snapshot { state: self.state.read() }
+        let wait = || {
+            Deadline::stop_if_brief();
+            self.state.read()
+        };
+        Snapshot { state: self.state.try_read().unwrap_or_else(wait) }
     }
 }
 

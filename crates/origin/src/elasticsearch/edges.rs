@@ -49,7 +49,8 @@ pub struct Recent(Mutex<Vec<Arc<Edges>>>);
 impl Wanted {
     pub fn new(range: Span, pinned: &Pinned<Plan>, now: Timestamp) -> Self {
         let is_shared = pinned.reads_per_second * SLIDE.secs_f64() >= FEWEST_SHARERS
-            && pinned.first_rows_per_second * SLIDE.secs_f64() <= MOST_SLIDING;
+            && pinned.first_rows_per_second * SLIDE.secs_f64() <= MOST_SLIDING
+            && range.start + SLIDE <= range.end;
         let gaps = pinned.gaps.iter().map(|gap| gap.intersect(range)).filter(|gap| !gap.is_empty());
         Self { range, gaps: gaps.collect(), is_shared, as_of: now }
     }

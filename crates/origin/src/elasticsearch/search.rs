@@ -215,8 +215,10 @@ impl Plain {
             "terms" | "histogram" | "date_histogram" => {}
             _ => is_among(kind, METRICS).then_some(())?,
         }
-        let is_direct =
-            !body.as_object()?.keys().any(|key| is_among(key, "missing script value_type hdr"));
+        let is_direct = !body
+            .as_object()?
+            .keys()
+            .any(|key| is_among(key, "missing script value_type hdr precision_threshold"));
         let field = body["field"].as_str().filter(|_| is_direct)?.to_owned();
         if kind == "percentiles" {
             self.rounded.push(format!("{ROUNDED}{field}"));

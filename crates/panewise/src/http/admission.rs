@@ -151,7 +151,7 @@ impl Ticket<'_> {
     /// would take as long, so they wait, unless the read drags on and must start over.
     pub async fn run_brief<T>(self, read: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
         let limit = Deadline::current().limit().unwrap_or(Duration::MAX).min(BRIEF * 5);
-        if let Ok(outcome) = Deadline::new(Some(limit), || false).enforce(async { read() }).await {
+        if let Ok(outcome) = Deadline::brief(limit).enforce(async { read() }).await {
             return outcome;
         }
         self.run(read).await

@@ -19,7 +19,7 @@ use axum::{Json, Router};
 use bytes::Bytes;
 use futures::FutureExt;
 use panewise_engine::Route;
-use panewise_model::header::{AS_OF, BYPASS, ROUTE};
+use panewise_model::header::{AS_OF, ROUTE};
 use panewise_origin::{Forwarded, OriginError, Payload};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -27,6 +27,7 @@ use tokio::sync::Semaphore;
 use super::access::{self, Access};
 use super::admission::Admission;
 use super::failure::{Failure, Kind, Wording};
+use super::handover::hand_over;
 use super::native;
 use super::prometheus::{Envelope, MAX_FORM_BYTES, Params, in_envelope, requested_steps};
 use super::router::{guard, probes};
@@ -90,15 +91,11 @@ pub fn routes(front: Arc<Front>, access: Arc<Access>, admission: Admission) -> R
 async fn relay(State(app): State<Arc<App>>, request: Request) -> Result<Response, Failure> {
     let (mut head, body) = request.into_parts();
     let upstream = &app.front.origin.upstream;
-    if let Access::Token(_) = *app.access {
-        if !is_query(&head) {
-            access::require_write(&head.extensions, head.uri.path())?;
-        }
-        Access::remove_token(&mut head.headers);
-        head.headers.extend(upstream.identity.headers.clone());
+    let has_token = matches!(*app.access, Access::Token(_));
+    if has_token && !is_query(&head) {
+        access::require_write(&head.extensions, head.uri.path())?;
     }
-    let is_alert = is_alert(&head.headers);
-    let bypasses = head.headers.remove(BYPASS).is_some() || is_alert;
+    let bypasses = !hand_over(&mut head.headers, has_token.then_some(&upstream.identity.headers));
     let only_reads = head.method == Method::GET
         || (head.method == Method::POST && READ_PATHS.contains(&head.uri.path()));
     let is_short = body.size_hint().upper().is_some_and(|length| length <= MAX_FORM_BYTES as u64);
@@ -224,10 +221,6 @@ impl App {
         self.front.counters.forwarded.fetch_add(1, Ordering::Relaxed);
         outcome.map(|response| ([(ROUTE, "origin")], response).into_response()).map_err(failure)
     }
-}
-
-pub fn is_alert(headers: &axum::http::HeaderMap) -> bool {
-    headers.get("fromalert").is_some_and(|value| value != "false")
 }
 
 pub fn failure(error: OriginError) -> Failure {

@@ -11,6 +11,7 @@ mod console;
 mod elastic;
 mod failure;
 mod front;
+mod handover;
 mod in_process;
 mod listener;
 mod native;

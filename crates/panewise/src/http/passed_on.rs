@@ -55,7 +55,7 @@ fn of_request(
     headers: &HeaderMap,
     params: &[(String, String)],
 ) -> Option<Obstacle> {
-    let (is_alert, mut headers) = (super::front::is_alert(headers), Cow::Borrowed(headers));
+    let (is_alert, mut headers) = (super::handover::is_alert(headers), Cow::Borrowed(headers));
     if is_alert {
         // These name its rule, and no fill has them.
         let naming = headers.keys().filter(|name| name.as_str().starts_with("x-rule-"));

@@ -19,7 +19,8 @@ use tokio::runtime::Runtime;
 
 use super::access::{self, Access};
 use super::failure::{Failure, Kind, Wording, in_plain_text};
-use super::front::{failure, is_alert};
+use super::front::failure;
+use super::handover::hand_over;
 use super::passed_on::{Noting, note_candidate};
 use super::router::{guard, probes, under};
 use super::{Options, Server, listener};
@@ -153,15 +154,10 @@ impl Gate {
         let target = head.uri.path_and_query().and_then(|it| it.as_str().strip_prefix(self.root));
         let target = format!("/{}", target.unwrap_or_default().trim_start_matches('/'));
         head.uri = target.parse().map_err(|error| Failure::new(Kind::Invalid, error))?;
-        if let Some(credentials) = &self.credentials {
-            if !only_reads(&head) {
-                access::require_write(&head.extensions, head.uri.path())?;
-            }
-            Access::remove_token(&mut head.headers);
-            head.headers.remove("x-clickhouse-user");
-            head.headers.extend(HeaderMap::clone(credentials));
+        if self.credentials.is_some() && !only_reads(&head) {
+            access::require_write(&head.extensions, head.uri.path())?;
         }
-        let may_serve = head.headers.remove(header::BYPASS).is_none() && !is_alert(&head.headers);
+        let may_serve = hand_over(&mut head.headers, self.credentials.as_deref());
         Ok((head, body, may_serve))
     }
 }
@@ -185,6 +181,6 @@ fn respond<S: System>(
     let headers = headers.into_iter().filter_map(|(name, value)| {
         Some((HeaderName::from_static(name), HeaderValue::try_from(value?).ok()?))
     });
-    response.headers_mut().extend(headers);
+    response.headers_mut().extend(HeaderMap::from_iter(headers));
     Ok(response)
 }

@@ -57,7 +57,9 @@ fn views_answer_only_those_who_ask_as_the_fills_did() {
             && !reply.header("x-panewise-as-of").is_empty()
     });
 
-    for headers in [&[][..], &[("authorization", "Bearer other")]] {
+    for headers in
+        [&[][..], &[("authorization", "Bearer other")], &[OURS, ("connection", "authorization")]]
+    {
         let reply = ask(&front, headers, "");
         assert_eq!((reply.status, reply.header("x-panewise-route")), (401, "origin"));
     }
@@ -81,6 +83,8 @@ fn the_token_stands_for_the_origins_credentials() {
     assert_eq!(ask(&front, &[OURS], "").status, 401);
     let token = [("authorization", "Bearer front-secret")];
     assert_eq!(front.send("GET", "/api/v1/labels", &token, b"").unwrap().status, 200);
+    let stripping = [token[0], ("connection", "authorization")];
+    assert_eq!(front.send("GET", "/api/v1/labels", &stripping, b"").unwrap().status, 200);
     eventually(|| ask(&front, &token, "").header("x-panewise-route") == "summary");
 }
 

@@ -71,7 +71,8 @@ pub fn read(
 ) -> Result<Reading, Error> {
     let (aggregations, mut ways): (Vec<_>, Vec<_>) =
         bind(engine, &prepared, &bindings, shared).into_iter().unzip();
-    let steps = Steps::at(bindings.session.now);
+    let (steps, without_folds) = (Steps::at(bindings.session.now), ways.clone());
+    let mut folds = false;
     for (node, leaves) in aggregations.iter().enumerate() {
         let rows = |aggregation| engine.rows_under(Leaf { aggregation, steps });
         // Several leaves would each decode the rows.
@@ -80,7 +81,7 @@ pub fn read(
             && rows(leaf) >= LEAST_FOLDED_ROWS
             && prepared.may_fold()?
         {
-            ways[node] = prepared.way_by_views(node);
+            (ways[node], folds) = (prepared.way_by_views(node), true);
         }
     }
     loop {
@@ -101,7 +102,10 @@ pub fn read(
             // An expression may fail on a row that the query as written never gives it.
             Err(ReadError::TooLarge { .. } | ReadError::Failed(_)) if !leaves.is_empty() => {
                 prepared.remember_not_to_fold();
-                ways.fill(Way::Raw);
+                match std::mem::take(&mut folds) {
+                    true => ways.clone_from(&without_folds),
+                    false => ways.fill(Way::Raw),
+                }
                 continue;
             }
             reading => reading?,

@@ -31,8 +31,8 @@ pub fn write_routes() -> Router<Arc<App>> {
 
 pub fn read_routes() -> Router<Arc<App>> {
     Router::new()
-        .route("/api/v1/query", reading(query::instant))
-        .route("/api/v1/query_range", reading(query::range))
+        .route("/api/v1/query", querying(query::instant))
+        .route("/api/v1/query_range", querying(query::range))
         .route("/api/v1/series", reading(metadata::series))
         .route("/api/v1/labels", reading(metadata::label_names))
         .route("/api/v1/label/{name}/values", reading(metadata::label_values))
@@ -45,19 +45,30 @@ pub fn read_routes() -> Router<Arc<App>> {
         .route("/api/v1/targets", reading_app(editor::targets))
 }
 
-fn reading(answer: fn(&Service, &Params) -> Result<Response, Failure>) -> MethodRouter<Arc<App>> {
-    reading_app(move |app, params| answer(&app.service, params))
+type Answer = fn(&Service, &Params) -> Result<Response, Failure>;
+
+fn querying(answer: Answer) -> MethodRouter<Arc<App>> {
+    serving(move |app, params| answer(&app.service, params), query::was_brief)
+}
+
+fn reading(answer: Answer) -> MethodRouter<Arc<App>> {
+    serving(move |app, params| answer(&app.service, params), |_, _| false)
+}
+
+fn reading_app(answer: fn(&App, &Params) -> Result<Response, Failure>) -> MethodRouter<Arc<App>> {
+    serving(answer, |_, _| false)
 }
 
 /// Serves a blocking function of the request's parameters by GET and by POST.
-fn reading_app(
+fn serving(
     answer: impl Fn(&App, &Params) -> Result<Response, Failure> + Copy + Send + Sync + 'static,
+    is_brief: fn(&Service, &Params) -> bool,
 ) -> MethodRouter<Arc<App>> {
     let handler = move |State(app): State<Arc<App>>, request: Request| async move {
         let mut ticket = app.admission.reads.enter()?;
         let params = Params::receive(request, &mut ticket).await?;
         let work = || answer(&app, &params);
-        match query::was_brief(&app.service, &params) {
+        match is_brief(&app.service, &params) {
             true => ticket.run_brief(work).await,
             false => ticket.run(work).await,
         }

@@ -57,6 +57,7 @@ fn answer(
         Deadline::current().shorten(limit);
     }
     let (query, started) = (query(service, params)?, Instant::now());
+    query.was_brief.store(false, Ordering::Relaxed);
     let reply = evaluate(&query)?;
     let (text, took) = (params.required("query", Ok)?, started.elapsed());
     service.observe(Sighting { query: Asked::Promql(text), steps, took, route: reply.route });
