@@ -12,6 +12,9 @@ use super::token::{Kind, first_token};
 use crate::Invalid;
 
 pub const MAX_DEPTH: usize = 256;
+/// The modifiers of a binary operator that take parentheses.
+const MODIFIERS: [&str; 7] =
+    ["on", "ignoring", "group_left", "group_right", "fill", "fill_left", "fill_right"];
 
 /// The query's strings. The parser sees only each one's position, which no bare name looks like.
 #[derive(Default)]
@@ -85,6 +88,8 @@ struct Screen<'a> {
     previous: &'a str,
     in_braces: bool,
     in_brackets: bool,
+    /// Inside the parentheses of one of the [`MODIFIERS`], after which an operand is still due.
+    in_modifier: bool,
     /// Whether the last token ended an expression, so that a word here is an operator or a modifier.
     after_operand: bool,
 }
@@ -122,16 +127,22 @@ impl Screen<'_> {
                 self.after_operand = !after_operand;
                 self.depth.operate()?;
             }
-            (Kind::Word, _) => self.after_operand = true,
+            (Kind::Word, _) => {
+                self.after_operand = !["bool", "group_left", "group_right"].into_iter().any(is);
+            }
             (_, "<" | ">" | "</" | ">/") => {
                 self.out.trims.push(token.ends_with('/'));
                 self.out.text.push_str(&token[..1]);
                 return self.depth.operate();
             }
-            (_, "(") => self.depth.open()?,
+            (_, "(") => {
+                self.in_modifier =
+                    MODIFIERS.iter().any(|it| self.previous.eq_ignore_ascii_case(it));
+                self.depth.open()?;
+            }
             (_, ")") => {
                 self.depth.close();
-                self.after_operand = true;
+                self.after_operand = !std::mem::take(&mut self.in_modifier);
             }
             (_, "[") => self.in_brackets = true,
             (_, "]") => {
