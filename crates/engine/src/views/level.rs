@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use panewise_model::{Coverage, Grid, StateKind};
+use panewise_model::{Coverage, Grid, Span, StateKind};
 
 use super::tile::Tile;
 use crate::StorageError;
@@ -16,6 +16,24 @@ pub const TILE_SLOTS: i64 = 32;
 /// The number of the tile that holds a slot, and the slot's position in it.
 pub fn locate(slot: i64) -> (i64, usize) {
     (slot.div_euclid(TILE_SLOTS), slot.rem_euclid(TILE_SLOTS) as usize)
+}
+
+/// The slots that a tile holds.
+pub fn slots_of(number: i64) -> Range<i64> {
+    number * TILE_SLOTS..(number + 1) * TILE_SLOTS
+}
+
+/// The numbers of the tiles that hold some of `slots`.
+fn numbers_of(slots: &Range<i64>) -> Range<i64> {
+    if slots.is_empty() { 0..0 } else { locate(slots.start).0..locate(slots.end - 1).0 + 1 }
+}
+
+/// Cuts `slots` where tiles meet, and gives each part after its tile's number.
+pub fn by_tile(slots: Range<i64>) -> impl Iterator<Item = (i64, Range<i64>)> {
+    numbers_of(&slots).map(move |number| {
+        let whole = slots_of(number);
+        (number, slots.start.max(whole.start)..slots.end.min(whole.end))
+    })
 }
 
 /// Readers share a page, and a write copies it if they still do.
@@ -67,12 +85,7 @@ impl Level {
         &self,
         slots: Range<i64>,
     ) -> impl Iterator<Item = (i64, &Arc<Page>, Range<usize>)> {
-        let numbers = if slots.is_empty() {
-            0..0
-        } else {
-            locate(slots.start).0..locate(slots.end - 1).0 + 1
-        };
-        self.pages.range(numbers).map(move |(number, page)| {
+        self.pages.range(numbers_of(&slots)).map(move |(number, page)| {
             let position = |slot: i64| (slot - number * TILE_SLOTS).clamp(0, TILE_SLOTS) as usize;
             (*number, page, position(slots.start)..position(slots.end))
         })
@@ -93,6 +106,15 @@ impl Level {
         Ok(())
     }
 
+    /// Empties the panes in `span`.
+    pub fn clear(&mut self, kinds: &[StateKind], span: Span) -> Result<(), StorageError> {
+        let pages = self.pages_of(self.grid.slots_within(span));
+        let stale: Vec<_> = pages.map(|(number, _, slots)| (number, slots)).collect();
+        stale.into_iter().try_for_each(|(number, slots)| {
+            self.edit(kinds, number, |tile| tile.clear(slots, |_| true))
+        })
+    }
+
     /// Replaces the `chosen` groups' cells in some slots with `fresh`, and marks them complete.
     pub fn replace(
         &mut self,
@@ -101,9 +123,7 @@ impl Level {
         chosen: impl Fn(Id) -> bool,
         fresh: &Tile,
     ) -> Result<(), StorageError> {
-        for number in locate(slots.start).0..=locate(slots.end - 1).0 {
-            let own =
-                slots.start.max(number * TILE_SLOTS)..slots.end.min((number + 1) * TILE_SLOTS);
+        for (number, own) in by_tile(slots.clone()) {
             let (first, count) = (locate(own.start).1, (own.end - own.start) as usize);
             let skipped = (own.start - slots.start) as usize;
             if !fresh.is_empty() || self.pages.contains_key(&number) {

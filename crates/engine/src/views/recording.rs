@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use panewise_model::{Grid, Labels, Span, Spans, StateKind, Timestamp, View};
+use panewise_model::{Grid, Labels, Span, Spans, Timestamp, View};
 use panewise_summary::is_absent;
 
 use super::groups::Groups;
-use super::level::{TILE_SLOTS, locate};
+use super::level::{TILE_SLOTS, by_tile, slots_of};
 use super::store::Store;
 use super::tile::Tile;
 use crate::StorageError;
@@ -68,10 +68,8 @@ impl Recording {
             }
         }
         self.store.forget_reads(self.grid().span(slots.clone()));
-        let kinds: Vec<StateKind> = self.view.kinds();
-        let mut start = slots.start;
-        while start < slots.end {
-            let end = slots.end.min((locate(start).0 + 1) * TILE_SLOTS);
+        let kinds = self.view.kinds();
+        for (_, Range { start, end }) in by_tile(slots) {
             let part = (start - supply.first_slot) as usize..(end - supply.first_slot) as usize;
             let mut tile = Tile::new(&mergeable(&kinds), part.len());
             for (group, row) in &rows {
@@ -83,25 +81,24 @@ impl Recording {
             }
             tile.finish_quantiles(&kinds);
             self.store.install(&kinds, start..end, None, &tile)?;
-            start = end;
         }
         Ok(())
     }
 
     /// Lets go of the tiles that `is_wanted` refuses, and of the groups that only they held.
     pub fn retain(&mut self, is_wanted: impl Fn(Span) -> bool) -> Result<(), StorageError> {
-        let slots = |number: i64| number * TILE_SLOTS..(number + 1) * TILE_SLOTS;
         let grid = self.grid();
         let pages = &mut self.store.levels[0].pages;
-        let unwanted = pages.extract_if(.., |number, _| !is_wanted(grid.span(slots(*number))));
+        let unwanted = pages.extract_if(.., |number, _| !is_wanted(grid.span(slots_of(*number))));
         let dropped: Vec<_> = unwanted.map(|(number, _)| number).collect();
         if dropped.is_empty() {
             return Ok(());
         }
-        dropped.into_iter().for_each(|number| self.withdraw(slots(number)));
+        dropped.into_iter().for_each(|number| self.withdraw(slots_of(number)));
         let mut is_held = vec![false; self.groups.index.slots().len()];
+        let kinds = self.view.kinds();
         for page in self.store.base().pages.values() {
-            let tile = page.tile(&self.view.kinds())?;
+            let tile = page.tile(&kinds)?;
             tile.rows().for_each(|(group, _)| is_held[group as usize] = true);
         }
         self.groups.retain(|group| is_held[group as usize]);

@@ -1,6 +1,6 @@
 //! Fills a view's missing panes by merging those of a finer view.
 
-use panewise_model::{Span, StateKind, Timestamp};
+use panewise_model::{Span, StateKind};
 
 use super::level::{Level, TILE_SLOTS, locate};
 use super::store::Store;
@@ -47,30 +47,9 @@ impl Store {
         }
         Ok(cells)
     }
-
-    /// Drops the tiles that end before `time`, and marks their panes missing.
-    pub fn forget_before(&mut self, time: Timestamp) {
-        self.forget_reads(Span::before(time));
-        for level in &mut self.levels {
-            let kept = level.pages.split_off(&locate(level.grid.slot(time)).0);
-            for number in std::mem::replace(&mut level.pages, kept).into_keys() {
-                let slots = number * TILE_SLOTS..(number + 1) * TILE_SLOTS;
-                level.coverage.mark_missing(level.grid.span(slots));
-            }
-        }
-    }
 }
 
 impl Level {
-    /// Empties the panes in `span`.
-    pub fn clear(&mut self, kinds: &[StateKind], span: Span) -> Result<(), StorageError> {
-        let pages = self.pages_of(self.grid.slots_within(span));
-        let stale: Vec<_> = pages.map(|(number, _, slots)| (number, slots)).collect();
-        (stale.into_iter()).try_for_each(|(number, slots)| {
-            self.edit(kinds, number, |tile| tile.clear(slots, |_| true))
-        })
-    }
-
     fn merge_finer(
         &mut self,
         kinds: &[StateKind],

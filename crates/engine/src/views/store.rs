@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use panewise_model::{Coverage, Layout, Span, Spans, StateKind, Timestamp};
 
 use super::answers::Answers;
-use super::level::{Level, TILE_SLOTS, locate};
+use super::level::{Level, TILE_SLOTS, locate, slots_of};
 use super::stretches::Stretches;
 use super::tile::Tile;
 use crate::StorageError;
@@ -220,6 +220,17 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    /// Drops the tiles that end before `time`, and marks their panes missing.
+    pub fn forget_before(&mut self, time: Timestamp) {
+        self.forget_reads(Span::before(time));
+        for level in &mut self.levels {
+            let kept = level.pages.split_off(&locate(level.grid.slot(time)).0);
+            for number in std::mem::replace(&mut level.pages, kept).into_keys() {
+                level.coverage.mark_missing(level.grid.span(slots_of(number)));
+            }
+        }
     }
 
     /// Drops the tiles whose windows all end before `time`.

@@ -21,7 +21,7 @@ const PROMPT_WORK: usize = 1 << 20;
 /// Bounds the memory of one scan.
 const JOB_WORK: usize = 1 << 21;
 
-/// A series is found in its blocks once for all of them. Each gets a row for all of their groups.
+/// Of one job. It finds each series in its blocks once, but each tile gets a row for all its groups.
 const MOST_TILES: i64 = 16;
 
 /// Slots to compute.
@@ -64,9 +64,8 @@ impl KeptView {
     /// Computes every slot that reads samples before `time`, which are about to be dropped.
     pub fn consume_before(&self, raw: RawData<'_>, time: Timestamp) -> Result<(), StorageError> {
         let layout = self.definition.layout;
-        let end = layout.grid().point(
-            layout.slots_reading(Span::inclusive(time - Duration::TICK, time - Duration::TICK)).end,
-        );
+        let last_tick = Span::new(time - Duration::TICK, time);
+        let end = layout.grid().point(layout.slots_reading(last_tick).end);
         self.work(raw, Scope::both(Span::before(end)), usize::MAX)
     }
 
