@@ -15,7 +15,7 @@ use crate::tables::change::{Action, Change};
 use crate::tables::changelog::{Backlog, Expiry, Gap, Offset};
 use crate::tables::edit::Removal;
 use crate::tables::partition::{Partition, Partitioning, Partitions};
-use crate::tables::rows::Run;
+use crate::tables::run::Run;
 use crate::tables::stream::Stream;
 use crate::tables::table::Table;
 use crate::{Engine, Part, ReadError, TableError, TableScan};

@@ -12,7 +12,7 @@ use super::changelog::{Changelog, Expiry, Gap};
 use super::expressions::Compiler;
 use super::fold::{Chunk, Fold, Partial};
 use super::partition::Partition;
-use super::rows::Run;
+use super::run::Run;
 use crate::StorageError;
 use crate::views::kept::KeptView;
 

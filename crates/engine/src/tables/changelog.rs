@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::definition::TableDefinition;
 use super::identity::except;
 use super::partition::{Partition, Partitions};
-use super::rows::Run;
+use super::run::Run;
 use super::stream;
 use crate::StorageError;
 use crate::disk::pack::Blob;

@@ -8,8 +8,9 @@ use super::definition::TableDefinition;
 use super::identity::except;
 use super::locate::Found;
 use super::partition::Partitions;
-use super::rows::Run;
-use super::table::{Prepared, Table};
+use super::prepare::Prepared;
+use super::run::Run;
+use super::table::Table;
 use crate::TableError;
 
 /// Changes to one table that happen together or not at all. Rows go before any is inserted.

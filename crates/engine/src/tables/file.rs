@@ -21,7 +21,8 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use serde::{Deserialize, Serialize};
 
 use super::definition::TableDefinition;
-use super::rows::{PART_ROWS, positions};
+use super::rows::PART_ROWS;
+use super::run::positions;
 use crate::StorageError;
 use crate::disk::pack::Blob;
 

@@ -12,7 +12,8 @@ use super::file::{File, PAGE_ROWS};
 use super::identity::Extent;
 use super::joined::Joined;
 use super::piece::{Body, Piece};
-use super::rows::{PART_ROWS, positions};
+use super::rows::PART_ROWS;
+use super::run::positions;
 use crate::StorageError;
 use crate::parallel::{self, Lane};
 

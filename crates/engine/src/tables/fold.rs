@@ -17,7 +17,7 @@ use super::columns::Values;
 use super::definition::TableDefinition;
 use super::expressions::{Compiled, Compiler};
 use super::numbering::Numbering;
-use super::rows::positions;
+use super::run::positions;
 
 const SKIPPED: u32 = u32::MAX;
 

@@ -20,6 +20,8 @@ pub mod locate;
 pub mod numbering;
 pub mod partition;
 pub mod piece;
+pub mod prepare;
 pub mod rows;
+pub mod run;
 pub mod stream;
 pub mod table;

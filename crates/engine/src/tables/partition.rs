@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::columns::Values;
 use super::definition::TableDefinition;
 use super::numbering::Numbering;
-use super::rows::{Run, positions};
+use super::run::{Run, positions};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Partitioning {

@@ -13,7 +13,7 @@ use super::definition::TableDefinition;
 use super::file::{File, Strings};
 use super::identity::Extent;
 use super::locate::Index;
-use super::rows::{Run, positions};
+use super::run::{Run, positions};
 use crate::StorageError;
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -4,20 +4,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::buffer::ScalarBuffer;
-use arrow::compute::{concat_batches, take_record_batch};
-use arrow::error::ArrowError;
-use panewise_model::{Span, Timestamp};
+use panewise_model::Span;
 
 use super::dead::Dead;
 use super::definition::TableDefinition;
 use super::expressions::Compiler;
 use super::file::Strings;
 use super::fold::Chunk;
-use super::joined::time_order;
 use super::locate::{Index, KnownKeys};
 use super::partition::{Partition, Partitions};
 use super::piece::{Body, Piece};
+use super::run::{Run, positions};
 use crate::StorageError;
 
 /// The most rows that are folded or decoded as one task.
@@ -25,60 +22,6 @@ pub const PART_ROWS: usize = 1 << 17;
 /// This many small inserts in a row are joined, so that reads do not pay for each.
 const MOST_SMALL_RUNS: usize = 32;
 const SMALL_RUN_ROWS: usize = 4_096;
-
-/// Rows in memory, in time order. There is at least one.
-#[derive(Clone)]
-pub struct Run {
-    pub batch: RecordBatch,
-    pub times: ScalarBuffer<i64>,
-    bytes: usize,
-}
-
-impl Run {
-    /// Joins and sorts batches that have the table's columns, or its first few.
-    pub fn of(
-        definition: &TableDefinition,
-        batches: &[RecordBatch],
-    ) -> Result<Option<Self>, ArrowError> {
-        Self::of_survivors(definition, batches, &Dead::default())
-    }
-
-    /// As [`Self::of`], without the `dead`.
-    fn of_survivors(
-        definition: &TableDefinition,
-        batches: &[RecordBatch],
-        dead: &Dead,
-    ) -> Result<Option<Self>, ArrowError> {
-        let columns = definition.all_columns();
-        let batches = definition.project_each(batches, &columns)?;
-        let mut batch = match batches.as_slice() {
-            [only] => only.clone(),
-            _ => concat_batches(&definition.schema, &batches)?,
-        };
-        let mut times = definition.times(&batch, &columns)?;
-        if let Some(order) = time_order(&times, dead) {
-            batch = take_record_batch(&batch, &order)?;
-            times = definition.times(&batch, &columns)?;
-        }
-        let bytes = batch
-            .columns()
-            .iter()
-            .map(|array| array.to_data().get_slice_memory_size())
-            .sum::<Result<_, _>>()?;
-        Ok((batch.num_rows() > 0).then_some(Self { batch, times, bytes }))
-    }
-
-    pub fn span(&self) -> Span {
-        let time = |row: usize| Timestamp::from_micros(self.times[row]);
-        Span::inclusive(time(0), time(self.times.len() - 1))
-    }
-}
-
-/// The positions of the times that lie in `span`.
-pub fn positions(times: &[i64], span: Span) -> Range<usize> {
-    let position = |bound: Timestamp| times.partition_point(|time| *time < bound.micros());
-    position(span.start)..position(span.end.max(span.start))
-}
 
 #[derive(Default)]
 pub struct Rows {
@@ -238,10 +181,7 @@ impl Part {
     /// No row of it lies outside.
     pub fn span(&self) -> Span {
         match &self.body {
-            Body::Memory(run) => {
-                let time = |row: usize| Timestamp::from_micros(run.times[row]);
-                Span::inclusive(time(self.rows.start), time(self.rows.end - 1))
-            }
+            Body::Memory(run) => run.span_of(&self.rows),
             Body::File(file) => file.span_of(&self.rows).intersect(self.span),
         }
     }
