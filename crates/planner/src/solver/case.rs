@@ -69,11 +69,8 @@ impl<'a> Case<'a> {
     /// Takes sorted ids.
     fn cost_with(&self, opened: &[usize]) -> f64 {
         let vertices = self.graph.vertices.iter();
-        let is_open: Vec<_> =
-            vertices.clone().map(|it| opened.binary_search(&it.id).is_ok()).collect();
-        let used =
-            vertices.zip(&is_open).filter(|(it, is_open)| **is_open || it.role == Role::Terminal);
-        used.map(|(vertex, _)| vertex.weight + vertex.supply(&is_open).0).sum()
+        let is_open: Vec<_> = vertices.map(|it| opened.binary_search(&it.id).is_ok()).collect();
+        self.graph.cost(&is_open)
     }
 
     pub fn best_at(&self, price: f64) -> f64 {

@@ -3,6 +3,9 @@
 /// Later rounds of reduction find little.
 const MOST_ROUNDS: usize = 4;
 
+/// What it costs to supply a vertex, and the position of the vertex that does unless the root does.
+pub type Supply = (f64, Option<usize>);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Optional,
@@ -33,8 +36,8 @@ pub struct Vertex {
 }
 
 impl Vertex {
-    /// The cost of its cheapest supply, and the vertex that gives it unless the root does.
-    pub fn supply(&self, is_open: &[bool]) -> (f64, Option<usize>) {
+    /// The cheapest, from the root or an open vertex.
+    pub fn supply(&self, is_open: &[bool]) -> Supply {
         let mut cheaper = self.arcs.iter().take_while(|arc| arc.cost < self.direct);
         let open = cheaper.find(|arc| is_open[arc.from]);
         open.map_or((self.direct, None), |arc| (arc.cost, Some(arc.from)))
@@ -46,7 +49,7 @@ impl Vertex {
     }
 
     /// The cost of the shortest path to it without its own weight, and its last vertex.
-    fn shortest_path(&self, distances: &[f64]) -> (f64, Option<usize>) {
+    fn shortest_path(&self, distances: &[f64]) -> Supply {
         let paths = self.arcs.iter().map(|arc| (distances[arc.from] + arc.cost, Some(arc.from)));
         paths.fold((self.direct, None), |best, path| if path.0 < best.0 { path } else { best })
     }
@@ -72,7 +75,7 @@ impl Graph {
     }
 
     /// For each vertex, what it costs to supply if nothing else is open, and from which vertex.
-    pub fn shortest_paths(&self) -> Vec<(f64, Option<usize>)> {
+    pub fn shortest_paths(&self) -> Vec<Supply> {
         let mut distances = Vec::with_capacity(self.vertices.len());
         let path = |vertex: &Vertex| {
             let path = vertex.shortest_path(&distances);
@@ -80,6 +83,13 @@ impl Graph {
             path
         };
         self.vertices.iter().map(path).collect()
+    }
+
+    /// What the terminals and the open vertices cost together.
+    pub(super) fn cost(&self, is_open: &[bool]) -> f64 {
+        let vertices = self.vertices.iter().zip(is_open);
+        let used = vertices.filter(|(it, is_open)| **is_open || it.role == Role::Terminal);
+        used.map(|(vertex, _)| vertex.weight + vertex.supply(is_open).0).sum()
     }
 
     pub(super) fn reduce(mut self) -> Reduced {
@@ -105,7 +115,7 @@ impl Graph {
     ///
     /// A forced vertex becomes a terminal, and the arcs that left it leave the root instead. That is
     /// sound only because there are no cycles: nothing that it supplies can supply it.
-    fn drop_dear_arcs(&mut self, reduced: &mut Reduced) -> Vec<(f64, Option<usize>)> {
+    fn drop_dear_arcs(&mut self, reduced: &mut Reduced) -> Vec<Supply> {
         let was_forced: Vec<_> = self.vertices.iter().map(|v| v.role == Role::Forced).collect();
         let (mut distances, mut paths) = (Vec::new(), Vec::new());
         for vertex in &mut self.vertices {
@@ -129,7 +139,7 @@ impl Graph {
     }
 
     /// Closes the vertices that cannot save what they cost, and forces a terminal's only supplier.
-    fn decide_vertices(&mut self, paths: &[(f64, Option<usize>)]) -> bool {
+    fn decide_vertices(&mut self, paths: &[Supply]) -> bool {
         let (mut most_saved, mut changed) = (vec![0.0; paths.len()], false);
         for (position, (shortest, via)) in paths.iter().enumerate().rev() {
             let (earlier, [vertex, ..]) = self.vertices.split_at_mut(position) else { continue };

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::graph::{Graph, Role};
+use super::graph::{Graph, Role, Supply};
 use super::stakes::Stakes;
 
 /// Bounds the effort. Most graphs stop improving after one or two.
@@ -26,11 +26,11 @@ struct Search<'a> {
     /// For each vertex, those that it can supply, and at what cost.
     outputs: Vec<Vec<(usize, f64)>>,
     /// For each vertex, the cost of a path of its own and the last vertex on that.
-    fallbacks: Vec<(f64, Option<usize>)>,
+    fallbacks: Vec<Supply>,
     /// Terminals are always open.
     is_open: Vec<bool>,
     /// What each vertex pays, or would if it were open, and to which other.
-    supplies: Vec<(f64, Option<usize>)>,
+    supplies: Vec<Supply>,
     /// The vertices toggled by the move under trial, and what that has added to the total cost.
     toggled: Vec<usize>,
     change: f64,
@@ -41,8 +41,7 @@ struct Search<'a> {
 /// Takes a reduced graph, and the vertices to start from.
 pub(super) fn improve(graph: &Graph, start: &[bool]) -> Choice {
     let paths = graph.shortest_paths();
-    let marked_up =
-        |&(cost, via): &(f64, Option<usize>)| (via.map_or(cost, |_| cost * FALLBACK_MARKUP), via);
+    let marked_up = |&(cost, via): &Supply| (via.map_or(cost, |_| cost * FALLBACK_MARKUP), via);
     let fallbacks: Vec<_> = paths.iter().map(marked_up).collect();
     let mut search = Search {
         graph,
@@ -77,11 +76,9 @@ impl Search<'_> {
             let supplier = self.supplies[position].1.or(self.fallbacks[position].1);
             supplier.into_iter().for_each(|supplier| is_used[supplier] |= is_used[position]);
         }
-        let used = || vertices.iter().zip(&is_used).filter_map(|(v, used)| used.then_some(v));
-        Choice {
-            cost: used().map(|vertex| vertex.weight + vertex.supply(&is_used).0).sum(),
-            opened: used().filter(|v| v.role == Role::Optional).map(|v| v.id).collect(),
-        }
+        let used = vertices.iter().zip(&is_used).filter_map(|(v, used)| used.then_some(v));
+        let opened = used.filter(|v| v.role == Role::Optional).map(|v| v.id).collect();
+        Choice { cost: self.graph.cost(&is_used), opened }
     }
 
     /// Opens a vertex in place of those that it makes needless, or closes one and opens others for
@@ -176,7 +173,7 @@ impl Search<'_> {
         self.graph.vertices[vertex].weight + self.supplies[vertex].0
     }
 
-    fn supply_without(&self, vertex: usize, closed: usize) -> (f64, Option<usize>) {
+    fn supply_without(&self, vertex: usize, closed: usize) -> Supply {
         let mut arcs = self.graph.vertices[vertex].arcs.iter();
         let open = arcs.find(|arc| self.is_open[arc.from] && arc.from != closed);
         open.map_or((self.fallbacks[vertex].0, None), |arc| (arc.cost, Some(arc.from)))

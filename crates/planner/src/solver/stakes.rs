@@ -1,6 +1,6 @@
 //! What each open vertex is worth to its users. Most swaps can be ruled out by that, without a trial.
 
-use super::graph::{Graph, Role};
+use super::graph::{Graph, Role, Supply};
 
 /// Holds for one set of open vertices.
 pub(super) struct Stakes {
@@ -14,14 +14,11 @@ pub(super) struct Stakes {
     relief: Vec<Option<f64>>,
 }
 
-/// What each vertex pays, or would if it were open, and to which other.
-pub(super) type Supplies = [(f64, Option<usize>)];
-
 impl Stakes {
     pub fn new(
         graph: &Graph,
         is_open: &[bool],
-        supplies: &Supplies,
+        supplies: &[Supply],
         second_price: impl Fn(usize, usize) -> f64,
     ) -> Self {
         let count = supplies.len();
@@ -49,7 +46,7 @@ impl Stakes {
     pub fn weigh(
         &mut self,
         offers: impl Iterator<Item = (usize, f64)>,
-        supplies: &Supplies,
+        supplies: &[Supply],
     ) -> (f64, Vec<usize>) {
         let (mut saving, mut rivals) = (0.0, Vec::new());
         for (user, cost) in offers {
