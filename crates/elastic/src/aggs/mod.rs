@@ -14,6 +14,7 @@ mod metric;
 mod moments;
 mod moving;
 mod path;
+mod pattern;
 mod percentiles;
 mod pipeline;
 mod reply;

@@ -11,7 +11,7 @@ use super::format::Format;
 use super::path::Order;
 use super::rows::{Builder, Fault, Output, Partition, Row};
 use super::subject::Subject;
-use super::{Asked, Level, Lowering, Parent, Read, Scope, hash};
+use super::{Asked, Level, Lowering, Parent, Read, Scope, hash, pattern};
 use crate::error::{Error, Result};
 use crate::mapping::Kind;
 use crate::object::{Object, items};
@@ -126,16 +126,9 @@ impl Selection {
                 .map(|json| subject.value(json, now))
                 .collect::<Result<_>>()
                 .map(Self::Listed),
-            Json::String(pattern) if subject.field.kind == Kind::Keyword => {
-                // Lucene reads these otherwise than other engines do.
-                let is_own = pattern.contains(['~', '&', '<', '@', '#', '"', '^', '$'])
-                    && !pattern.contains("[^")
-                    || pattern.contains("(?");
-                let regex = Regex::new(&format!("(?s)^(?:{pattern})$")).ok().filter(|_| !is_own);
-                regex
-                    .map(Self::Matching)
-                    .ok_or_else(|| Error::unsupported(format!("the pattern [{pattern}]")))
-            }
+            Json::String(text) if subject.field.kind == Kind::Keyword => pattern::compile(text)
+                .map(Self::Matching)
+                .ok_or_else(|| Error::unsupported(format!("the pattern [{text}]"))),
             Json::String(_) => Err(Error::argument(
                 "only keyword fields take a pattern for [include] or [exclude]",
             )),

@@ -17,6 +17,7 @@ fn an_error_names_its_cause() {
     let agg = |agg: Value| json!({"aggs": {"a": agg}});
     let string = |text: &str| json!({"query": {"query_string": {"query": text}}});
     let simple = |text: &str| json!({"query": {"simple_query_string": {"query": text, "fields": ["text.keyword"]}}});
+    let include = |text: &str| agg(json!({"terms": {"field": "text.keyword", "include": text}}));
     let searches = [
         (json!({"collapse": {}}), "[collapse]"),
         (json!({"size": 10_001}), "Result window is too large"),
@@ -52,6 +53,10 @@ fn an_error_names_its_cause() {
             "[partition]",
         ),
         (agg(json!({"percentiles": {"field": "no", "missing": -1, "hdr": {}}})), "negative"),
+        (include("[^x]@"), "the pattern"),
+        (include("a+?"), "the pattern"),
+        (include("a)|(b"), "the pattern"),
+        (include(r"\ba"), "the pattern"),
         (simple("a~1"), "fuzzy"),
         (simple(&"a|b+".repeat(1_000)), "changes of operator"),
         (agg(json!({"derivative": {"buckets_path": "_count"}})), "as parent"),
