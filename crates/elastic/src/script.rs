@@ -11,19 +11,27 @@ const MOST_DEPTH: usize = 64;
 const LEVELS: [&[&str]; 6] =
     [&["||"], &["&&"], &["==", "!="], &["<=", ">=", "<", ">"], &["+", "-"], &["*", "/", "%"]];
 
+type OnFloats = fn(f64, f64) -> f64;
+type OnWholes = fn(i32, i32) -> i32;
+
 #[derive(Clone)]
 pub enum Script {
-    /// Division of two of these drops the remainder.
     Whole(i32),
     Number(f64),
+    /// A constant from `params`, with whether it is an integer.
+    Parameter(f64, bool),
     Variable(usize),
     Unary(fn(f64) -> f64, Box<Script>),
-    Binary(fn(f64, f64) -> f64, Box<[Script; 2]>),
+    Binary(OnFloats, Box<[Script; 2]>),
+    /// Of a function of `Math`, which gives a double whatever it takes.
+    Call(OnFloats, Box<[Script; 2]>),
+    /// Arithmetic whose sides may both be integers. Then it wraps, and division drops the remainder.
+    Mixed(OnWholes, OnFloats, Box<[Script; 2]>),
     Choice(Box<[Script; 3]>),
 }
 
 /// The text of a request's `script`, and its parameters by the names that the text has for them.
-pub fn source(json: &Json) -> Result<(&str, Vec<(String, f64)>)> {
+pub fn source(json: &Json) -> Result<(&str, Vec<(String, Script)>)> {
     if let Some(text) = json.as_str() {
         return Ok((text, Vec::new()));
     }
@@ -33,7 +41,8 @@ pub fn source(json: &Json) -> Result<(&str, Vec<(String, f64)>)> {
         script.text("source")?.or(script.text("inline")?).ok_or_else(|| script.lacks("source"))?;
     let parameters = script.named("params")?;
     let parameters = parameters.into_iter().flatten().map(|(name, value)| {
-        Ok((format!("params.{name}"), number_of(value).ok_or_else(|| script.invalid("params"))?))
+        let number = number_of(value).ok_or_else(|| script.invalid("params"))?;
+        Ok((format!("params.{name}"), Script::Parameter(number, value.is_i64())))
     });
     Ok((text, parameters.collect::<Result<_>>()?))
 }
@@ -47,15 +56,15 @@ pub fn bare(text: &str) -> &str {
 impl Script {
     /// A metric's script, over `_value`.
     pub fn of_value(text: &str) -> Result<Self> {
-        Self::parse(text, &["_value".to_owned()])
+        Self::parse(text, &["_value".to_owned()], &[])
     }
 
-    pub fn parse(text: &str, variables: &[String]) -> Result<Self> {
-        let mut parser = Parser { rest: bare(text), variables, depth: 0 };
+    pub fn parse(text: &str, variables: &[String], parameters: &[(String, Self)]) -> Result<Self> {
+        let mut parser = Parser { rest: bare(text), variables, parameters, depth: 0 };
         let script = (text.len() <= MOST_BYTES).then(|| parser.choice()).flatten();
         script.filter(|_| parser.rest.is_empty()).ok_or_else(|| {
             let (rest, variables) = (parser.rest, variables.join(", "));
-            let reason = format!("compile error at [{rest:.40}]: a script may only be short arithmetic over [{variables}]");
+            let reason = format!("compile error at [{rest:.40}]: a script may only be short arithmetic over [{variables}], with integers of 32 bits and no division of them that may be by zero");
             Error::script(reason)
         })
     }
@@ -63,30 +72,94 @@ impl Script {
     pub fn evaluate(&self, variables: &[f64]) -> f64 {
         match self {
             Self::Whole(whole) => f64::from(*whole),
-            Self::Number(number) => *number,
+            Self::Number(number) | Self::Parameter(number, _) => *number,
             Self::Variable(position) => variables[*position],
             Self::Unary(apply, operand) => apply(operand.evaluate(variables)),
-            Self::Binary(apply, sides) => {
+            Self::Binary(apply, sides) | Self::Call(apply, sides) => {
                 apply(sides[0].evaluate(variables), sides[1].evaluate(variables))
             }
-            Self::Choice(parts) => {
-                parts[if parts[0].evaluate(variables) == 0.0 { 2 } else { 1 }].evaluate(variables)
+            Self::Mixed(..) => self.typed(variables).0,
+            Self::Choice(parts) => Self::chosen(parts, variables).evaluate(variables),
+        }
+    }
+
+    fn chosen<'a>([test, then, otherwise]: &'a [Self; 3], variables: &[f64]) -> &'a Self {
+        if test.evaluate(variables) == 0.0 { otherwise } else { then }
+    }
+
+    /// Its value, and whether that is an integer.
+    fn typed(&self, variables: &[f64]) -> (f64, bool) {
+        match self {
+            Self::Whole(whole) => (f64::from(*whole), true),
+            Self::Parameter(number, is_whole) => (*number, *is_whole),
+            Self::Choice(parts) => Self::chosen(parts, variables).typed(variables),
+            Self::Mixed(on_wholes, on_floats, sides) => {
+                match (sides[0].typed(variables), sides[1].typed(variables)) {
+                    ((a, true), (b, true)) => (f64::from(on_wholes(a as i32, b as i32)), true),
+                    ((a, _), (b, _)) => (on_floats(a, b), false),
+                }
             }
+            _ => (self.evaluate(variables), false),
+        }
+    }
+
+    /// Whether it may give an integer that passes the test. A computed one counts as zero.
+    fn may_be_whole(&self, test: fn(f64) -> bool) -> bool {
+        match self {
+            Self::Whole(whole) => test(f64::from(*whole)),
+            Self::Parameter(number, is_whole) => *is_whole && test(*number),
+            Self::Mixed(..) => test(0.0),
+            Self::Choice(parts) => parts[1..].iter().any(|part| part.may_be_whole(test)),
+            _ => false,
+        }
+    }
+
+    /// Whether Painless learns its type only when it runs.
+    fn is_dynamic(&self) -> bool {
+        match self {
+            Self::Parameter(..) | Self::Variable(_) => true,
+            Self::Binary(_, sides) | Self::Mixed(_, _, sides) => sides.iter().any(Self::is_dynamic),
+            Self::Choice(parts) => parts[1..].iter().any(Self::is_dynamic),
+            _ => false,
+        }
+    }
+
+    /// Between an integer and a double it gives a double, unless a branch is dynamic.
+    fn choice(test: Self, then: Self, otherwise: Self) -> Self {
+        let differ = then.may_be_whole(|_| true) != otherwise.may_be_whole(|_| true);
+        let choice = Self::Choice(Box::new([test, then, otherwise]));
+        if differ && !choice.is_dynamic() {
+            Self::Unary(std::convert::identity, Box::new(choice))
+        } else {
+            choice
         }
     }
 
     fn binary(sign: &str, left: Self, right: Self) -> Option<Self> {
-        if let (Self::Whole(a), Self::Whole(b), "+" | "-" | "*" | "/" | "%") = (&left, &right, sign)
-        {
-            return Some(Self::Whole(match sign {
-                "+" => a.wrapping_add(*b),
-                "-" => a.wrapping_sub(*b),
-                "*" => a.wrapping_mul(*b),
-                "/" => a.checked_div(*b)?,
-                _ => a.checked_rem(*b)?,
-            }));
+        let (on_floats, sides) = (Self::on_floats(sign)?, Box::new([left, right]));
+        let on_wholes: OnWholes = match sign {
+            _ if sign.starts_with("Math.") => return Some(Self::Call(on_floats, sides)),
+            _ if !sides.iter().all(|side| side.may_be_whole(|_| true)) => {
+                return Some(Self::Binary(on_floats, sides));
+            }
+            "+" => i32::wrapping_add,
+            "-" => i32::wrapping_sub,
+            "*" => i32::wrapping_mul,
+            "/" | "%" if sides[1].may_be_whole(|divisor| divisor == 0.0) => return None,
+            "/" => i32::wrapping_div,
+            "%" => i32::wrapping_rem,
+            _ => return Some(Self::Binary(on_floats, sides)),
+        };
+        if let [Self::Whole(a), Self::Whole(b)] = &*sides {
+            return Some(Self::Whole(on_wholes(*a, *b)));
         }
-        let apply: fn(f64, f64) -> f64 = match sign {
+        let has_long =
+            sides.iter().any(|side| side.may_be_whole(|whole| f64::from(whole as i32) != whole));
+        (!has_long).then_some(Self::Mixed(on_wholes, on_floats, sides))
+    }
+
+    fn on_floats(sign: &str) -> Option<OnFloats> {
+        let apply: OnFloats = match sign {
             "+" => |a, b| a + b,
             "-" => |a, b| a - b,
             "*" => |a, b| a * b,
@@ -105,7 +178,7 @@ impl Script {
             "Math.max" => |a, b| if a > b || a.is_nan() { a } else { b },
             _ => return None,
         };
-        Some(Self::Binary(apply, Box::new([left, right])))
+        Some(apply)
     }
 
     fn unary(name: &str, operand: Self) -> Option<Self> {
@@ -126,6 +199,7 @@ impl Script {
 struct Parser<'a> {
     rest: &'a str,
     variables: &'a [String],
+    parameters: &'a [(String, Script)],
     depth: usize,
 }
 
@@ -145,7 +219,7 @@ impl Parser<'_> {
             return Some(test);
         }
         let then = self.deeper(Self::choice).filter(|_| self.take(":"))?;
-        Some(Script::Choice(Box::new([test, then, self.deeper(Self::choice)?])))
+        Some(Script::choice(test, then, self.deeper(Self::choice)?))
     }
 
     fn level(&mut self, level: usize) -> Option<Script> {
@@ -177,13 +251,18 @@ impl Parser<'_> {
         }
         let operand = match self.variables.iter().position(|name| name == word) {
             Some(position) => Script::Variable(position),
-            None if word.starts_with(|first: char| first.is_ascii_digit()) => word
-                .parse()
-                .map(Script::Whole)
-                .or_else(|_| word.parse().map(Script::Number))
-                .ok()?,
-            None => return None,
+            None if word.starts_with(|first: char| first.is_ascii_digit()) => literal(word)?,
+            None => self.parameters.iter().find(|(name, _)| name == word)?.1.clone(),
         };
         self.take(word).then_some(operand)
+    }
+}
+
+/// A leading zero makes it octal. An integer beyond 32 bits does not compile.
+fn literal(word: &str) -> Option<Script> {
+    match word.as_bytes() {
+        [b'0', b'0'..=b'9', ..] => i32::from_str_radix(word, 8).ok().map(Script::Whole),
+        digits if digits.iter().all(u8::is_ascii_digit) => word.parse().ok().map(Script::Whole),
+        _ => word.parse().ok().map(Script::Number),
     }
 }

@@ -35,8 +35,8 @@ enum Function {
         window: i64,
         shift: i64,
     },
-    /// Its variables are the paths' values and then these parameters.
-    Script(Script, Vec<f64>),
+    /// Its variables are the paths' values.
+    Script(Script),
 }
 
 /// Each with the name that a script has for it.
@@ -108,7 +108,7 @@ impl Pipeline {
             _ => "",
         };
         let options = Object::of(kind, body, &format!("buckets_path format {keys}"))?;
-        let (mut variables, texts): (Vec<_>, Vec<_>) = paths(body).into_iter().unzip();
+        let (variables, texts): (Vec<_>, Vec<_>) = paths(body).into_iter().unzip();
         let function = match kind {
             "derivative" => Function::Derivative(
                 options
@@ -126,9 +126,7 @@ impl Pipeline {
             }
             _ => {
                 let (text, parameters) = script::source(options.required("script")?)?;
-                let (names, values): (Vec<_>, _) = parameters.into_iter().unzip();
-                variables.extend(names);
-                Function::Script(Script::parse(text, &variables)?, values)
+                Function::Script(Script::parse(text, &variables, &parameters)?)
             }
         };
         let is_script = kind == "bucket_script";
@@ -212,14 +210,12 @@ impl Pipeline {
                     seen += 1;
                     function.apply(&values[start..end])
                 }
-                Function::Script(script, parameters) => {
+                Function::Script(script) => {
                     let input = |path| {
                         self.input(path, &buckets[position])
                             .filter(|value| !value.is_nan() || self.gaps != "skip")
                     };
-                    let variables =
-                        self.paths.iter().map(input).chain(parameters.iter().copied().map(Some));
-                    script.evaluate(&variables.collect::<Option<Vec<_>>>()?)
+                    script.evaluate(&self.paths.iter().map(input).collect::<Option<Vec<_>>>()?)
                 }
             }))
         };

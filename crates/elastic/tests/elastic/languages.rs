@@ -16,3 +16,27 @@ fn a_pattern_of_terms_is_read_as_lucene_reads_it() {
         assert_eq!(buckets, json!([{"key": term, "doc_count": 1}]), "{pattern}");
     }
 }
+
+#[test]
+fn a_script_keeps_integers_and_doubles_apart() {
+    let rig = Rig::new();
+    rig.index("logs", [json!({"n": 1})]);
+    for (source, expected) in [
+        ("(params.a > 0 ? 1 : 3) / 2", 0.0),
+        ("(params.a > 0 ? 1 : 3.0) / 2", 0.5),
+        ("(params.a > 0 ? 1 : params.a) / 2", 0.0),
+        ("(params.a > 0 ? params.a : 1) / 2", 0.5),
+        ("(params.a > 0 ? 2147483647 : 0) + 1", -2_147_483_648.0),
+        ("params.whole / 2 + params.double / 2", 2.5),
+        ("Math.max(1, 0) / 2", 0.5),
+        ("010 + 0.5", 8.5),
+    ] {
+        let script = json!({"source": source, "params": {"whole": 3, "double": 3.0}});
+        let inner =
+            json!({"s": {"bucket_script": {"buckets_path": {"a": "_count"}, "script": script}}});
+        let body = json!({"aggs": {"a": {"terms": {"field": "n"}, "aggs": inner}}});
+        let reply = rig.search("logs", &body).0;
+        let value = reply["aggregations"]["a"]["buckets"][0]["s"]["value"].as_f64();
+        assert_eq!(value, Some(expected), "{source}");
+    }
+}

@@ -18,6 +18,7 @@ fn an_error_names_its_cause() {
     let string = |text: &str| json!({"query": {"query_string": {"query": text}}});
     let simple = |text: &str| json!({"query": {"simple_query_string": {"query": text, "fields": ["text.keyword"]}}});
     let include = |text: &str| agg(json!({"terms": {"field": "text.keyword", "include": text}}));
+    let script = |text: &str| agg(json!({"avg": {"field": "n", "script": text}}));
     let searches = [
         (json!({"collapse": {}}), "[collapse]"),
         (json!({"size": 10_001}), "Result window is too large"),
@@ -57,6 +58,9 @@ fn an_error_names_its_cause() {
         (include("a+?"), "the pattern"),
         (include("a)|(b"), "the pattern"),
         (include(r"\ba"), "the pattern"),
+        (script("_value + 08"), "[08]"),
+        (script("_value + 3000000000"), "32 bits"),
+        (script("1 / (_value > 0 ? 0 : 1)"), "by zero"),
         (simple("a~1"), "fuzzy"),
         (simple(&"a|b+".repeat(1_000)), "changes of operator"),
         (agg(json!({"derivative": {"buckets_path": "_count"}})), "as parent"),
