@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use serde_json::{Value as Json, json};
 
 use super::{Call, Reply};
+use crate::catalog::Target;
 use crate::error::{Error, Result};
 use crate::mapping::{Declaration, Index};
 use crate::object::{Object, strings_of};
@@ -75,19 +76,22 @@ impl Elastic {
         Ok(json!({"_shards": {"total": shards, "successful": shards, "failed": 0}}).into())
     }
 
-    pub(super) fn health(&self, call: &Call<'_>) -> Result<Reply> {
+    /// Elasticsearch waits for a named index that is missing, and then times out.
+    pub(super) fn health(&self, call: &Call<'_>, patterns: &str) -> Result<Reply> {
         call.parameters(
             "local wait_for_status wait_for_no_relocating_shards wait_for_no_initializing_shards",
         )?;
-        let shards = self.catalog.resolve(call.target())?.len();
-        Ok(json!({
-            "cluster_name": "panewise", "status": "green", "timed_out": false, "number_of_nodes": 1,
+        let found = self.catalog.resolve(Target { patterns, may_be_missing: false });
+        let (status, colour) = if found.is_ok() { (200, "green") } else { (408, "red") };
+        let shards = found.as_ref().map_or(0, Vec::len);
+        let health = json!({
+            "cluster_name": "panewise", "status": colour, "timed_out": found.is_err(), "number_of_nodes": 1,
             "number_of_data_nodes": 1, "active_primary_shards": shards, "active_shards": shards,
             "relocating_shards": 0, "initializing_shards": 0, "unassigned_shards": 0,
             "delayed_unassigned_shards": 0, "number_of_pending_tasks": 0, "number_of_in_flight_fetch": 0,
             "task_max_waiting_in_queue_millis": 0, "active_shards_percent_as_number": 100.0,
-        })
-        .into())
+        });
+        Ok(Reply::new(status, health.to_string()))
     }
 
     pub(super) fn put_settings(&self, call: &Call<'_>) -> Result<Reply> {

@@ -147,9 +147,8 @@ impl Elastic {
             ("GET" | "POST", ["_count"]) => self.count(call),
             ("GET" | "POST", ["_field_caps"]) => self.field_capabilities(call),
             ("GET" | "POST", ["_refresh"]) => self.refresh(call),
-            ("GET", ["_cluster", "health"] | ["_cluster", "health", _]) if !has_index => {
-                self.health(call)
-            }
+            ("GET", ["_cluster", "health"]) if !has_index => self.health(call, ""),
+            ("GET", ["_cluster", "health", patterns]) if !has_index => self.health(call, patterns),
             ("PUT", ["_cluster", "settings"]) if !has_index => self.put_settings(call),
             ("GET", ["_mapping"]) | ("GET" | "HEAD", []) => self.mappings(call),
             ("PUT" | "POST", ["_bulk"]) => call

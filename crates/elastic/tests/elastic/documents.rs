@@ -219,3 +219,16 @@ fn a_composite_counts_repeated_numbers_and_a_gap_lists_no_terms() {
         json!([1, null, 1])
     );
 }
+
+#[test]
+fn health_is_that_of_the_named_indices() {
+    let rig = Rig::new();
+    rig.ok("PUT", "/a", "");
+    rig.ok("PUT", "/b", "");
+    for (path, shards) in [("", 2), ("/a", 1), ("/nosuch*", 0)] {
+        let health = rig.ok("GET", &format!("/_cluster/health{path}"), "");
+        assert_eq!(health["active_shards"], shards, "{path}");
+    }
+    let reply = rig.send("GET", "/_cluster/health/nosuch?filter_path=status", "");
+    assert_eq!((reply.status, reply.body.as_str()), (408, r#"{"status":"red"}"#));
+}
