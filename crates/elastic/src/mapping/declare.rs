@@ -14,6 +14,8 @@ use crate::object::{Object, members};
 
 const OPTIONS: &str = "elastic.options";
 const MOST_FIELDS: usize = 1_000;
+/// The parts of a dotted name. `_mapping` nests its reply by them.
+const MOST_DEPTH: usize = 20;
 const TIME_FIELD: &str = "@timestamp";
 /// Those beyond `format` and `ignore_above` only say how Lucene stores or analyses a field.
 const FIELD_KEYS: &str = "type fields format ignore_above index doc_values store norms meta \
@@ -94,13 +96,18 @@ impl Declaration {
         TableDefinition { schema: Arc::new(schema), ..table.clone() }
     }
 
-    /// No field may be an object as well.
+    /// Fields are limited in number and depth, and none may be an object as well.
     pub fn check(&self) -> Result<()> {
         let names: HashSet<&str> =
             self.columns.iter().map(|column| column.name().as_str()).collect();
         if names.iter().filter(|name| !is_reserved(name)).count() > MOST_FIELDS {
             return Err(Error::argument(format!(
                 "Limit of total fields [{MOST_FIELDS}] has been exceeded"
+            )));
+        }
+        if let Some(name) = names.iter().find(|name| name.split('.').count() > MOST_DEPTH) {
+            return Err(Error::argument(format!(
+                "Limit of mapping depth [{MOST_DEPTH}] has been exceeded by field [{name:.100}]"
             )));
         }
         let mut objects =

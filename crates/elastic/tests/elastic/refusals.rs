@@ -76,6 +76,7 @@ fn an_error_names_its_cause() {
         ("POST", "/logs/_doc", r#"{"n": {"m": 1}}"#, "field [n] of type [long]"),
         ("POST", "/logs/_doc", r#"{"n.m": 1}"#, "both an object and a value"),
         ("POST", "/logs/_doc", r#"{"@timestamp": [1, 2]}"#, "takes one value"),
+        ("POST", "/logs/_doc", &format!("{{\"{}a\": 1}}", "a.".repeat(20)), "mapping depth"),
         ("PUT", "/logs", "", "already exists"),
         ("PUT", "/Logs", "", "lowercase"),
         (
