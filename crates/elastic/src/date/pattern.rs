@@ -72,8 +72,10 @@ pub fn fraction(text: &mut &str, least: usize, most: usize) -> Option<i64> {
 impl Pattern {
     pub fn new(pattern: &str) -> Option<Self> {
         let (mut items, mut is_quoted) = (Vec::new(), false);
-        for next in pattern.chars() {
+        let mut rest = pattern.chars().peekable();
+        while let Some(next) = rest.next() {
             match (next, items.last_mut()) {
+                ('\'', _) if rest.next_if_eq(&next).is_some() => items.push(Item::Literal(next)),
                 ('\'', _) => is_quoted = !is_quoted,
                 ('[' | ']' | '{' | '}' | '#', _) if !is_quoted => return None,
                 _ if is_quoted || !next.is_ascii_alphabetic() => items.push(Item::Literal(next)),

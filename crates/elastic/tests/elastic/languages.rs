@@ -40,3 +40,12 @@ fn a_script_keeps_integers_and_doubles_apart() {
         assert_eq!(value, Some(expected), "{source}");
     }
 }
+
+#[test]
+fn two_quotes_in_a_date_pattern_stand_for_one() {
+    let rig = Rig::new();
+    rig.index("logs", [json!({"at": "2026-01-01"})]);
+    let body = json!({"fields": [{"field": "at", "format": "MMM ''yy 'o''clock'"}]});
+    let reply = rig.search("logs", &body).0;
+    assert_eq!(reply["hits"]["hits"][0]["fields"]["at"], json!(["Jan '26 o'clock"]));
+}
