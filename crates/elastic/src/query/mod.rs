@@ -3,6 +3,7 @@
 mod field;
 mod lucene;
 mod simple;
+mod strings;
 
 use serde_json::Value as Json;
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::lucene::{Defaults, unescape, until};
+use super::strings::{Defaults, fuzzy, unescape, until};
 use super::{Lowering, combine, escape_wildcards, least_of};
 use crate::error::{Error, Result};
 use crate::expr::Expr;
@@ -152,8 +152,4 @@ fn enclosed(text: &str) -> Option<&str> {
         if is_phrase { next == '"' } else { open == 0 }
     });
     (inside.len() < rest.len()).then_some(inside)
-}
-
-fn fuzzy() -> Error {
-    Error::unsupported("a fuzzy or proximity search")
 }
