@@ -22,6 +22,9 @@ pub fn lower(lowering: Lowering<'_>, body: &Json) -> Result<Expr> {
         "query default_field fields default_operator analyze_wildcard time_zone lenient boost";
     let options = Object::of("query_string", body, keys)?;
     let (text, fields, defaults) = Defaults::of(lowering, options)?;
+    if text.replace(r"\\", "").contains(r"\u") {
+        return Err(Error::unsupported("a Unicode escape in a query string"));
+    }
     let mut parser = Parser { defaults, rest: text.trim_start(), clauses: 0 };
     if parser.rest.is_empty() {
         return Ok(Expr::Constant(false));

@@ -61,6 +61,7 @@ fn an_error_names_its_cause() {
         (script("_value + 08"), "[08]"),
         (script("_value + 3000000000"), "32 bits"),
         (script("1 / (_value > 0 ? 0 : 1)"), "by zero"),
+        (string(r"text.keyword:\u0061"), "Unicode escape"),
         (simple("a~1"), "fuzzy"),
         (simple(&"a|b+".repeat(1_000)), "changes of operator"),
         (agg(json!({"derivative": {"buckets_path": "_count"}})), "as parent"),
