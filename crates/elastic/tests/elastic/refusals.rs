@@ -17,6 +17,8 @@ fn an_error_names_its_cause() {
     let agg = |agg: Value| json!({"aggs": {"a": agg}});
     let string = |text: &str| json!({"query": {"query_string": {"query": text}}});
     let simple = |text: &str| json!({"query": {"simple_query_string": {"query": text, "fields": ["text.keyword"]}}});
+    let include = |text: &str| agg(json!({"terms": {"field": "text.keyword", "include": text}}));
+    let script = |text: &str| agg(json!({"avg": {"field": "n", "script": text}}));
     let searches = [
         (json!({"collapse": {}}), "[collapse]"),
         (json!({"size": 10_001}), "Result window is too large"),
@@ -52,6 +54,14 @@ fn an_error_names_its_cause() {
             "[partition]",
         ),
         (agg(json!({"percentiles": {"field": "no", "missing": -1, "hdr": {}}})), "negative"),
+        (include("[^x]@"), "the pattern"),
+        (include("a+?"), "the pattern"),
+        (include("a)|(b"), "the pattern"),
+        (include(r"\ba"), "the pattern"),
+        (script("_value + 08"), "[08]"),
+        (script("_value + 3000000000"), "32 bits"),
+        (script("1 / (_value > 0 ? 0 : 1)"), "by zero"),
+        (string(r"text.keyword:\u0061"), "Unicode escape"),
         (simple("a~1"), "fuzzy"),
         (simple(&"a|b+".repeat(1_000)), "changes of operator"),
         (agg(json!({"derivative": {"buckets_path": "_count"}})), "as parent"),
@@ -67,6 +77,7 @@ fn an_error_names_its_cause() {
         ("POST", "/logs/_doc", r#"{"n": {"m": 1}}"#, "field [n] of type [long]"),
         ("POST", "/logs/_doc", r#"{"n.m": 1}"#, "both an object and a value"),
         ("POST", "/logs/_doc", r#"{"@timestamp": [1, 2]}"#, "takes one value"),
+        ("POST", "/logs/_doc", &format!("{{\"{}a\": 1}}", "a.".repeat(20)), "mapping depth"),
         ("PUT", "/logs", "", "already exists"),
         ("PUT", "/Logs", "", "lowercase"),
         (
