@@ -120,7 +120,7 @@ impl<R: BufRead> Delimited<R> {
     /// Files that were joined end to end have one header each.
     fn repeats_header(&self, record: &Record) -> bool {
         self.headings.len() > 1
-            && self.header.as_ref().is_some_and(|names| record.has_text_of(names))
+            && self.header.as_ref().is_some_and(|names| record.has_cells_of(names))
     }
 
     fn check_width(&self, record: &Record) -> Result<(), Fault> {

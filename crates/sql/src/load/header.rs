@@ -83,7 +83,7 @@ fn header_among(rows: &[Record]) -> Result<usize, Fault> {
     let after_gap =
         (first + 1..rows.len().saturating_sub(1).min(first + PREAMBLE_ROWS)).find(|&at| {
             let row = &rows[at];
-            let follows_gap = row.line > rows[at - 1].line + 1 && !row.has_text_of(&rows[first]);
+            let follows_gap = row.line > rows[at - 1].line + 1 && !row.has_cells_of(&rows[first]);
             follows_gap && covers(row) && holds_names(row) && !holds_names(&rows[at + 1])
         });
     match (holds_names(&rows[first]), after_gap) {

@@ -119,8 +119,12 @@ impl Record {
         self.text.len()
     }
 
-    pub fn has_text_of(&self, other: &Self) -> bool {
-        self.text == other.text
+    /// Whether both fill the same columns with the same texts.
+    pub fn has_cells_of(&self, other: &Self) -> bool {
+        let agrees = |column| {
+            self.get(column).map(|cell| cell.text) == other.get(column).map(|cell| cell.text)
+        };
+        self.text == other.text && (0..self.width()).all(agrees)
     }
 }
 

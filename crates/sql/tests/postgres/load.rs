@@ -96,6 +96,11 @@ fn lines_above_the_header_are_left_out_with_a_remark() {
 }
 
 #[test]
+fn a_row_with_the_header_s_letters_in_other_cells_is_data() {
+    assert_says(&inferred("a,b\nab,\nx,y\n,ab\nx,y\nx,y\n"), &["\nab|\nx|y\n|ab\n"]);
+}
+
+#[test]
 fn the_whole_file_decides() {
     let long =
         format!("at,n,m,ok\n{}2024-01-01 10:00,0.5,x,NA\n", "2024-01-01,1,1,TRUE\n".repeat(70_000));
