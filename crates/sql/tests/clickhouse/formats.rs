@@ -83,6 +83,8 @@ fn a_bad_value_is_named_and_nothing_is_stored() {
         ("(x) VALUES (1), (256)", "row 2, column x: '256' is not a valid UInt8"),
         ("(x, f) VALUES (1, 2), (3)", "row 2, column f"),
         ("(x) VALUES (1), (1 - 2)", "row 2, column x: -1 is not a valid UInt8"),
+        ("(x) VALUES (toDecimal32(300, 0))", "row 1, column x: 300 is not a valid UInt8"),
+        ("(x) VALUES (now())", "'2024-03-10 12:00:00' is not a valid UInt8"),
         ("(ts, x) FORMAT CSV\n1,1\nnoon,2\n", "row 2, column ts: 'noon' is not a valid DateTime"),
         ("(k, x) FORMAT CSV\na,1\n\"b,2\n", "row 2: a quote is never closed"),
         ("(k, x) FORMAT TSV\na\t1\nb\n", "row 2, column x: expected 2 fields"),

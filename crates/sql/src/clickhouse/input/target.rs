@@ -166,8 +166,13 @@ impl Target {
         let converted = match (&from, to) {
             (Kind::Time { .. }, Kind::Time { .. }) => conform(&array, to),
             // A number that does not fit is refused rather than wrapped around.
-            (Kind::Integer { .. } | Kind::Float { .. }, Kind::Integer { .. }) => {
-                cast(&array, &to.arrow())
+            (
+                Kind::Integer { .. } | Kind::Float { .. } | Kind::Decimal { .. },
+                Kind::Integer { .. },
+            ) => cast(&array, &to.arrow()),
+            (Kind::Date { .. } | Kind::Time { .. }, Kind::Integer { .. }) => {
+                let whole = convert_or_null(&array, &from, &Kind::INT64, self.zone);
+                whole.and_then(|whole| cast(&whole, &to.arrow()))
             }
             _ => convert_or_null(&array, &from, to, self.zone),
         };
