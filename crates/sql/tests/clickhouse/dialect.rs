@@ -97,6 +97,8 @@ fn what_is_not_honoured_is_refused() {
         ("SELECT 1 SETTINGS transform_null_in = 1", "transform_null_in"),
         ("SELECT 1 SETTINGS unheard_of = 1", "unheard_of"),
         ("SELECT initcap(k) FROM t", "initcap(String) is not"),
+        ("SELECT toStartOfWeek(ts, x) FROM t", "toStartOfWeek(DateTime, UInt8) is not"),
+        ("SELECT toStartOfWeek(ts, 'Asia/Tokyo') FROM t", "toStartOfWeek(DateTime, String) is not"),
         ("SELECT sum(0.5)(x) FROM t", "parameters"),
         ("SELECT * FROM file('rows.csv')", "table function file"),
         ("SELECT 1 INTO OUTFILE 'rows.csv'", "INTO OUTFILE"),

@@ -99,6 +99,7 @@ pub fn function(function: &Function<'_>) -> Found {
         }
         ("tomonday", [time, rest @ ..]) => (time, rest, (1, Unit::Week)),
         ("timeslot", [time, rest @ ..]) => (time, rest, (30, Unit::Minute)),
+        ("tostartofweek", [_, mode, ..]) if mode.count().is_none() => return Ok(None),
         ("tostartofweek", [time, mode, rest @ ..]) if mode.count().is_some_and(|m| m % 2 == 1) => {
             (time, rest, (1, Unit::Week))
         }
@@ -169,14 +170,12 @@ fn start(time: &Value, count: i64, unit: Unit, kind: Kind, zone: Tz) -> Found {
     let start = match (unit, count, width) {
         (Unit::Microsecond | Unit::Millisecond, _, Some(width)) => {
             let Kind::Time { digits, .. } = ty.kind else { return Ok(None) };
-
             if digits.is_none() || width % tick(digits) != 0 {
                 return Ok(None);
             }
             floor(&time, width)
         }
         (Unit::Second | Unit::Minute, _, Some(width)) => floor(&time, width),
-
         (Unit::Hour, _, Some(width)) if zone == Tz::UTC && DAY % width == 0 => floor(&time, width),
         (Unit::Hour, 2.., Some(width)) if DAY % width == 0 => {
             let bucket = format!("time_bucket({}, {}, '{zone}')", duration(width), time.text);

@@ -72,7 +72,6 @@ fn like(value: &Value, other: &Value, zone: Tz) -> Result<Value, Error> {
         (from, Kind::Time { .. }) if from.is_number() => {
             cast(value, &Kind::time(from.integer().map_or(Some(6), |_| None), None)?, zone)
         }
-
         (Kind::Time { .. }, to) if to.is_number() => Ok(value.clone()),
         (from, to)
             if from.is_number() && to.is_number() || from.is_temporal() && to.is_temporal() =>
