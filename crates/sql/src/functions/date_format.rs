@@ -33,7 +33,13 @@ const PATTERNS: [(&str, &str); 27] = [
     ("%", "%%"),
 ];
 
+/// Patterns that `strftime` lacks, and that would be misread as the shorter ones they start with.
+const LACKING: [&str; 5] = ["Month", "SSSS", "ssss", "IDDD", "iddd"];
+
 pub fn translate(format: &str) -> Result<String> {
+    if format.contains('"') && format.contains('\\') {
+        return not_impl_err!("to_char does not support backslashes together with double quotes");
+    }
     let mut translated = String::new();
     // Every second part stands between double quotes.
     for (position, mut rest) in format.split('"').enumerate() {
@@ -46,8 +52,8 @@ pub fn translate(format: &str) -> Result<String> {
                 let lower = || rest.starts_with(&pattern.to_lowercase());
                 rest.starts_with(pattern) || !pattern.contains(['o', 'y', 'A', 'P']) && lower()
             };
-            let padded = rest.starts_with("Month");
-            match PATTERNS.iter().find(|(pattern, _)| !padded && starts(pattern)) {
+            let is_lacking = LACKING.iter().any(|pattern| rest.starts_with(pattern));
+            match PATTERNS.iter().find(|(pattern, _)| !is_lacking && starts(pattern)) {
                 Some((pattern, directive)) => {
                     translated.push_str(directive);
                     rest = &rest[pattern.len()..];

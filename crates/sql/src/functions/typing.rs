@@ -9,7 +9,7 @@ use std::sync::Arc;
 use chrono_tz::Tz;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::common::{DFSchema, Result, ScalarValue, not_impl_err};
 use datafusion::config::ConfigOptions;
 use datafusion::functions::math::round;
 use datafusion::logical_expr::utils::merge_schema;
@@ -110,9 +110,10 @@ impl Typing {
                     wrap(expr, |micros| cast(micros, DataType::Float64) / lit(1e6));
                 }
                 "to_char" => {
-                    if let [_, Expr::Literal(format, _)] = call.args.as_mut_slice()
-                        && let Some(Some(text)) = format.try_as_str()
-                    {
+                    let [_, Expr::Literal(format, _)] = call.args.as_mut_slice() else {
+                        return not_impl_err!("to_char takes a time and a literal pattern");
+                    };
+                    if let Some(Some(text)) = format.try_as_str() {
                         *format = date_format::translate(text)?.into();
                     }
                 }
