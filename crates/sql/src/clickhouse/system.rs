@@ -5,9 +5,10 @@ use panewise_engine::TableDefinition;
 use super::DATABASE;
 use super::definition::COMMENT;
 use super::settings::{Effect, KNOWN};
-use super::translate::{Catalog, text_literal};
+use super::translate::Catalog;
 use super::types::Type;
 use crate::Error;
+use crate::syntax::text_literal;
 
 pub const DESCRIBE: &str = "SELECT name, type, default_kind AS default_type, default_expression, \
     comment, compression_codec AS codec_expression, '' AS ttl_expression FROM system.columns \

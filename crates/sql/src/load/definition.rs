@@ -3,20 +3,23 @@
 use datafusion::arrow::datatypes::DataType;
 
 use super::Load;
+use crate::syntax::quoted_name;
 use crate::type_name;
 
 impl Load {
     pub fn create_statement(&self, table: &str) -> String {
-        let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
         let columns = self.schema.fields().iter().map(|field| {
             let constraint = if field.is_nullable() { "" } else { " NOT NULL" };
-            format!("{} {}{constraint}", quoted(field.name()), sql_type(field.data_type()))
+            format!("{} {}{constraint}", quoted_name(field.name()), sql_type(field.data_type()))
         });
         let columns = columns.collect::<Vec<_>>().join(", ");
         let time_column = self
             .time_column
-            .map_or("NULL".into(), |position| quoted(self.schema.field(position).name()));
-        format!("CREATE TABLE {} ({columns}) WITH (time_column = {time_column})", quoted(table))
+            .map_or("NULL".into(), |position| quoted_name(self.schema.field(position).name()));
+        format!(
+            "CREATE TABLE {} ({columns}) WITH (time_column = {time_column})",
+            quoted_name(table)
+        )
     }
 }
 

@@ -17,7 +17,7 @@ use panewise_model::Key;
 use crate::Error;
 use crate::catalog::Catalog;
 use crate::resolver::Resolver;
-use crate::syntax::Grammar;
+use crate::syntax::{Grammar, quoted_name, text_literal};
 
 /// Evaluates, for the engine, the keys, inputs and predicates of views.
 pub fn expressions() -> Arc<dyn Expressions> {
@@ -150,7 +150,7 @@ impl Printer {
     fn literal(self, value: &ScalarValue) -> Option<String> {
         let kind = value.data_type();
         let text = |value: &ScalarValue| {
-            Some(quoted(value.cast_to(&DataType::Utf8).ok()?.try_as_str()??, '\''))
+            Some(text_literal(value.cast_to(&DataType::Utf8).ok()?.try_as_str()??))
         };
         Some(match value {
             ScalarValue::Null => "NULL".into(),
@@ -165,11 +165,7 @@ impl Printer {
 }
 
 fn converted(function: &str, value: &str, to: &DataType) -> String {
-    format!("{function}({value}, {})", quoted(&to.to_string(), '\''))
-}
-
-fn quoted(text: &str, quote: char) -> String {
-    format!("{quote}{}{quote}", text.replace(quote, &format!("{quote}{quote}")))
+    format!("{function}({value}, {})", text_literal(&to.to_string()))
 }
 
 fn name(name: &str) -> String {
@@ -181,7 +177,7 @@ fn name(name: &str) -> String {
     let plain = name.starts_with(|first: char| first.is_ascii_lowercase())
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
         && !SPECIAL.contains(&name);
-    if plain { name.to_owned() } else { quoted(name, '"') }
+    if plain { name.to_owned() } else { quoted_name(name) }
 }
 
 struct Compiler;

@@ -3,6 +3,7 @@
 mod clauses;
 mod grammar;
 mod names;
+mod quoting;
 mod spelling;
 mod upkeep;
 
@@ -17,6 +18,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 pub use clauses::check;
 pub use grammar::Grammar;
 pub use names::{SUFFIX, folded, name_columns, shown_name};
+pub use quoting::{quoted_name, text_literal};
 pub use upkeep::{PartitionName, Upkeep, Verb};
 
 use crate::Error;

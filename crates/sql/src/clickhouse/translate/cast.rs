@@ -11,12 +11,13 @@ use datafusion::arrow::datatypes::Float64Type;
 use super::bucket::{day_of, floor, steps, ticks_of};
 use super::function::{Found, Function};
 use super::time::midnight;
-use super::value::{Form, Value, as_kind, text_literal};
+use super::value::{Form, Value, as_kind};
 use crate::Error;
 use crate::clickhouse::calendar::{SECOND, tick};
 use crate::clickhouse::convert::{conform, convert, relabel, wide};
 use crate::clickhouse::syntax::Literal;
 use crate::clickhouse::types::{Kind, Type};
+use crate::syntax::text_literal;
 
 /// The type that `to…` converts to, if it takes no further argument.
 pub fn kind_named(name: &str) -> Option<Kind> {

@@ -23,7 +23,6 @@ mod window;
 use panewise_engine::{Engine, TableDefinition};
 
 use self::select::Surroundings;
-pub use self::value::text_literal;
 use super::calendar::SECOND;
 use super::settings::Settings;
 use super::syntax::Query;

@@ -1,6 +1,6 @@
 //! Patterns, respelled for the libraries that match and format here.
 
-use super::value::text_literal;
+use crate::syntax::text_literal;
 
 /// In RE2 the dot matches a line feed here, and the Perl classes hold only ASCII.
 pub fn regex(pattern: &str) -> String {

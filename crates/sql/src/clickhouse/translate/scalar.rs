@@ -5,10 +5,11 @@ use super::function::{Found, Function};
 use super::joined;
 use super::pattern::{like_pattern, regex, strftime};
 use super::time::instant;
-use super::value::{Form, Value, as_kind, text_literal};
+use super::value::{Form, Value, as_kind};
 use crate::clickhouse::syntax::Literal;
 use crate::clickhouse::types::Kind;
 use crate::clickhouse::{DATABASE, VERSION};
+use crate::syntax::text_literal;
 
 /// The revision of the Native format that is written.
 const REVISION: i128 = 54_460;

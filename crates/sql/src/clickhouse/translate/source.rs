@@ -16,6 +16,7 @@ use crate::clickhouse::run::own_name;
 use crate::clickhouse::syntax::{Join, Sort, Source, Table};
 use crate::clickhouse::system;
 use crate::clickhouse::types::{Kind, Type};
+use crate::syntax::quoted_name;
 
 /// The rows that a `SELECT` starts from.
 #[derive(Default)]
@@ -61,10 +62,6 @@ impl Column {
     pub fn is_of(&self, table: Option<&str>) -> bool {
         table.is_none_or(|table| self.tables.iter().any(|own| own == table))
     }
-}
-
-fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 impl Translator<'_> {
@@ -135,10 +132,11 @@ impl Translator<'_> {
 
     fn stored(&mut self, name: &str, table: &TableDefinition) -> Result<Scope, Error> {
         let alias = self.table_alias();
-        let mut scope = Scope { sql: format!("{} AS {alias}", quoted(name)), ..Scope::default() };
+        let mut scope =
+            Scope { sql: format!("{} AS {alias}", quoted_name(name)), ..Scope::default() };
         for field in table.schema.fields() {
             let ty = Type { low_cardinality: false, ..Type::of(field)? };
-            let mut text = format!("{alias}.{}", quoted(field.name()));
+            let mut text = format!("{alias}.{}", quoted_name(field.name()));
             if matches!(field.data_type(), DataType::Timestamp(_, Some(zone)) if !matches!(&**zone, "UTC" | "+00:00"))
             {
                 text = as_kind(&text, &ty.kind);

@@ -6,6 +6,7 @@ use chrono_tz::Tz;
 use crate::clickhouse::calendar::Unit;
 use crate::clickhouse::syntax::Literal;
 use crate::clickhouse::types::{Kind, Type};
+use crate::syntax::text_literal;
 
 #[derive(Clone, Debug)]
 pub struct Value {
@@ -46,10 +47,6 @@ pub enum Form {
     /// The items of a tuple or array that is written out.
     Items(Vec<Value>),
     Interval(Box<Value>, Unit),
-}
-
-pub fn text_literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }
 
 pub fn as_kind(sql: &str, kind: &Kind) -> String {
