@@ -23,8 +23,6 @@ use super::calendar::{from_wall, to_wall};
 use super::convert::{conform, convert, convert_or_null, relabel, wide};
 use super::types::{Kind, Type};
 
-const MICROS: Kind = Kind::Time { digits: Some(6), zone: None };
-
 pub fn functions() -> Vec<ScalarUDF> {
     let kernel = |name, values, constants, returns, run| {
         let signature = Signature::any(values + constants, Volatility::Immutable);
@@ -37,10 +35,10 @@ pub fn functions() -> Vec<ScalarUDF> {
         kernel("clickhouse_convert_or_null", 1, 3, None, |values, words| {
             Ok(convert_or_null(&values[0], &kind(words[1])?, &kind(words[0])?, zone(words[2])?)?)
         }),
-        kernel("clickhouse_to_wall", 1, 1, Some(MICROS), |values, words| {
+        kernel("clickhouse_to_wall", 1, 1, Some(Kind::INSTANT), |values, words| {
             shift(&values[0], zone(words[0])?, to_wall)
         }),
-        kernel("clickhouse_from_wall", 1, 1, Some(MICROS), |values, words| {
+        kernel("clickhouse_from_wall", 1, 1, Some(Kind::INSTANT), |values, words| {
             shift(&values[0], zone(words[0])?, from_wall)
         }),
         kernel("clickhouse_divide", 2, 1, None, divide),
@@ -128,10 +126,10 @@ fn floats(array: &ArrayRef) -> Result<Float64Array> {
 }
 
 fn shift(times: &ArrayRef, zone: Tz, shift: fn(i64, Tz) -> Option<i64>) -> Result<ArrayRef> {
-    let shifted = wide(&conform(times, &MICROS)?)?.try_unary::<_, Int64Type, _>(|time| {
+    let shifted = wide(&conform(times, &Kind::INSTANT)?)?.try_unary::<_, Int64Type, _>(|time| {
         shift(time, zone).ok_or_else(|| exec_datafusion_err!("a time lies outside the calendar"))
     })?;
-    Ok(relabel(&shifted, MICROS.arrow())?)
+    Ok(relabel(&shifted, Kind::INSTANT.arrow())?)
 }
 
 /// A float divides by zero, and a decimal's further digits are cut off.
@@ -203,7 +201,7 @@ fn format_time(values: &[ArrayRef], words: &[&str]) -> Result<ArrayRef> {
     let (pattern, zone) =
         (StrftimeItems::new(words[0]).parse().map_err(|_| invalid())?, zone(words[1])?);
     let mut texts = StringBuilder::new();
-    for micros in &wide(&conform(&values[0], &MICROS)?)? {
+    for micros in &wide(&conform(&values[0], &Kind::INSTANT)?)? {
         match micros
             .map(|micros| DateTime::from_timestamp_micros(micros).ok_or_else(invalid))
             .transpose()?

@@ -59,6 +59,8 @@ impl Kind {
     pub const INT64: Self = Self::Integer { signed: true, bits: 64 };
     pub const FLOAT64: Self = Self::Float { bits: 64 };
     pub const DATE: Self = Self::Date { wide: false };
+    /// The finest time, in which the others are computed.
+    pub const INSTANT: Self = Self::Time { digits: Some(6), zone: None };
 
     pub const fn unsigned(bits: u8) -> Self {
         Self::Integer { signed: false, bits }

@@ -4,7 +4,7 @@ use chrono_tz::Tz;
 
 use super::cast::cast;
 use super::function::{Found, Function};
-use super::time::{duration, from_wall, instant, midnight, wall};
+use super::time::{duration, from_wall, midnight, wall};
 use super::value::{Form, Value, as_kind};
 use crate::Error;
 use crate::clickhouse::calendar::{DAY, SECOND, Unit, tick};
@@ -163,9 +163,9 @@ fn start(time: &Value, count: i64, unit: Unit, kind: Kind, zone: Tz) -> Found {
         (Kind::Time { .. }, ..) => (time.clone(), zone),
         _ if unit < Unit::Day || !time.kind().is_temporal() => return Ok(None),
         (_, Form::Day { time: inner, zone }, Kind::Date { .. }) => {
-            (Value::new(inner.clone(), instant().or_null(ty.nullable)), *zone)
+            (Value::new(inner.clone(), Kind::INSTANT.or_null(ty.nullable)), *zone)
         }
-        _ => (cast(time, &instant(), zone)?, zone),
+        _ => (cast(time, &Kind::INSTANT, zone)?, zone),
     };
     let start = match (unit, count, width) {
         (Unit::Microsecond | Unit::Millisecond, _, Some(width)) => {
@@ -182,9 +182,9 @@ fn start(time: &Value, count: i64, unit: Unit, kind: Kind, zone: Tz) -> Found {
             Value { bucket: Some(bucket.clone()), ..Value::new(bucket, ty.clone()) }
         }
         (Unit::Hour, 2.., Some(width)) => {
-            let shown = Value::new(wall(&time.text, zone), instant()).int64();
+            let shown = Value::new(wall(&time.text, zone), Kind::INSTANT).int64();
             let start = format!("{shown} - ({shown} % {DAY} + {DAY}) % {DAY} % {width}");
-            Value::new(from_wall(&as_kind(&start, &instant()), zone), ty.clone())
+            Value::new(from_wall(&as_kind(&start, &Kind::INSTANT), zone), ty.clone())
         }
         (Unit::Day, _, Some(width)) if zone == Tz::UTC => floor(&time, width),
         (_, 1, _) => truncate(&time, unit, zone),

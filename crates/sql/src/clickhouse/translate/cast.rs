@@ -178,7 +178,7 @@ fn fold(literal: &Literal, from: &Kind, to: &Kind, zone: Tz) -> Result<Option<Va
         (Literal::Text(text), _) => Arc::new(StringArray::from(vec![text.as_str()])),
         (Literal::Integer(value), _) => {
             let holder = match from {
-                Kind::Time { .. } => Kind::time(Some(6), None)?,
+                Kind::Time { .. } => Kind::INSTANT,
                 &Kind::UINT64 => Kind::UINT64,
                 _ => Kind::INT64,
             };

@@ -4,7 +4,6 @@ use super::cast::cast;
 use super::function::{Found, Function};
 use super::joined;
 use super::pattern::{like_pattern, regex, strftime};
-use super::time::instant;
 use super::value::{Form, Value, as_kind};
 use crate::clickhouse::syntax::Literal;
 use crate::clickhouse::types::Kind;
@@ -114,7 +113,7 @@ pub fn function(function: &Function<'_>) -> Found {
         ("formatdatetime", [time, pattern, rest @ ..]) if time.kind().is_temporal() => {
             let zone = function.zone_of(time, rest)?.unwrap_or(function.zone);
             let Some(pattern) = pattern.string().and_then(strftime) else { return Ok(None) };
-            let time = cast(time, &instant(), zone)?.text;
+            let time = cast(time, &Kind::INSTANT, zone)?.text;
             function
                 .gives(format!("clickhouse_format_time({time}, {pattern}, '{zone}')"), Kind::String)
         }

@@ -11,10 +11,6 @@ use crate::clickhouse::calendar::{DAY, SECOND, Unit, has_whole_hours, tick};
 use crate::clickhouse::syntax::Literal;
 use crate::clickhouse::types::Kind;
 
-pub fn instant() -> Kind {
-    Kind::Time { digits: Some(6), zone: None }
-}
-
 pub fn duration(micros: i64) -> String {
     if micros % SECOND == 0 {
         format!("INTERVAL '{} seconds'", micros / SECOND)
@@ -37,7 +33,7 @@ pub fn from_wall(wall: &str, zone: Tz) -> String {
 }
 
 pub fn midnight(date: &str, zone: Tz) -> String {
-    from_wall(&as_kind(date, &instant()), zone)
+    from_wall(&as_kind(date, &Kind::INSTANT), zone)
 }
 
 fn wall_of(value: &Value, zone: Tz) -> Option<String> {
@@ -76,7 +72,7 @@ fn parts(template: &str, wall: &str) -> String {
 pub fn function(function: &Function<'_>) -> Found {
     let (name, zone) = (function.name, function.zone);
     let now = |digits, rest| {
-        let now = Value::new("now()".into(), instant());
+        let now = Value::new("now()".into(), Kind::INSTANT);
         let kind = Kind::time(digits, function.zone_of(&now, rest)?)?;
         Ok::<_, Error>(Value { ty: kind.into(), ..now })
     };
@@ -188,10 +184,10 @@ fn ordinal(time: &Value, unit: Unit, zone: Tz) -> Option<String> {
         }
         // Weeks start on Monday, and the epoch on a Thursday.
         (Unit::Day | Unit::Week, Some(width)) => {
-            whole(format!("{} + {}", Value::new(wall, instant()).int64(), 3 * DAY), width)
+            whole(format!("{} + {}", Value::new(wall, Kind::INSTANT).int64(), 3 * DAY), width)
         }
         (Unit::Hour, _) if !has_whole_hours(zone) => return None,
-        (_, Some(width)) => whole(cast(time, &instant(), zone).ok()?.int64(), width),
+        (_, Some(width)) => whole(cast(time, &Kind::INSTANT, zone).ok()?.int64(), width),
     })
 }
 
@@ -243,8 +239,8 @@ fn add(time: &Value, sign: i64, count: &Value, unit: Unit, zone: Tz) -> Found {
         (Some(size), Some(_)) => format!("({start} {operator} {})", duration(size)),
         (Some(months), None) => format!("({start} {operator} INTERVAL '{months} months')"),
         (None, Some(micros)) => {
-            let start = Value::new(start, instant()).int64();
-            as_kind(&format!("{start} {operator} {} * {micros}", count.int64()), &instant())
+            let start = Value::new(start, Kind::INSTANT).int64();
+            as_kind(&format!("{start} {operator} {} * {micros}", count.int64()), &Kind::INSTANT)
         }
         (None, None) => return Ok(None),
     };

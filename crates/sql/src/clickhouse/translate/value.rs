@@ -143,7 +143,7 @@ impl Value {
         match (self.integer(), self.kind()) {
             (Some(value), _) => format!("({value})"),
             (None, Kind::Time { .. }) => {
-                let micros = as_kind(&self.text, &Kind::Time { digits: Some(6), zone: None });
+                let micros = as_kind(&self.text, &Kind::INSTANT);
                 as_kind(&micros, &Kind::INT64)
             }
             _ => as_kind(&self.text, &Kind::INT64),
