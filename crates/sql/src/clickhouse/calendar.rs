@@ -4,10 +4,10 @@ use chrono::{DateTime, Offset, TimeZone, Utc};
 use chrono_tz::{GapInfo, Tz};
 use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
 
-pub const SECOND: i64 = 1_000_000;
-pub const MINUTE: i64 = 60 * SECOND;
-pub const HOUR: i64 = 60 * MINUTE;
-pub const DAY: i64 = 24 * HOUR;
+pub use crate::functions::{DAY, SECOND, to_wall};
+
+const MINUTE: i64 = 60 * SECOND;
+const HOUR: i64 = 60 * MINUTE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unit {
@@ -69,16 +69,6 @@ impl Unit {
 /// The smallest step of a time with so many digits after the second.
 pub fn tick(digits: Option<u8>) -> i64 {
     SECOND / 10_i64.pow(digits.unwrap_or(0).into())
-}
-
-/// What the zone's clocks show at an instant.
-pub fn to_wall(instant: i64, zone: Tz) -> Option<i64> {
-    if zone == Tz::UTC {
-        return Some(instant);
-    }
-    let offset =
-        zone.offset_from_utc_datetime(&DateTime::from_timestamp_micros(instant)?.naive_utc());
-    Some(instant + i64::from(offset.fix().local_minus_utc()) * SECOND)
 }
 
 /// As in ClickHouse, a repeated reading means its first time, and a skipped one is taken at the

@@ -9,7 +9,7 @@ use panewise_model::{Bucket, CalendarUnit, Duration, Grid};
 use super::time::complete_time;
 use super::{zone_named, zone_of};
 
-const SECOND: i64 = 1_000_000;
+pub const SECOND: i64 = 1_000_000;
 pub const DAY: i64 = 86_400 * SECOND;
 /// 2000-01-03, a Monday, from which TimescaleDB counts.
 const MONDAY: i64 = 10_959 * DAY;
@@ -162,6 +162,12 @@ pub fn offset_at(time: i64, zone: Tz) -> Option<i64> {
     }
     let offset = zone.offset_from_utc_datetime(&DateTime::from_timestamp_micros(time)?.naive_utc());
     Some(i64::from(offset.fix().local_minus_utc()) * SECOND)
+}
+
+/// What the zone's clocks show at an instant.
+#[inline]
+pub fn to_wall(instant: i64, zone: Tz) -> Option<i64> {
+    instant.checked_add(offset_at(instant, zone)?)
 }
 
 fn step_of(size: &ScalarValue) -> Result<Step> {

@@ -30,7 +30,7 @@ use panewise_model::{Accuracy, Statistic};
 
 pub use aggregates::AggregateForms;
 pub use distinct::ApproxDistinct;
-pub use division::{DAY, Division, Step};
+pub use division::{DAY, Division, SECOND, Step, to_wall};
 pub use extreme::FloatExtreme;
 pub use lengthening::limited;
 pub use numbers::SUMMAND;

@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
 };
 
 use super::division::offset_at;
-use super::{DAY, Division, Function, argument, strict_cast};
+use super::{DAY, Division, Function, argument, strict_cast, to_wall};
 use crate::Session;
 
 const NAIVE: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
@@ -53,7 +53,7 @@ pub fn functions(zone: Tz) -> Vec<ScalarUDF> {
 /// The value of a function that reads the clock.
 pub fn clock(function: &str, session: &Session) -> Option<ScalarValue> {
     let now = session.now.micros();
-    let wall = || now.checked_add(offset_at(now, session.time_zone)?);
+    let wall = || to_wall(now, session.time_zone);
     Some(match function {
         "now" => {
             ScalarValue::TimestampMicrosecond(Some(now), Some(session.time_zone.name().into()))
@@ -166,7 +166,7 @@ pub fn timezone(zone: Tz) -> ScalarUDF {
     let invoke = |call: &ScalarFunctionArgs| {
         let zone = zone_named(constants("timezone", call)?[0])?;
         if *call.return_type() == NAIVE {
-            return map_times(call, |time| time.checked_add(offset_at(time, zone)?));
+            return map_times(call, |time| to_wall(time, zone));
         }
         map_times(call, |wall| instant_of(wall, zone))
     };

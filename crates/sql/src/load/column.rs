@@ -18,8 +18,8 @@ use super::options::{DateOrder, DecimalMark, Epoch, Options};
 use super::record::{Cell, Origin};
 use super::survey::Survey;
 use crate::conform::MAX_LENGTH;
+use crate::functions::DAY;
 
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 /// 1970-01-01 as a spreadsheet counts days.
 const SPREADSHEET_EPOCH_DAY: f64 = 25_569.0;
 
@@ -88,7 +88,7 @@ impl<'a> Column<'a> {
             float if float.is_floating() => {
                 Values::Floats { values: Float64Builder::new(), mark: mark()? }
             }
-            DataType::Date32 => times(MICROS_PER_DAY, None)?,
+            DataType::Date32 => times(DAY, None)?,
             DataType::Timestamp(unit, zone) => {
                 let micros = match unit {
                     TimeUnit::Second => 1_000_000,
@@ -165,7 +165,7 @@ impl<'a> Column<'a> {
             }
             Values::Times { values, micros, order, zone } => {
                 let instant = instant(text, *order, *zone, self.options)?;
-                if *micros == MICROS_PER_DAY && instant % MICROS_PER_DAY != 0 {
+                if *micros == DAY && instant % DAY != 0 {
                     return Err("has a time of day, and the column holds dates");
                 }
                 values.append_value(instant.div_euclid(*micros));
