@@ -4,9 +4,9 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringBuilder};
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Float64Type};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, FieldRef, Float64Type};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
-use datafusion::common::{Result, ScalarValue, internal_datafusion_err, plan_err};
+use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
     Accumulator, AggregateUDFImpl, ColumnarValue, ScalarFunctionArgs, ScalarUDF, Signature,
@@ -15,6 +15,7 @@ use datafusion::logical_expr::{
 use panewise_model::{Accuracy, Measure, Statistic};
 use panewise_summary::{Distinct, Scalar};
 
+use super::accumulation::{merge_states, state_fields};
 use super::{Function, strict_cast};
 
 /// Each value's text after its length, and `-` for NULL, so that different rows differ.
@@ -84,7 +85,7 @@ impl AggregateUDFImpl for ApproxDistinct {
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(vec![Field::new(args.name, DataType::LargeBinary, true).into()])
+        Ok(state_fields(args.name))
     }
 
     fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
@@ -123,11 +124,7 @@ impl Accumulator for Values {
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        for bytes in states[0].as_binary::<i64>().iter().flatten() {
-            let other = Distinct::from_bytes(bytes);
-            self.0.merge(&other.ok_or_else(|| internal_datafusion_err!("damaged state"))?);
-        }
-        Ok(())
+        merge_states(states, Distinct::from_bytes, |other| self.0.merge(&other))
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {

@@ -1,5 +1,6 @@
 //! The functions and typing rules that Panewise adds to DataFusion's, or puts in their place.
 
+mod accumulation;
 mod aggregates;
 mod date_format;
 mod distinct;

@@ -1,16 +1,14 @@
 //! Exact and approximate percentiles over raw data, with the state that views keep.
 
-use std::sync::Arc;
-
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float64Type, Schema};
-use datafusion::common::{Result, ScalarValue, internal_datafusion_err, plan_err};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type};
+use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion::logical_expr::{
-    Accumulator, AggregateUDFImpl, ColumnarValue, Signature, Volatility,
-};
+use datafusion::logical_expr::{Accumulator, AggregateUDFImpl, Signature, Volatility};
 use panewise_model::{Accuracy, Measure, Statistic};
 use panewise_summary::Quantiles;
+
+use super::accumulation::{merge_states, parameter, state_fields};
 
 /// Takes a value and a constant fraction.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -51,17 +49,12 @@ impl AggregateUDFImpl for Percentile {
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(vec![Field::new(args.name, DataType::LargeBinary, true).into()])
+        Ok(state_fields(args.name))
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let nothing = RecordBatch::new_empty(Arc::new(Schema::empty()));
-        let constant = args.exprs.get(1).filter(|fraction| fraction.children().is_empty());
-        let fraction = match constant.and_then(|fraction| fraction.evaluate(&nothing).ok()) {
-            Some(ColumnarValue::Scalar(ScalarValue::Float64(Some(fraction @ 0.0..=1.0)))) => {
-                fraction
-            }
-            _ => return plan_err!("the fraction of {} must be a constant from 0 to 1", self.name),
+        let Some(ScalarValue::Float64(Some(fraction @ 0.0..=1.0))) = parameter(&args) else {
+            return plan_err!("the fraction of {} must be a constant from 0 to 1", self.name);
         };
         let statistic = Statistic::Quantile(fraction.into());
         let state = Measure { statistic, input: None, accuracy: self.accuracy }.state();
@@ -91,11 +84,7 @@ impl Accumulator for Values {
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        for bytes in states[0].as_binary::<i64>().iter().flatten() {
-            let other = Quantiles::from_bytes(bytes);
-            self.quantiles.merge(&other.ok_or_else(|| internal_datafusion_err!("damaged state"))?);
-        }
-        Ok(())
+        merge_states(states, Quantiles::from_bytes, |other| self.quantiles.merge(&other))
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {

@@ -1,19 +1,16 @@
 //! The most frequent values over raw data, with the state that views keep.
 
-use std::sync::Arc;
-
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Schema};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, FieldRef};
 use datafusion::common::utils::SingleRowListArrayBuilder;
-use datafusion::common::{Result, ScalarValue, exec_err, internal_datafusion_err, plan_err};
+use datafusion::common::{Result, ScalarValue, exec_err, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion::logical_expr::{
-    Accumulator, AggregateUDFImpl, ColumnarValue, Signature, Volatility,
-};
+use datafusion::logical_expr::{Accumulator, AggregateUDFImpl, Signature, Volatility};
 use panewise_engine::{ColumnValues, to_array};
 use panewise_model::{Accuracy, Measure, Statistic};
 use panewise_summary::Frequent;
 
+use super::accumulation::{merge_states, parameter, state_fields};
 use crate::lower::is_storable;
 
 const MOST_VALUES: u32 = 100_000;
@@ -65,14 +62,12 @@ impl AggregateUDFImpl for TopK {
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(vec![Field::new(args.name, DataType::LargeBinary, true).into()])
+        Ok(state_fields(args.name))
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let nothing = RecordBatch::new_empty(Arc::new(Schema::empty()));
-        let constant = args.exprs.get(1).filter(|count| count.children().is_empty());
-        let statistic = match constant.and_then(|count| count.evaluate(&nothing).ok()) {
-            Some(ColumnarValue::Scalar(ScalarValue::Int64(Some(k)))) => Self::statistic(k as f64),
+        let statistic = match parameter(&args) {
+            Some(ScalarValue::Int64(Some(k))) => Self::statistic(k as f64),
             _ => None,
         };
         let (Some(statistic @ Statistic::Frequent(k)), DataType::List(item)) =
@@ -114,11 +109,7 @@ impl Accumulator for Counts {
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        for bytes in states[0].as_binary::<i64>().iter().flatten() {
-            let other = Frequent::from_bytes(bytes);
-            self.frequent.merge(&other.ok_or_else(|| internal_datafusion_err!("damaged state"))?);
-        }
-        Ok(())
+        merge_states(states, Frequent::from_bytes, |other| self.frequent.merge(&other))
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
