@@ -7,6 +7,7 @@ mod canonical;
 mod grouping;
 mod leaf;
 mod measures;
+mod printer;
 mod selection;
 mod time_column;
 
