@@ -1,5 +1,7 @@
 //! Brings each call of an aggregate into the one form that is evaluated and lowered.
 
+use std::sync::Arc;
+
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
@@ -8,7 +10,6 @@ use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawAggregateExpr, RawWindowExpr,
 };
 use datafusion::logical_expr::{AggregateUDF, Expr, WindowFunctionDefinition, lit, when};
-use std::sync::Arc;
 
 use super::{Percentile, distinct, numbers};
 

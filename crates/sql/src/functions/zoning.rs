@@ -48,11 +48,9 @@ impl Typing {
     /// Keeps the wall clock, where a cast would keep that of UTC.
     pub(super) fn drop_zone(self, time: &mut Expr, given: &DataType) -> Result<()> {
         let DataType::Timestamp(unit, _) = given else { return Ok(()) };
-        if zone_of(given)? != Tz::UTC {
-            let zone = zone_of(given)?;
-            wrap(time, |time| self.at_time_zone(time, zone));
-        } else {
-            wrap(time, |time| cast(time, DataType::Timestamp(*unit, None)));
+        match zone_of(given)? {
+            Tz::UTC => wrap(time, |time| cast(time, DataType::Timestamp(*unit, None))),
+            zone => wrap(time, |time| self.at_time_zone(time, zone)),
         }
         Ok(())
     }

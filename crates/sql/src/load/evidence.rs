@@ -35,7 +35,6 @@ impl Tally {
 
 #[derive(Default)]
 pub struct Evidence {
-    missing: usize,
     booleans: Tally,
     numbers: Tally,
     times: Tally,
@@ -64,7 +63,6 @@ impl Evidence {
     pub fn add(&mut self, line: usize, cell: Cell<'_>, options: &Options) -> bool {
         let text = cell.text.trim();
         if is_missing(text) {
-            self.missing += 1;
             return false;
         }
         if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") {

@@ -84,8 +84,9 @@ impl TimeColumn {
     }
 
     fn division(&self, expr: &Expr) -> Option<Division> {
-        let by_unit =
-            |unit, time| Division::of_unit(unit, zone_of(&self.type_of(time)?).ok()?).ok();
+        let by_unit = |unit: &str, time: &Expr| {
+            Division::of_unit(unit, zone_of(&self.type_of(time)?).ok()?).ok()
+        };
         let (mut division, time) = match expr {
             Expr::Column(_) if self.tick == DAY => (by_unit("day", expr)?, expr),
             Expr::Cast(to) if *to.field.data_type() == DataType::Date32 => {
@@ -99,13 +100,10 @@ impl TimeColumn {
                 }
                 ("date_part", [field, time]) => match word(field)?.as_str() {
                     "dow" | "isodow" | "doy" => (by_unit("day", time)?, time),
-                    "year" => (by_unit("year", time)?, time),
-                    "quarter" => (by_unit("quarter", time)?, time),
-                    "month" => (by_unit("month", time)?, time),
                     "week" | "isoyear" => (by_unit("week", time)?, time),
-                    "day" => (by_unit("day", time)?, time),
-                    "hour" => (by_unit("hour", time)?, time),
-                    "minute" => (by_unit("minute", time)?, time),
+                    unit @ ("year" | "quarter" | "month" | "day" | "hour" | "minute") => {
+                        (by_unit(unit, time)?, time)
+                    }
                     _ => return None,
                 },
                 _ => return None,

@@ -148,7 +148,9 @@ impl<'a> Measures<'a> {
             }
             Expr::Cast(to)
                 if *to.field.data_type() == DataType::Float64
-                    && !matches!(self.type_of(&to.expr), Some(from) if !from.is_integer() && !from.is_floating()) =>
+                    && self
+                        .type_of(&to.expr)
+                        .is_none_or(|from| from.is_integer() || from.is_floating()) =>
             {
                 *to.expr
             }
