@@ -1,5 +1,6 @@
 //! The functions and typing rules that Panewise adds to DataFusion's, or puts in their place.
 
+mod accumulation;
 mod aggregates;
 mod date_format;
 mod distinct;
@@ -30,7 +31,7 @@ use panewise_model::{Accuracy, Statistic};
 
 pub use aggregates::AggregateForms;
 pub use distinct::ApproxDistinct;
-pub use division::{DAY, Division, Step};
+pub use division::{DAY, Division, SECOND, Step, to_wall};
 pub use extreme::FloatExtreme;
 pub use lengthening::limited;
 pub use numbers::SUMMAND;

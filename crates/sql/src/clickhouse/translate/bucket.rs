@@ -4,7 +4,7 @@ use chrono_tz::Tz;
 
 use super::cast::cast;
 use super::function::{Found, Function};
-use super::time::{duration, from_wall, instant, midnight, wall};
+use super::time::{duration, from_wall, midnight, wall};
 use super::value::{Form, Value, as_kind};
 use crate::Error;
 use crate::clickhouse::calendar::{DAY, SECOND, Unit, tick};
@@ -99,6 +99,7 @@ pub fn function(function: &Function<'_>) -> Found {
         }
         ("tomonday", [time, rest @ ..]) => (time, rest, (1, Unit::Week)),
         ("timeslot", [time, rest @ ..]) => (time, rest, (30, Unit::Minute)),
+        ("tostartofweek", [_, mode, ..]) if mode.count().is_none() => return Ok(None),
         ("tostartofweek", [time, mode, rest @ ..]) if mode.count().is_some_and(|m| m % 2 == 1) => {
             (time, rest, (1, Unit::Week))
         }
@@ -162,30 +163,28 @@ fn start(time: &Value, count: i64, unit: Unit, kind: Kind, zone: Tz) -> Found {
         (Kind::Time { .. }, ..) => (time.clone(), zone),
         _ if unit < Unit::Day || !time.kind().is_temporal() => return Ok(None),
         (_, Form::Day { time: inner, zone }, Kind::Date { .. }) => {
-            (Value::new(inner.clone(), instant().or_null(ty.nullable)), *zone)
+            (Value::new(inner.clone(), Kind::INSTANT.or_null(ty.nullable)), *zone)
         }
-        _ => (cast(time, &instant(), zone)?, zone),
+        _ => (cast(time, &Kind::INSTANT, zone)?, zone),
     };
     let start = match (unit, count, width) {
         (Unit::Microsecond | Unit::Millisecond, _, Some(width)) => {
             let Kind::Time { digits, .. } = ty.kind else { return Ok(None) };
-
             if digits.is_none() || width % tick(digits) != 0 {
                 return Ok(None);
             }
             floor(&time, width)
         }
         (Unit::Second | Unit::Minute, _, Some(width)) => floor(&time, width),
-
         (Unit::Hour, _, Some(width)) if zone == Tz::UTC && DAY % width == 0 => floor(&time, width),
         (Unit::Hour, 2.., Some(width)) if DAY % width == 0 => {
             let bucket = format!("time_bucket({}, {}, '{zone}')", duration(width), time.text);
             Value { bucket: Some(bucket.clone()), ..Value::new(bucket, ty.clone()) }
         }
         (Unit::Hour, 2.., Some(width)) => {
-            let shown = Value::new(wall(&time.text, zone), instant()).int64();
+            let shown = Value::new(wall(&time.text, zone), Kind::INSTANT).int64();
             let start = format!("{shown} - ({shown} % {DAY} + {DAY}) % {DAY} % {width}");
-            Value::new(from_wall(&as_kind(&start, &instant()), zone), ty.clone())
+            Value::new(from_wall(&as_kind(&start, &Kind::INSTANT), zone), ty.clone())
         }
         (Unit::Day, _, Some(width)) if zone == Tz::UTC => floor(&time, width),
         (_, 1, _) => truncate(&time, unit, zone),

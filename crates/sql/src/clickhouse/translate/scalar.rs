@@ -4,11 +4,11 @@ use super::cast::cast;
 use super::function::{Found, Function};
 use super::joined;
 use super::pattern::{like_pattern, regex, strftime};
-use super::time::instant;
-use super::value::{Form, Value, as_kind, text_literal};
+use super::value::{Form, Value, as_kind};
 use crate::clickhouse::syntax::Literal;
 use crate::clickhouse::types::Kind;
 use crate::clickhouse::{DATABASE, VERSION};
+use crate::syntax::text_literal;
 
 /// The revision of the Native format that is written.
 const REVISION: i128 = 54_460;
@@ -113,7 +113,7 @@ pub fn function(function: &Function<'_>) -> Found {
         ("formatdatetime", [time, pattern, rest @ ..]) if time.kind().is_temporal() => {
             let zone = function.zone_of(time, rest)?.unwrap_or(function.zone);
             let Some(pattern) = pattern.string().and_then(strftime) else { return Ok(None) };
-            let time = cast(time, &instant(), zone)?.text;
+            let time = cast(time, &Kind::INSTANT, zone)?.text;
             function
                 .gives(format!("clickhouse_format_time({time}, {pattern}, '{zone}')"), Kind::String)
         }
