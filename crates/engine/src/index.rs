@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use hashbrown::HashTable;
-use panewise_model::{Filter, Labels, LabelsRef, Test};
+use panewise_model::{Filter, Labels, LabelsRef, Test, prefetch};
 
 /// The position of a label set in its index. It is reused once that set is removed.
 pub type Id = u32;
@@ -68,6 +68,8 @@ impl LabelIndex {
     #[inline]
     pub fn find_after(&mut self, previous: Id, hash: u64, labels: LabelsRef<'_>) -> Option<Id> {
         let expected = self.successors.get(previous as usize).copied();
+        // Ids were mostly given out in that order too.
+        prefetch::labels(expected.and_then(|id| self.get(id.wrapping_add(prefetch::AHEAD as Id))));
         if expected.and_then(|id| self.get(id)).is_some_and(|known| known.borrowed() == labels) {
             return expected;
         }

@@ -26,7 +26,7 @@ pub struct InvalidPattern {
 impl Pattern {
     pub fn new(text: &str) -> Result<Self, InvalidPattern> {
         let invalid = |cause: String| InvalidPattern { text: text.to_owned(), cause };
-        let translated = translate(text);
+        let translated = from_re2(text);
         // Parsed alone first, so that `a)|(b` cannot escape the anchors.
         let mut parser = regex_syntax::ast::parse::ParserBuilder::new().octal(true).build();
         parser.parse(&translated).map_err(|error| invalid(error.kind().to_string()))?;
@@ -45,7 +45,7 @@ impl Pattern {
 }
 
 /// Rewrites the places where RE2 and the `regex` crate read the same text differently.
-fn translate(pattern: &str) -> String {
+pub fn from_re2(pattern: &str) -> String {
     let mut out = String::with_capacity(pattern.len());
     let mut rest = pattern;
     while let Some(c) = take_char(&mut rest) {

@@ -1,9 +1,9 @@
 //! An instant vector at every step: one dense row for each series.
 
-use foldhash::HashSet;
 use foldhash::fast::RandomState;
+use foldhash::{HashSet, HashSetExt};
 use indexmap::IndexMap;
-use panewise_model::{Keys, Labels, LabelsRef, METRIC_NAME};
+use panewise_model::{Keys, Labels, LabelsRef, METRIC_NAME, prefetch};
 use panewise_summary::{ABSENT, Histograms, is_absent, is_histogram};
 
 use crate::Failure;
@@ -150,7 +150,7 @@ impl Matrix {
     pub fn groups(&self, keys: &Keys) -> Groups {
         let mut groups = Groups::default();
         let mut buffer = String::new();
-        for (row, labels) in self.labels.iter().enumerate() {
+        for (row, labels) in prefetch::each(&self.labels).enumerate() {
             let group = keys.project(labels, &mut buffer);
             match groups.get_mut(&group) {
                 Some(rows) => rows.push(row),
@@ -191,7 +191,8 @@ impl Matrix {
     }
 
     pub fn has_equal_labels(&self) -> bool {
-        self.labels.iter().collect::<HashSet<_>>().len() < self.labels.len()
+        let mut seen = HashSet::with_capacity(self.labels.len());
+        !prefetch::each(&self.labels).all(|labels| seen.insert(labels))
     }
 
     /// Joins rows with equal labels, which is an error only where two have a value at one step.
@@ -218,7 +219,9 @@ impl Matrix {
     pub fn without_name(mut self) -> Result<Self, Failure> {
         // Rows that lose the same labels stay apart.
         let (mut buffer, mut first_lost, mut may_meet) = (String::new(), None, false);
-        for labels in &mut self.labels {
+        for row in 0..self.labels.len() {
+            prefetch::labels(self.labels.get(row + prefetch::AHEAD));
+            let labels = &mut self.labels[row];
             // Names are in order, and these begin with an underscore.
             let early =
                 labels.iter().take_while(|(name, _)| name.as_bytes().first() <= Some(&b'_'));

@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use panewise_model::{Labels, Steps, Timestamp};
+use panewise_model::{Labels, Steps, Timestamp, prefetch};
 use panewise_summary::{ABSENT, is_absent};
 
 use crate::matrix::{Matrix, has_values};
@@ -82,6 +82,12 @@ impl<M: Borrow<Matrix>> MatrixText<M> {
         let Self { matrix, steps, openings, kept, rows: _ } = self;
         let histograms = &matrix.borrow().histograms;
         if let Some((rows, _)) = kept {
+            if let Some((_, later)) = rows.get(position + 2) {
+                prefetch::start(&**later);
+            }
+            if let Some(next) = rows.get(position + 1).and_then(|(_, next)| next.try_lock()) {
+                next.expect();
+            }
             rows[position].1.lock().write(
                 labels,
                 steps.grid().slot(steps.first),

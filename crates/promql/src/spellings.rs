@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use panewise_model::{Grid, Labels, Steps};
+use panewise_model::{Grid, Labels, Steps, prefetch};
 use parking_lot::Mutex;
 
 use crate::matrix_text::{Short, USUAL_POINT_BYTES, write_floats};
@@ -134,6 +134,15 @@ impl Row {
         let [head, start, end] = [0, skipped, skipped + values.len()].map(|at| self.starts[at]);
         out.extend_from_slice(&self.text[..head as usize]);
         out.extend_from_slice(&self.text[start as usize..end as usize]);
+    }
+
+    /// Hints that it is about to be written.
+    pub(crate) fn expect(&self) {
+        prefetch::start(&*self.values);
+        prefetch::start(&*self.starts);
+        prefetch::start(&*self.text);
+        prefetch::element(&self.starts, self.starts.len());
+        prefetch::element(&self.text, self.text.len());
     }
 
     fn truncate(&mut self, count: usize) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use panewise_model::{SeriesFunction, Span, StateKind, Statistic, Timestamp};
+use panewise_model::{SeriesFunction, Span, StateKind, Statistic, Timestamp, prefetch};
 
 use crate::cell::{Cell, Count, Max, Min, Value, to_bytes};
 use crate::counter::Counter;
@@ -117,6 +117,12 @@ impl Cells {
 
     pub fn len(&self) -> usize {
         each!(&self.column => |cells| cells.len())
+    }
+
+    /// Hints that some cells will be read soon.
+    #[inline]
+    pub fn expect(&self, cells: Range<usize>) {
+        each!(&self.column => |all| prefetch::start(&all[cells]));
     }
 
     pub fn is_empty(&self) -> bool {

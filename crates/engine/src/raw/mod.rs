@@ -4,5 +4,4 @@ pub mod block;
 mod codec;
 mod histogram_codec;
 pub mod partition;
-mod prefetch;
 pub mod shard;

@@ -1,10 +1,9 @@
 //! The series of one metric that hash to one shard.
 
-use panewise_model::{Duration, Filter, Labels, Span, Timestamp};
+use panewise_model::{Duration, Filter, Labels, Span, Timestamp, prefetch};
 use panewise_summary::{AnySamples, AnySamplesBuf, Histograms, Samples, SamplesBuf};
 
 use super::block::{self, Block, BlockWriter};
-use super::prefetch;
 use crate::StorageError;
 use crate::index::{Id, LabelIndex};
 

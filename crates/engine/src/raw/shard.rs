@@ -2,11 +2,10 @@
 //!
 //! It knows nothing of views: it reports what changed, and scans of it give partial states.
 
-use panewise_model::{Duration, Span, Timestamp};
+use panewise_model::{Duration, Span, Timestamp, prefetch};
 use panewise_summary::Histograms;
 
 use super::partition::Partition;
-use super::prefetch::AHEAD;
 use crate::index::Id;
 use crate::remote_write::{Batch, Entry};
 use crate::state::MetricId;
@@ -106,7 +105,7 @@ impl Shard {
             changes[*position].series.reserve(share.entries.len() / share.admissions.len() * 2);
         }
         for (number, entry) in entries().enumerate() {
-            if let Some(Some((metric, soon))) = known.get(number + AHEAD) {
+            if let Some(Some((metric, soon))) = known.get(number + prefetch::AHEAD) {
                 self.partitions[*metric].expect_sample(*soon);
             }
             let position = share.admissions[entry.metric];

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use panewise_model::{Aggregation, Labels, Span, StateKind};
+use panewise_model::{Aggregation, Labels, Span, StateKind, prefetch};
 use panewise_summary::{Cells, Finisher, Histograms};
 
 use super::pieces::Pieces;
 use crate::StorageError;
 use crate::views::regroup::Rollup;
 use crate::views::tile::Tile;
+
+/// A refresh reads no more runs than these, and a longer read would flood the cache.
+const RUNS_AHEAD: usize = 3;
 
 /// What a read has pinned of a view. It needs no lock.
 pub struct Assembly {
@@ -75,12 +78,20 @@ impl Assembly {
             series_rows.extend(per_series.map(|_| Cells::new(kind, windows.len())));
         }
 
-        let (mut starts, mut values, mut results) = (Vec::new(), Vec::new(), Histograms::default());
+        let (mut values, mut results) = (Vec::new(), Histograms::default());
+        // Where the next few groups start in each tile, as a ring.
+        let mut coming: [Vec<_>; prefetch::AHEAD] = Default::default();
+        for (source, starts) in coming.iter_mut().enumerate() {
+            self.locate(source, &tiles, starts);
+        }
+        let (mut starts, mut source) = (Vec::new(), 0);
         for sources in self.rollup.sources.chunk_by(|a, b| a.0 == b.0) {
             crate::Deadline::check_in(sources[0].0 as usize);
-            for (position, (_, group)) in sources.iter().enumerate() {
-                starts.clear();
-                starts.extend(tiles.iter().map(|tile| tile.row(*group)));
+            for position in 0..sources.len() {
+                let next = &mut coming[source % prefetch::AHEAD];
+                std::mem::swap(&mut starts, next);
+                self.locate(source + prefetch::AHEAD, &tiles, next);
+                source += 1;
                 let Some(function) = per_series else {
                     self.merge_runs(&tiles, &starts, &mut rows, position == 0);
                     continue;
@@ -107,6 +118,23 @@ impl Assembly {
             rows.iter_mut().for_each(|row| row.clear(0..windows.len()));
         }
         Ok(())
+    }
+
+    /// Finds where one of the rollup's sources starts in each tile, and asks for its newest cells.
+    #[inline]
+    fn locate(&self, source: usize, tiles: &[&Tile], starts: &mut Vec<Option<usize>>) {
+        let Some((output, group)) = self.rollup.sources.get(source) else { return };
+        starts.clear();
+        starts.extend(tiles.iter().map(|tile| tile.row(*group)));
+        prefetch::labels(self.rollup.outputs.get(*output as usize));
+        for run in self.pieces.runs.iter().rev().take(RUNS_AHEAD) {
+            let Some((page, start)) = run.page.and_then(|page| Some((page, starts[page]?))) else {
+                continue;
+            };
+            for state in &self.states {
+                tiles[page].columns[*state].expect(start + run.slots.start..start + run.slots.end);
+            }
+        }
     }
 
     /// Merges in one group, given where it starts in each tile.

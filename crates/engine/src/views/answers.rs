@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
-use panewise_model::{Aggregation, Duration, Grid, Span, Statistic, Steps, Timestamp};
+use panewise_model::{Aggregation, Duration, Grid, Span, Statistic, Steps, Timestamp, prefetch};
 use panewise_summary::{ABSENT, is_absent};
 use parking_lot::Mutex;
 
@@ -159,6 +159,7 @@ fn join(
     let mut measures = Vec::from_iter(earlier.measures.iter().map(|_| Vec::with_capacity(room)));
     let (mut left, mut right) = (0, 0);
     loop {
+        prefetch::labels(earlier.groups.get(left + prefetch::AHEAD));
         let (group, order) = match (earlier.groups.get(left), rest.groups.get(right)) {
             (Some(old), Some(new)) if old == new => (old, Ordering::Equal),
             (Some(old), Some(new)) if old < new => (old, Ordering::Less),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use panewise_model::{Grid, Labels, Span, Spans, Timestamp, View};
+use panewise_model::{Grid, Labels, Span, Spans, Timestamp, View, prefetch};
 use panewise_summary::is_absent;
 
 use super::groups::Groups;
@@ -61,7 +61,9 @@ impl Recording {
     pub fn supply(&mut self, slots: Range<i64>, supply: Supply<'_>) -> Result<(), StorageError> {
         let mut buffer = String::new();
         let mut rows = Vec::new();
-        for (labels, row) in supply.series.iter().zip(supply.values.chunks_exact(supply.slots)) {
+        for (labels, row) in
+            prefetch::each(supply.series).zip(supply.values.chunks_exact(supply.slots))
+        {
             if row.iter().any(|value| !is_absent(*value)) {
                 let key = self.view.keys.project(labels, &mut buffer);
                 rows.push((self.groups.number(key, || key.to_labels()), row));

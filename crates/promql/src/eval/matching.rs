@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use panewise_model::{Key, Keys, Labels};
+use panewise_model::{Key, Keys, Labels, prefetch};
 use panewise_summary::{ABSENT, is_absent};
 
 use super::Evaluated;
@@ -33,7 +33,7 @@ impl Matching {
         let mut pairs_of_group = vec![Vec::new(); partners.len()];
         let extents: Vec<_> = one.rows().map(extent).collect();
         let (mut buffer, mut scratch) = (String::new(), String::new());
-        for (labels, row) in many.labels.iter().zip(many.rows()) {
+        for (labels, row) in prefetch::each(&many.labels).zip(many.rows()) {
             let found = partners.get_full(&self.on.project(labels, &mut buffer));
             let Some((group, _, candidates)) = found else { continue };
             for &partner in candidates {
@@ -148,7 +148,9 @@ fn keep_where(matrix: &mut Matrix, on: &Keys, other: &Matrix, matched: bool) {
     let (width, mut buffer) = (matrix.width, String::new());
     // For each group of `other`, its presence at each step. The first is for no group at all.
     let (mut starts, mut present) = (Starts::default(), vec![false; width]);
-    for (labels, row) in other.labels.iter().zip(other.rows()).filter(|(_, row)| has_values(row)) {
+    for (labels, row) in
+        prefetch::each(&other.labels).zip(other.rows()).filter(|(_, row)| has_values(row))
+    {
         let group = on.project(labels, &mut buffer);
         let start = starts.get(&group).copied().unwrap_or_else(|| {
             let start = present.len();
@@ -160,7 +162,7 @@ fn keep_where(matrix: &mut Matrix, on: &Keys, other: &Matrix, matched: bool) {
             *present |= !is_absent(*value);
         }
     }
-    for (labels, row) in matrix.labels.iter().zip(matrix.values.chunks_exact_mut(width)) {
+    for (labels, row) in prefetch::each(&matrix.labels).zip(matrix.values.chunks_exact_mut(width)) {
         let start = starts.get(&on.project(labels, &mut buffer)).copied().unwrap_or(0);
         for (value, present) in row.iter_mut().zip(&present[start..]) {
             *value = if *present == matched { *value } else { ABSENT };

@@ -89,12 +89,13 @@ fn is_time(data_type: &DataType) -> bool {
 
 /// The type that holds both files' values.
 fn common(a: &DataType, b: &DataType) -> Option<DataType> {
-    use DataType::{Date32, Null, Timestamp, Utf8};
+    use DataType::{Date32, Float32, Float64, Null, Timestamp, Utf8};
     match (a, b) {
         _ if a == b => Some(a.clone()),
         (Null, other) | (other, Null) => Some(other.clone()),
         (Date32, time @ Timestamp(..)) | (time @ Timestamp(..), Date32) => Some(time.clone()),
         (Utf8, other) | (other, Utf8) if !is_time(other) => Some(Utf8),
+        (Float32, other) | (other, Float32) if other.is_numeric() => Some(Float64),
         _ => binary_numeric_coercion(a, b).filter(|kind| !matches!(kind, DataType::Decimal256(..))),
     }
 }

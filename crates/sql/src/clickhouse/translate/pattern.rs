@@ -1,23 +1,12 @@
 //! Patterns, respelled for the libraries that match and format here.
 
+use panewise_model::from_re2;
+
 use crate::syntax::text_literal;
 
-/// In RE2 the dot matches a line feed here, and the Perl classes hold only ASCII.
+/// The dot matches a line feed here.
 pub fn regex(pattern: &str) -> String {
-    let (mut ours, mut characters) = ("(?s)".to_owned(), pattern.chars());
-    while let Some(character) = characters.next() {
-        match (character == '\\').then(|| characters.next()).flatten() {
-            Some('d') => ours.push_str("[0-9]"),
-            Some('D') => ours.push_str("[^0-9]"),
-            Some('w') => ours.push_str("[[:word:]]"),
-            Some('W') => ours.push_str("[[:^word:]]"),
-            Some('s') => ours.push_str(r"[\t\n\f\r ]"),
-            Some('S') => ours.push_str(r"[^\t\n\f\r ]"),
-            Some('b') => ours.push_str(r"(?-u:\b)"),
-            escaped => ours.extend([character].into_iter().chain(escaped)),
-        }
-    }
-    text_literal(&ours)
+    text_literal(&format!("(?s){}", from_re2(pattern)))
 }
 
 /// A backslash stands for itself, unless a wildcard or another backslash follows.
