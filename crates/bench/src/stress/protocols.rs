@@ -1,4 +1,4 @@
-//! What the same samples cost by remote write 2.0 and by OTLP, here and in Prometheus.
+//! What the same samples cost by remote write 2.0 and by OTLP, here and in a peer that takes them.
 
 use anyhow::{Result, ensure};
 use indexmap::IndexSet;
@@ -13,6 +13,7 @@ use panewise_model::{Labels, METRIC_NAME, Steps, Timestamp};
 use prost::Message;
 
 use super::Args;
+use crate::metrics::make_visible;
 use crate::programs::Programs;
 use crate::report::print_table;
 use crate::system::System;
@@ -25,6 +26,8 @@ type Sample = (Labels, Timestamp, f64);
 struct Protocol {
     name: &'static str,
     path: &'static str,
+    /// Where VictoriaMetrics takes it. Otherwise the peer is Prometheus.
+    victoria_path: Option<&'static str>,
     headers: &'static [(&'static str, &'static str)],
     encode: fn(&[Sample]) -> Result<Vec<u8>>,
 }
@@ -33,6 +36,7 @@ const PROTOCOLS: [Protocol; 2] = [
     Protocol {
         name: "Remote write 2.0",
         path: "/api/v1/write",
+        victoria_path: None,
         headers: &[
             ("Content-Type", "application/x-protobuf;proto=io.prometheus.write.v2.Request"),
             ("Content-Encoding", "snappy"),
@@ -42,6 +46,7 @@ const PROTOCOLS: [Protocol; 2] = [
     Protocol {
         name: "OTLP",
         path: "/api/v1/otlp/v1/metrics",
+        victoria_path: Some("/opentelemetry/v1/metrics"),
         headers: &[("Content-Type", "application/x-protobuf")],
         encode: otlp,
     },
@@ -49,23 +54,29 @@ const PROTOCOLS: [Protocol; 2] = [
 
 pub fn run(args: &Args, programs: &Programs) -> Result<()> {
     let start = SystemClock.now() - SCRAPE_INTERVAL * SCRAPES;
-    let mut fleet = Fleet::new(args.seed, 1_000 / usize::from(args.shrink), start);
+    let instances = 1_000 / usize::from(args.shrink);
+    let mut fleet = Fleet::new(args.seed, instances, start);
     let mut samples = Vec::new();
     for _ in 0..SCRAPES {
         fleet.advance(1, |labels, new| samples.push((labels.clone(), new[0].0, new[0].1)));
     }
-    let mut columns = [("Panewise", Vec::new()), ("Prometheus", Vec::new())];
-    for Protocol { name, path, headers, encode } in PROTOCOLS {
+    let mut columns = [("Panewise", Vec::new()), ("The peer", Vec::new())];
+    for Protocol { name, path, victoria_path, headers, encode } in PROTOCOLS {
         let bodies = samples.chunks(SAMPLES_A_REQUEST).map(encode).collect::<Result<Vec<_>>>()?;
         for (position, (_, figures)) in columns.iter_mut().enumerate() {
-            let system = match position {
-                0 => System::panewise(programs, "")?,
+            let victoria_path = victoria_path.filter(|_| position > 0);
+            let system = match (position, victoria_path) {
+                (0, _) => System::panewise(programs, "")?,
                 _ if args.alone => continue,
-                _ => System::prometheus_with(programs, "", &["--web.enable-otlp-receiver"])?,
+                (_, None) => System::prometheus(programs, "")?,
+                (_, Some(_)) => System::victoria_metrics_with(programs, &[])?,
             };
             let (mut client, before) = (system.client(), system.process.cpu_seconds()?);
             for body in &bodies {
-                client.post_with(path, headers, body)?.successful()?;
+                client.post_with(victoria_path.unwrap_or(path), headers, body)?.successful()?;
+            }
+            if victoria_path.is_some() {
+                make_visible(&mut client, fleet.clock(), instances)?;
             }
             figures.push((format!("{name}, CPU-seconds"), system.process.cpu_seconds()? - before));
             let stored = "sum(count_over_time({__name__=~\"queue_wait_ms.*\"}[1h]))";

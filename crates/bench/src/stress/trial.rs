@@ -57,8 +57,10 @@ pub fn run(args: &Args, programs: &Programs, shape: Shape) -> Result<()> {
         peer.refresh(loaded, &[], None)?;
         let modes = [("no views or cache", VICTORIA_COLD.params), ("views or cache", &[])];
         // It defines `rate` and the end of a series in its own way, and so also the top five.
-        for (found, expected) in peer.time(early, true, &modes)?.iter().zip(&expected) {
-            ensure!(found.0.len() == expected.0.len(), "VictoriaMetrics has other series");
+        let (found, panels) = (peer.time(early, true, &modes)?, PANELS.iter().cycle());
+        for ((found, expected), panel) in found.iter().zip(&expected).zip(panels) {
+            let is_alike = found.0.len() == expected.0.len() || panel.promql.starts_with("topk");
+            ensure!(is_alike, "VictoriaMetrics has other series for {}", panel.name);
         }
         peer.system.client().get("/internal/force_merge", &[])?.successful()?;
         peer.system.process.settle()?;
