@@ -152,9 +152,8 @@ impl<'a> Scan<'a> {
         let recent =
             view.recent.step(&windows, raw.timeline.expired_before).filter(|_| most_groups);
         let span = Span::hull_of(windows.iter().copied());
-        let members = view.groups.members(raw, span, chosen, |shard, series| {
-            recent.is_some_and(|step| step.knows(shard, series))
-        });
+        let known = |shard| recent.map_or(&[][..], |step| step.known(shard));
+        let members = view.groups.members(raw, span, chosen, known);
         let scan = Self::new(raw, members, windows, view.definition.layout.per_series(), kinds);
         Self { known: recent.map(|step| step.fold(&view.groups, &mergeable(&scan.kinds))), ..scan }
     }

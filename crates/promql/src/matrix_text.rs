@@ -49,7 +49,12 @@ impl<M: Borrow<Matrix>> MatrixText<M> {
     }
 
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        out.reserve(self.usual_bytes(self.rows.len()));
         (0..self.pieces()).for_each(|piece| self.write_piece(piece, out));
+    }
+
+    fn usual_bytes(&self, rows: usize) -> usize {
+        rows * (self.steps.count + 2) * USUAL_POINT_BYTES
     }
 
     fn rows_a_piece(&self) -> usize {
@@ -69,7 +74,7 @@ impl<M: Borrow<Matrix>> MatrixText<M> {
             .enumerate()
             .skip(piece * self.rows_a_piece())
             .take(self.rows_a_piece());
-        out.reserve(rows.len() * (self.steps.count + 2) * USUAL_POINT_BYTES);
+        out.reserve(self.usual_bytes(rows.len()));
         out.extend((piece == 0).then_some(b'['));
         for (position, row) in rows {
             out.extend((position > 0).then_some(b','));

@@ -6,10 +6,13 @@ use panewise_model::{Filter, Keys, Labels, LabelsRef, Span, View};
 
 use super::regroup::{Rollup, Rollups};
 use crate::index::{self, Id, LabelIndex};
+use crate::raw::partition::Partition;
 use crate::scan::Member;
 use crate::state::RawData;
 
 const NO_GROUP: Id = Id::MAX;
+/// So many series are passed over at once, by a loop without branches.
+const STRIDE: usize = 256;
 
 pub struct Groups {
     pub index: LabelIndex,
@@ -93,30 +96,38 @@ impl Groups {
         &self.group_of[shard]
     }
 
-    /// For each shard, the series that may have samples in `span`, but for those that `skips`
-    /// names. They are those of the `chosen` groups, or of all.
-    pub fn members(
+    /// For each shard, the series that may have samples in `span`, but for those that are marked
+    /// as `skipped`. They are those of the `chosen` groups, or of all.
+    pub fn members<'a>(
         &self,
         raw: RawData<'_>,
         span: Span,
         chosen: Option<impl IntoIterator<Item = Id>>,
-        skips: impl Fn(usize, Id) -> bool,
+        skipped: impl Fn(usize) -> &'a [bool],
     ) -> Vec<Vec<Member>> {
         let mut is_chosen = vec![chosen.is_none(); self.index.slots().len()];
         chosen.into_iter().flatten().for_each(|group| is_chosen[group as usize] = true);
-        let of_shard = self.group_of.iter().zip(raw.partitions()).enumerate().map(
-            |(shard, (group_of, partition))| {
+        let of_shard = |(shard, (group_of, partition)): (usize, (&Vec<Id>, &Partition))| {
+            let (mut members, skipped) = (Vec::new(), skipped(shard));
+            for (first, groups) in (0..).step_by(STRIDE).zip(group_of.chunks(STRIDE)) {
+                let skipped = skipped.get(first as usize..).unwrap_or_default();
+                let pairs = groups.iter().zip(skipped);
+                let any_left =
+                    pairs.fold(false, |any, (group, skips)| any | ((*group != NO_GROUP) & !skips));
+                if !any_left && skipped.len() >= groups.len() {
+                    continue;
+                }
                 let all =
-                    (0..).zip(group_of).map(|(series, group)| Member { series, group: *group });
-                all.filter(|member| {
-                    !skips(shard, member.series)
-                        && is_chosen.get(member.group as usize) == Some(&true)
-                })
-                .filter(|member| partition.series[member.series as usize].span.overlaps(span))
-                .collect()
-            },
-        );
-        of_shard.collect()
+                    (first..).zip(groups).map(|(series, group)| Member { series, group: *group });
+                members.extend(all.filter(|Member { series, group }| {
+                    skipped.get((series - first) as usize) != Some(&true)
+                        && is_chosen.get(*group as usize) == Some(&true)
+                        && partition.series[*series as usize].span.overlaps(span)
+                }));
+            }
+            members
+        };
+        self.group_of.iter().zip(raw.partitions()).enumerate().map(of_shard).collect()
     }
 
     /// How the groups that pass `filter` roll up to `keys`. `narrow` applies its opaque predicates.

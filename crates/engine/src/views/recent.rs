@@ -144,9 +144,9 @@ impl Step {
         self.by_shard.iter().map(|values| values.known_count).sum()
     }
 
-    #[inline]
-    pub fn knows(&self, shard: usize, series: Id) -> bool {
-        self.by_shard[shard].known.get(series as usize) == Some(&true)
+    /// By series, as far as any are.
+    pub fn known(&self, shard: usize) -> &[bool] {
+        &self.by_shard[shard].known
     }
 
     /// The known values, in a tile of one slot.
