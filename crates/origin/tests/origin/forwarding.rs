@@ -52,18 +52,22 @@ async fn a_request_and_its_reply_pass_unchanged_but_for_their_connections() {
 async fn identical_requests_share_a_reply_and_those_of_other_tenants_do_not() {
     let arrivals = Arc::new(AtomicUsize::new(0));
     let counted = Arc::clone(&arrivals);
+    let gate = Arc::new(tokio::sync::Semaphore::new(0));
+    let awaited = Arc::clone(&gate);
     let tenant = async move |request: Request| {
         counted.fetch_add(1, Ordering::SeqCst);
+        let _open = awaited.acquire().await.unwrap();
         request.headers()["x-scope-orgid"].to_str().unwrap().to_owned()
     };
     let (front, _) = connect(vec![listen(Router::new().fallback(tenant)).await]);
-    // All join their flights at the first poll, before any connection is up.
+    // All join their flights at the first poll, and the origin answers only after that.
     let ask = async |(tenant, panel)| {
         let sent = head("/api/v1/query", &[("x-scope-orgid", tenant), ("x-panel-id", panel)]);
         let forwarded = front.upstream.forward(&sent, Payload::Repeatable("query=1".into())).await;
         to_bytes(forwarded.unwrap().response.into_body(), 99).await.unwrap()
     };
-    let replies = join_all([("a", "1"), ("b", "1"), ("a", "2"), ("a", "3")].map(ask)).await;
+    let asking = join_all([("a", "1"), ("b", "1"), ("a", "2"), ("a", "3")].map(ask));
+    let (replies, ()) = futures::future::join(asking, async { gate.add_permits(1) }).await;
     assert_eq!(replies, ["a", "b", "a", "a"]);
     assert_eq!(arrivals.load(Ordering::SeqCst), 2);
 }
