@@ -49,24 +49,21 @@ impl Deadline {
         limit: Option<Duration>,
         is_abandoned: impl Fn() -> bool + Send + Sync + 'static,
     ) -> Self {
-        let (started, limit) = (Instant::now(), Mutex::new(limit.unwrap_or(Duration::MAX)));
-        Self(Some(Arc::new(Terms {
-            started,
-            limit,
-            is_brief: false,
-            is_abandoned: Box::new(is_abandoned),
-        })))
+        Self::start(limit.unwrap_or(Duration::MAX), false, Box::new(is_abandoned))
     }
 
     /// For a thread that must not be held up: its work also stops where it would wait, or could not check.
     pub fn brief(limit: Duration) -> Self {
+        Self::start(limit, true, Box::new(|| false))
+    }
+
+    fn start(
+        limit: Duration,
+        is_brief: bool,
+        is_abandoned: Box<dyn Fn() -> bool + Send + Sync>,
+    ) -> Self {
         let (started, limit) = (Instant::now(), Mutex::new(limit));
-        Self(Some(Arc::new(Terms {
-            started,
-            limit,
-            is_brief: true,
-            is_abandoned: Box::new(|| false),
-        })))
+        Self(Some(Arc::new(Terms { started, limit, is_brief, is_abandoned })))
     }
 
     pub(crate) fn is_brief() -> bool {

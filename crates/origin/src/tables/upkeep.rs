@@ -248,7 +248,7 @@ impl<S: System> Tables<S> {
         self.tally.recent_fills.note(FillRecord {
             at: as_of,
             expression: query.text.clone(),
-            slots: spans.iter().copied().fold(Span::EMPTY, Span::hull),
+            slots: Span::hull_of(spans.iter().copied()),
             took: std::time::Duration::from_secs_f64(secs),
             error: filled.as_ref().err().map(ToString::to_string),
         });

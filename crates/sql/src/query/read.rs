@@ -71,8 +71,7 @@ pub fn read(
 ) -> Result<Reading, Error> {
     let (aggregations, mut ways): (Vec<_>, Vec<_>) =
         bind(engine, &prepared, &bindings, shared).into_iter().unzip();
-    let (steps, without_folds) = (Steps::at(bindings.session.now), ways.clone());
-    let mut folds = false;
+    let (steps, mut without_folds) = (Steps::at(bindings.session.now), None);
     for (node, leaves) in aggregations.iter().enumerate() {
         let rows = |aggregation| engine.rows_under(Leaf { aggregation, steps });
         // Several leaves would each decode the rows.
@@ -81,7 +80,8 @@ pub fn read(
             && rows(leaf) >= LEAST_FOLDED_ROWS
             && prepared.may_fold()?
         {
-            (ways[node], folds) = (prepared.way_by_views(node), true);
+            without_folds.get_or_insert_with(|| ways.clone());
+            ways[node] = prepared.way_by_views(node);
         }
     }
     loop {
@@ -102,10 +102,7 @@ pub fn read(
             // An expression may fail on a row that the query as written never gives it.
             Err(ReadError::TooLarge { .. } | ReadError::Failed(_)) if !leaves.is_empty() => {
                 prepared.remember_not_to_fold();
-                match std::mem::take(&mut folds) {
-                    true => ways.clone_from(&without_folds),
-                    false => ways.fill(Way::Raw),
-                }
+                ways = without_folds.take().unwrap_or_else(|| vec![Way::Raw; ways.len()]);
                 continue;
             }
             reading => reading?,

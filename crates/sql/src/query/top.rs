@@ -49,7 +49,7 @@ impl Top {
         self,
         scan: &TableScan,
     ) -> impl Iterator<Item = Result<TableScan, StorageError>> {
-        let all = scan.parts.iter().map(Part::span).fold(Span::EMPTY, Span::hull);
+        let all = Span::hull_of(scan.parts.iter().map(Part::span));
         let outermost = scan.parts.iter().filter(|part| match self.is_newest {
             true => part.span().end == all.end,
             false => part.span().start == all.start,
