@@ -41,7 +41,7 @@ pub fn data_after(command: &Command, text: &Bytes) -> Bytes {
 pub fn own_name(table: &TableName) -> Result<&str, Error> {
     match table.database.as_deref() {
         None | Some(DATABASE) => Ok(&table.name),
-        Some(other) => Err(Error::UnknownTable(format!("{other}.{}", table.name))),
+        Some(_) => Err(Error::UnknownTable(table.to_string())),
     }
 }
 

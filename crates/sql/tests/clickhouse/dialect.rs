@@ -61,6 +61,32 @@ fn an_alias_is_visible_everywhere_and_hides_a_column() {
 }
 
 #[test]
+fn every_qualifier_of_a_column_must_fit_its_table() {
+    check(&[
+        ("SELECT default.t.x, t.x * 2 FROM t a WHERE `default`.t.n = 7", "200|400"),
+        ("SELECT default.t.* EXCEPT (ts, k, f, d) FROM t WHERE n = 7", "200|7"),
+        ("SELECT system.tables.name FROM system.tables WHERE database = 'default'", "t"),
+        (
+            "SELECT default.t.x, a.x FROM (SELECT 5 AS x) a, t WHERE n = 7 FORMAT TSVWithNames",
+            "t.x|x;200|5",
+        ),
+    ]);
+    let server = Server::new();
+    for (sql, cause) in [
+        ("SELECT nonsense.t.x FROM t", "no column or alias nonsense.t.x"),
+        ("SELECT system.t.x FROM t", "no column or alias system.t.x"),
+        ("SELECT default.a.x FROM t a", "no column or alias default.a.x"),
+        ("SELECT default.t.x FROM (SELECT 1 AS x) t", "no column or alias default.t.x"),
+        ("WITH t AS (SELECT 1 AS x) SELECT default.t.x FROM t", "no column or alias default.t.x"),
+        ("SELECT `default.t`.x FROM t", "no column or alias default.t.x"),
+        ("SELECT a.default.t.x FROM t", "a.default.t is no table"),
+        ("SELECT nonsense.t.* FROM t", "stands for no column"),
+    ] {
+        server.refuses(sql, cause);
+    }
+}
+
+#[test]
 fn nan_and_null_sort_last_and_a_subquery_s_order_is_kept() {
     check(&[
         ("SELECT (n + 1) / (n + 1) AS r FROM t ORDER BY r DESC", "1;nan;\\N"),

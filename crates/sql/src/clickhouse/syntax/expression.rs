@@ -1,6 +1,6 @@
 //! Expressions, by precedence climbing.
 
-use super::{ARRAY, Cursor, Expr, Literal, TUPLE, unescape};
+use super::{ARRAY, Cursor, Expr, Literal, TUPLE, TableName, unescape};
 use crate::Error;
 use crate::clickhouse::calendar::Unit;
 use crate::clickhouse::types::{Kind, Type};
@@ -158,12 +158,21 @@ impl Cursor<'_> {
         }))
     }
 
-    fn column(&mut self, mut name: String) -> Result<Expr, Error> {
-        let mut table = None;
-        while self.take(".") {
-            table = Some(std::mem::replace(&mut name, self.name()?));
+    fn column(&mut self, first: String) -> Result<Expr, Error> {
+        if !self.take(".") {
+            return Ok(Expr::Name(None, first));
         }
-        Ok(Expr::Name(table, name))
+        let second = self.name()?;
+        let (table, name) = if self.take(".") {
+            (TableName { database: Some(first), name: second }, self.name()?)
+        } else {
+            (TableName { database: None, name: first }, second)
+        };
+        if self.sees(".") {
+            let cause = format!("{table}.{name} is no table: a column is [database.]table.name");
+            return Err(Error::Invalid(cause));
+        }
+        Ok(Expr::Name(Some(Box::new(table)), name))
     }
 
     /// `{name:Type}`, whose value is data and never SQL.

@@ -24,7 +24,7 @@ pub enum Literal {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
     Literal(Literal),
-    Name(Option<String>, String),
+    Name(Option<Box<TableName>>, String),
     /// What a name becomes once it is resolved: a position among the columns of `FROM`.
     Column(usize),
     Call(Box<Call>),
@@ -98,7 +98,7 @@ pub enum With {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {
     Expr(Expr),
-    Star { table: Option<String>, except: Vec<String> },
+    Star { table: Option<TableName>, except: Vec<String> },
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{ARRAY, Call, Expr, Literal, TUPLE, Window};
+use super::{ARRAY, Call, Expr, Literal, TUPLE, TableName, Window};
 use crate::clickhouse::output::{quote, write_float};
 
 impl fmt::Display for Literal {
@@ -24,16 +24,25 @@ impl fmt::Display for Literal {
     }
 }
 
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.database {
+            Some(database) => write!(f, "{database}.{}", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}
+
 impl Expr {
     /// `needs_table` tells whether a column's bare name would mean another column.
-    pub fn column_name(&self, needs_table: &dyn Fn(&str, &str) -> bool) -> String {
+    pub fn column_name(&self, needs_table: &dyn Fn(&TableName, &str) -> bool) -> String {
         let list = |items: &[Self]| {
             items.iter().map(|item| item.column_name(needs_table)).collect::<Vec<_>>().join(", ")
         };
         let Call { name, parameters, arguments, over } = match self {
             Self::Literal(literal) => return literal.to_string(),
             Self::Name(Some(table), name) if needs_table(table, name) => {
-                return format!("{table}.{name}");
+                return format!("{}.{name}", table.name);
             }
             Self::Name(_, name) | Self::Alias(_, name) => return name.clone(),
             Self::Column(index) => return format!("_column_{index}"),

@@ -137,7 +137,7 @@ impl Cursor<'_> {
 
     fn item(&mut self) -> Result<Item, Error> {
         let mut ahead = *self;
-        let table = match (ahead.name(), ahead.take(". *")) {
+        let table = match (ahead.table_name(), ahead.take(". *")) {
             (Ok(table), true) => {
                 *self = ahead;
                 Some(table)
@@ -169,7 +169,7 @@ impl Cursor<'_> {
 
     pub(super) fn table_name(&mut self) -> Result<TableName, Error> {
         let first = self.name()?;
-        Ok(if self.take(".") {
+        Ok(if !self.sees(". *") && self.take(".") {
             TableName { database: Some(first), name: self.name()? }
         } else {
             TableName { database: None, name: first }

@@ -88,8 +88,9 @@ impl<'a> Resolver<'a, '_> {
                     (None, Some(column)) => return Ok(Expr::Column(column)),
                     (None, None) if let Some((_, definition)) = inherited() => (name, definition),
                     (None, None) => {
-                        let name = expr.column_name(&|_, _| true);
-                        return Err(Error::Invalid(format!("there is no column or alias {name}")));
+                        let table = table.as_ref().map_or_else(String::new, |it| format!("{it}."));
+                        let cause = format!("there is no column or alias {table}{name}");
+                        return Err(Error::Invalid(cause));
                     }
                 }
             }

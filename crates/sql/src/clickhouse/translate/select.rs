@@ -10,7 +10,9 @@ use super::source::Scope;
 use super::value::Value;
 use super::{Translator, joined};
 use crate::Error;
-use crate::clickhouse::syntax::{Expr, Item, Limit, Literal, Query, Select, Sort, Union, With};
+use crate::clickhouse::syntax::{
+    Expr, Item, Limit, Literal, Query, Select, Sort, TableName, Union, With,
+};
 use crate::clickhouse::types::Type;
 
 /// A translated query. Its SQL names the columns `#0`, `#1`, …, and may add some to sort by.
@@ -226,13 +228,13 @@ impl Translator<'_> {
         aliases: &Aliases<'_>,
         scope: &Scope,
     ) -> Result<Vec<(String, Expr)>, Error> {
-        let needs_table = |table: &str, name: &str| {
+        let needs_table = |table: &TableName, name: &str| {
             aliases.has(name) || scope.find(Some(table), name) != scope.find(None, name)
         };
         let mut outputs = Vec::new();
         for item in items {
             let (table, except) = match item {
-                Item::Star { table, except } => (table.as_deref(), except),
+                Item::Star { table, except } => (table.as_ref(), except),
                 Item::Expr(expr) => {
                     outputs.push((
                         expr.column_name(&needs_table),
@@ -249,7 +251,7 @@ impl Translator<'_> {
                 {
                     let hidden = scope.find(None, &column.name) != Some(at);
                     let table =
-                        column.tables.first().filter(|_| hidden).map(|table| format!("{table}."));
+                        column.tables.first().filter(|_| hidden).map(|it| format!("{}.", it.name));
                     outputs.push((table.unwrap_or_default() + &column.name, Expr::Column(at)));
                 }
             }

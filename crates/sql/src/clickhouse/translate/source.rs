@@ -13,9 +13,9 @@ use super::select::{Relation, Surroundings, order_by};
 use super::value::{Form, Value, as_kind};
 use crate::Error;
 use crate::clickhouse::run::own_name;
-use crate::clickhouse::syntax::{Join, Sort, Source, Table};
-use crate::clickhouse::system;
+use crate::clickhouse::syntax::{Join, Sort, Source, Table, TableName};
 use crate::clickhouse::types::{Kind, Type};
+use crate::clickhouse::{DATABASE, system};
 use crate::syntax::quoted_name;
 
 /// The rows that a `SELECT` starts from.
@@ -30,8 +30,8 @@ pub struct Scope {
 }
 
 pub struct Column {
-    /// The alias and the name of its table.
-    pub tables: Vec<String>,
+    /// The alias and the name of its table. Aliases and common table expressions have no database.
+    pub tables: Vec<TableName>,
     pub name: String,
     pub value: Value,
     /// Not so for the second of two columns that `USING` joins.
@@ -40,7 +40,7 @@ pub struct Column {
 
 impl Scope {
     /// A bare name means the leftmost column that has it.
-    pub fn find(&self, table: Option<&str>, name: &str) -> Option<usize> {
+    pub fn find(&self, table: Option<&TableName>, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name && column.is_of(table))
     }
 
@@ -59,8 +59,11 @@ impl Scope {
 }
 
 impl Column {
-    pub fn is_of(&self, table: Option<&str>) -> bool {
-        table.is_none_or(|table| self.tables.iter().any(|own| own == table))
+    pub fn is_of(&self, table: Option<&TableName>) -> bool {
+        table.is_none_or(|TableName { database, name }| {
+            let is_in_database = |own: &TableName| database.is_none() || own.database == *database;
+            self.tables.iter().any(|own| own.name == *name && is_in_database(own))
+        })
     }
 }
 
@@ -71,7 +74,8 @@ impl Translator<'_> {
         surroundings: &Surroundings,
     ) -> Result<Scope, Error> {
         let Table { source, alias } = table;
-        let mut names = Vec::from_iter(alias.clone());
+        let mut names =
+            Vec::from_iter(alias.clone().map(|name| TableName { database: None, name }));
         let mut scope = match source {
             Source::Query(query) => {
                 self.query(query, surroundings).map(|rows| self.subquery(rows))?
@@ -98,8 +102,10 @@ impl Translator<'_> {
                 })
             }
             Source::Named(table) => {
-                names.push(table.name.clone());
                 let common = surroundings.tables.iter().rfind(|(name, _)| *name == table.name);
+                let implied = common.is_none().then(|| DATABASE.to_owned());
+                let database = table.database.clone().or(implied);
+                names.push(TableName { database, name: table.name.clone() });
                 match (table.database.as_deref(), common) {
                     (None, Some((_, relation))) => self.subquery(Relation::clone(relation)),
                     (Some("system"), _) => {
