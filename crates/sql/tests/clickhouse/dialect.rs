@@ -96,6 +96,15 @@ fn nan_and_null_sort_last_and_a_subquery_s_order_is_kept() {
 }
 
 #[test]
+fn a_pattern_s_classes_are_ascii_as_in_re2() {
+    check(&[
+        (r"SELECT match('a3 ', '^\\w\\d\\s$'), match('é', '^\\W$'), match('éa', '\\ba')", "1|1|1"),
+        (r"SELECT match('é', '\\w'), match('é', '[\\w]'), match('٣', '\\d')", "0|0|0"),
+        ("SELECT match('\u{a0}', '\\\\s')", "0"),
+    ]);
+}
+
+#[test]
 fn times_follow_their_zone() {
     check(&[
         ("SELECT now(), today()", "2024-03-10 12:00:00|2024-03-10"),

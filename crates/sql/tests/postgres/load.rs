@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    ArrayRef, Int32Array, LargeStringArray, RecordBatch, TimestampNanosecondArray,
+    ArrayRef, Float32Array, Int32Array, LargeStringArray, RecordBatch, TimestampNanosecondArray,
 };
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::arrow::util::display::array_value_to_string;
@@ -254,6 +254,23 @@ fn an_existing_table_takes_only_what_it_can_hold_exactly() {
     }
 }
 
+fn parquet(columns: impl IntoIterator<Item = (&'static str, ArrayRef)>) -> Vec<u8> {
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+#[test]
+fn float32_beside_integers_widens_to_float64() {
+    let floats = parquet([("n", Arc::new(Float32Array::from(vec![0.5])) as ArrayRef)]);
+    // The first integer that Float32 cannot hold.
+    let integers = b"n\n16777217\n";
+    let both = |files: [&[u8]; 2]| read(&files, None, &Options::default());
+    assert_says(&both([&floats, integers]), &["n Float64\n0.5\n16777217.0\n"]);
+    assert_says(&both([integers, &floats]), &["n Float64\n16777217.0\n0.5\n"]);
+}
+
 #[test]
 fn parquet_brings_its_types() {
     let columns: [(_, ArrayRef); 3] = [
@@ -261,10 +278,7 @@ fn parquet_brings_its_types() {
         ("n", Arc::new(Int32Array::from(vec![None, Some(300)]))),
         ("at", Arc::new(TimestampNanosecondArray::from(vec![1_000, 2_000]))),
     ];
-    let batch = RecordBatch::try_from_iter(columns).unwrap();
-    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
-    writer.write(&batch).unwrap();
-    let file = writer.into_inner().unwrap();
+    let file = parquet(columns);
     let expected = "name Utf8|n Int32|at! Timestamp(µs)\na||1970-01-01T00:00:00.000001\nb|300|";
     assert_says(&read(&[&file], None, &Options::default()), &[expected]);
     let narrow = Options { types: vec![("n".into(), DataType::Int8)], ..Options::default() };
