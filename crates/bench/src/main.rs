@@ -9,6 +9,7 @@ mod metrics;
 mod origin;
 mod planner;
 mod plots;
+mod postgres;
 mod process;
 mod programs;
 mod report;
@@ -45,6 +46,10 @@ enum Command {
     Stress(stress::Args),
     /// Time SQL that no view serves, wide tables and file formats against ClickHouse
     Unplanned(events::unplanned::Args),
+    /// Time connecting, queries and inserts over the PostgreSQL protocol against PostgreSQL
+    Wire(events::wire::Args),
+    /// Time `panewise load` of CSV, JSON Lines and Parquet against ClickHouse and PostgreSQL
+    Load(events::load::Args),
     /// Time _bulk and a dashboard's searches against a running OpenSearch
     Searches(searches::Args),
     /// Time refreshing a materialized view after a few updates against PostgreSQL
@@ -75,6 +80,8 @@ fn main() -> anyhow::Result<()> {
         Command::Events(args) => events::run(&args, &programs),
         Command::Stress(args) => stress::run(&args, &programs),
         Command::Unplanned(args) => events::unplanned::run(&args, &programs),
+        Command::Wire(args) => events::wire::run(&args, &programs),
+        Command::Load(args) => events::load::run(&args, &programs),
         Command::Searches(args) => searches::run(&args, &programs),
         Command::Planning(args) => planner::planning::run(&args),
         Command::Execution(args) => planner::execution::run(&args),

@@ -10,6 +10,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 /// Linux reports times in this unit, whatever its own timer runs at.
 const TICKS_PER_SECOND: f64 = 100.0;
+/// Where `utime` and `cutime` are among the fields that follow a process's name in its `stat`.
+const OWN_TIMES: usize = 11;
+const CHILDREN_TIMES: usize = 13;
 const WAIT_LIMIT: Duration = Duration::from_secs(120);
 /// Longer than VictoriaMetrics's five seconds between flushes, so that the last one is counted.
 const QUIET_PERIOD: Duration = Duration::from_secs(6);
@@ -32,6 +35,28 @@ pub fn settle(mut cpu_seconds: impl FnMut() -> Result<f64>) -> Result<()> {
         sleep(QUIET_PERIOD);
         Ok(cpu_seconds()? - before < QUIET_LOAD * QUIET_PERIOD.as_secs_f64())
     })
+}
+
+/// Runs a program to its end, and gives what it printed.
+pub fn output(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("cannot start {program}; see --help"))?;
+    ensure!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// User and system time of the children that have ended and been waited for.
+pub fn children_cpu_seconds() -> Result<f64> {
+    seconds_in_stat("self", CHILDREN_TIMES)
+}
+
+fn seconds_in_stat(process: &str, first_field: usize) -> Result<f64> {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
+    // The name, in brackets, may hold spaces.
+    let (_, fields) = stat.rsplit_once(')').context("/proc has no process name")?;
+    let ticks: Result<f64, _> =
+        fields.split_whitespace().skip(first_field).take(2).map(str::parse::<f64>).sum();
+    Ok(ticks? / TICKS_PER_SECOND)
 }
 
 pub struct Process {
@@ -67,12 +92,7 @@ impl Process {
 
     /// User and system time, over all threads.
     pub fn cpu_seconds(&self) -> Result<f64> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.id()))?;
-        // The name, in brackets, may hold spaces. After it, utime and stime are 12th and 13th.
-        let (_, fields) = stat.rsplit_once(')').context("/proc has no process name")?;
-        let ticks: Result<f64, _> =
-            fields.split_whitespace().skip(11).take(2).map(str::parse::<f64>).sum();
-        Ok(ticks? / TICKS_PER_SECOND)
+        seconds_in_stat(&self.id().to_string(), OWN_TIMES)
     }
 
     pub fn peak_resident_bytes(&self) -> Result<f64> {

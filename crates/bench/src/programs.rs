@@ -17,6 +17,9 @@ pub struct Programs {
     /// An interpreter that has the package chdb, which is ClickHouse
     #[arg(long, global = true, value_name = "PATH", default_value = "python3")]
     pub python: PathBuf,
+    /// The folder with initdb, postgres and psql [default: they are on PATH]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub postgres_bin: Option<PathBuf>,
 }
 
 impl Programs {

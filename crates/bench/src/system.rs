@@ -73,7 +73,7 @@ impl System {
 
     fn start(program: &Path, flags: &[&str], config: &str) -> Result<Self> {
         let dir = tempfile::Builder::new().prefix("panewise-bench-").tempdir()?;
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let address = free_address()?;
         write_config(dir.path(), config, address)?;
         let mut command = Command::new(program);
         command.args(flags.iter().map(|flag| match flag.split_once('=') {
@@ -126,6 +126,10 @@ impl System {
     pub fn disk_bytes(&self) -> Result<u64> {
         size_of_tree(&self.dir.path().join(DATA))
     }
+}
+
+pub fn free_address() -> std::io::Result<SocketAddr> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()
 }
 
 fn write_config(dir: &Path, config: &str, address: SocketAddr) -> std::io::Result<()> {

@@ -1,11 +1,13 @@
 //! The events benchmark: the same rows and query texts go to ClickHouse and to Panewise in turn.
 
 mod clickhouse;
+pub mod load;
 mod ours;
 mod report;
 mod rollups;
 mod trial;
 pub mod unplanned;
+pub mod wire;
 
 use anyhow::{Context, Result, ensure};
 use panewise::synthetic::{DAY, EVENT_REFRESH, Events};
@@ -14,6 +16,12 @@ use panewise_engine::{Clock, SystemClock};
 use self::report::Results;
 use crate::programs::Programs;
 use crate::system::System;
+
+const WIDE_COLUMNS: usize = 200;
+/// The events' table in PostgreSQL's dialect, which is also Panewise's default one.
+const CREATE_IN_POSTGRES: &str = "CREATE TABLE events (ts TIMESTAMPTZ NOT NULL, region TEXT, \
+    service TEXT, route TEXT, status SMALLINT, user_id INTEGER, latency DOUBLE PRECISION, \
+    bytes INTEGER)";
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -76,10 +76,18 @@ impl Trial {
             return self.client.insert(&format!("INSERT INTO {table} FORMAT {format}"), body);
         }
         // Through a file, so that Python never handles the rows.
+        fs::write(self.system.scratch_file(), body)?;
+        self.insert_scratch_file(table, format).map(drop)
+    }
+
+    /// For ClickHouse alone. Returns the time that it took.
+    pub fn insert_scratch_file(&mut self, table: &str, format: &str) -> Result<Duration> {
         let path = self.system.scratch_file();
-        fs::write(&path, body)?;
         let path = path.display().to_string().replace('\\', r"\\").replace('\'', r"\'");
-        self.ask(&format!("INSERT INTO {table} FROM INFILE '{path}' FORMAT {format}")).map(drop)
+        let insert = format!("INSERT INTO {table} FROM INFILE '{path}' FORMAT {format}");
+        let reply = self.client.sql(&insert)?;
+        reply.successful().context(insert)?;
+        Ok(reply.elapsed)
     }
 
     /// Asks for every panel up to the newest row.

@@ -7,13 +7,12 @@ use panewise::synthetic::{CREATE_EVENTS, DAY, Events, with_bounds};
 use panewise_engine::{Clock, SystemClock};
 use panewise_model::Duration;
 
-use super::Side;
 use super::trial::Trial;
+use super::{Side, WIDE_COLUMNS};
 use crate::programs::Programs;
 use crate::report::{median_millis, print_table};
 use crate::system::System;
 
-const WIDE_COLUMNS: usize = 200;
 /// `$time` stands for the last hour. Each has one right text as its answer.
 const QUERIES: [(&str, &str); 12] = [
     ("Count", "SELECT count() FROM events"),

@@ -1,14 +1,11 @@
 //! The changes benchmark: refreshing a materialized view after a few updates, against PostgreSQL.
 
-mod postgres;
-
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use self::postgres::Postgres;
 use crate::client::Client;
+use crate::postgres::Postgres;
 use crate::programs::Programs;
 use crate::report::{median_millis, print_target};
 use crate::system::System;
@@ -31,9 +28,6 @@ pub struct Args {
     /// Timed refreshes, each after 1,000 other rows were updated
     #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u64).range(1..=10))]
     rounds: u64,
-    /// The folder with initdb, postgres and psql [default: they are on PATH]
-    #[arg(long, value_name = "DIR")]
-    postgres_bin: Option<PathBuf>,
 }
 
 /// One system with the table and the view.
@@ -98,7 +92,7 @@ impl Side for Postgres {
     }
 
     fn settle(&mut self) -> Result<()> {
-        ["VACUUM ANALYZE", "CHECKPOINT"].iter().try_for_each(|it| self.run(it).map(drop))
+        self.tidy()
     }
 
     fn contents(&mut self) -> Result<Vec<String>> {
@@ -140,10 +134,7 @@ pub fn run(args: &Args, programs: &Programs) -> Result<()> {
     };
     let (small, large) = (ours(args.rows / 10)?, ours(args.rows)?);
     eprintln!("PostgreSQL: {} rows", args.rows);
-    let mut postgres = Postgres::start(&args.postgres_bin.clone().unwrap_or_default())?;
-    let theirs = trial(&mut postgres, args.rows, args.rounds);
-    postgres.process.stop()?;
-    let theirs = theirs?;
+    let theirs = trial(&mut Postgres::start(programs)?, args.rows, args.rounds)?;
     for (found, expected) in large.contents.iter().zip(&theirs.contents) {
         let differing = found.iter().zip(expected).find(|(a, b)| a != b);
         ensure!(!found.is_empty() && found == expected, "the views differ: {differing:?}");

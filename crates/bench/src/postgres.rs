@@ -1,32 +1,33 @@
 //! A PostgreSQL server on loopback with its default settings, spoken to through psql.
 
 use std::fs;
-use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use crate::process::{Process, wait_until};
+use crate::process::{Process, output, wait_until};
+use crate::programs::Programs;
+use crate::system::free_address;
 
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65_534;
 
 pub struct Postgres {
-    pub process: Process,
+    process: Process,
     psql: PathBuf,
-    url: String,
+    pub url: String,
     // Last, so that it is removed after the process has ended.
     _dir: TempDir,
 }
 
 impl Postgres {
-    /// Its programs are in `tools`, or on the path if that is empty.
-    pub fn start(tools: &Path) -> Result<Self> {
+    pub fn start(programs: &Programs) -> Result<Self> {
+        let tools = programs.postgres_bin.clone().unwrap_or_default();
         let dir = tempfile::Builder::new().prefix("panewise-bench-").tempdir()?;
         let is_root = fs::metadata(dir.path())?.uid() == 0;
         if is_root {
@@ -41,7 +42,7 @@ impl Postgres {
             command
         };
         output(command("initdb").args(["-U", "ann", "-A", "trust", "--no-locale", "--no-sync"]))?;
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port().to_string();
+        let port = free_address()?.port().to_string();
         let mut server = command("postgres");
         server.args(["-h", "127.0.0.1", "-p", &port, "-k", "", "-c", "TimeZone=UTC"]);
         let process = Process::spawn(&mut server, &dir.path().join("log"))?;
@@ -63,11 +64,18 @@ impl Postgres {
         let millis: f64 = time.split(' ').next().unwrap_or_default().parse()?;
         Ok((rows.to_owned(), Duration::from_secs_f64(millis / 1e3)))
     }
+
+    /// Does now what a load leaves to the background, and gathers statistics.
+    pub fn tidy(&self) -> Result<()> {
+        ["VACUUM ANALYZE", "CHECKPOINT"].iter().try_for_each(|it| self.run(it).map(drop))
+    }
 }
 
-fn output(command: &mut Command) -> Result<String> {
-    let program = command.get_program().display().to_string();
-    let output = command.output().with_context(|| format!("cannot start {program}; see --help"))?;
-    ensure!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?)
+/// Killing it would leave its other processes and its shared memory behind.
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        if let Err(error) = self.process.stop() {
+            eprintln!("cannot stop PostgreSQL: {error}");
+        }
+    }
 }
