@@ -5,6 +5,7 @@
 
 use miette::{IntoDiagnostic, Result, WrapErr, bail};
 use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
 pub enum Part {
     Dashboard(Value),
@@ -33,6 +34,11 @@ pub fn text(value: &Value) -> Option<String> {
     }
 }
 
+/// Those of a list of scalars, or of one.
+pub fn texts(value: &Value) -> Vec<String> {
+    items(value).iter().chain([value]).filter_map(text).collect()
+}
+
 pub fn number(value: &Value) -> Option<f64> {
     text(value)?.trim().parse().ok().filter(|number| *number > 0.0)
 }
@@ -41,12 +47,26 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// For YAML whose types are not known while it is read: `no` and `007` may be names.
+pub fn untyped_yaml() -> serde_saphyr::Options {
+    serde_saphyr::options! {
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        // Helm's output often has a label twice.
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        // All rules may share one anchor. What aliases expand to stays limited.
+        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+    }
+}
+
 fn documents(bytes: &[u8]) -> Result<Vec<Value>> {
     let unmarked = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     let json: Result<_, _> = serde_json::Deserializer::from_slice(unmarked).into_iter().collect();
     json.or_else(|json_error| {
         // This reader also takes UTF-16, which is what PowerShell's `>` writes.
-        let yaml: Result<_, _> = serde_saphyr::read(&mut &*bytes).collect();
+        let yaml: Result<_, _> =
+            serde_saphyr::read_with_options(&mut &*bytes, untyped_yaml()).collect();
         match unmarked.trim_ascii_start().first() {
             Some(b'{' | b'[') => yaml.map_err(|_| json_error).into_diagnostic(),
             _ => yaml.into_diagnostic(),

@@ -7,8 +7,9 @@ use miette::{IntoDiagnostic, Result};
 use panewise_model::Duration;
 use panewise_model::workload::{ElasticSearch, Metrics};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::document::untyped_yaml;
 use super::{Found, Options};
 use crate::workload::{Declared, Planned, Tables};
 
@@ -52,6 +53,7 @@ pub struct Import {
     /// The workload that is added to, and its tables.
     base: IndexMap<String, Node>,
     tables: Tables,
+    raw_data_retained: bool,
     /// Each name that is taken, and the last number that was added to it.
     names: HashMap<String, usize>,
 }
@@ -60,9 +62,9 @@ pub struct Import {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(untagged)]
 enum Node {
-    Map(IndexMap<String, Node>),
+    Map(IndexMap<Value, Node>),
     List(Vec<Node>),
-    Scalar(serde_json::Value),
+    Scalar(Value),
     #[serde(skip_deserializing)]
     Imported(Box<Entry>),
 }
@@ -77,6 +79,7 @@ impl Import {
             options,
             base: IndexMap::new(),
             tables: Tables::new(),
+            raw_data_retained: true,
             names: HashMap::new(),
         }
     }
@@ -97,11 +100,21 @@ impl Import {
             Declared::read(file_name, text)?.plan(existing.clone())?;
         existing.retain(|(name, _)| tables.iter().all(|(declared, _)| declared != name));
         tables.extend(existing);
-        let base: Option<_> = serde_saphyr::from_str(text).into_diagnostic()?;
+        let base: Option<IndexMap<String, Node>> =
+            serde_saphyr::from_str_with_options(text, untyped_yaml()).into_diagnostic()?;
+        let (mut base, raw_data_retained) =
+            (base.unwrap_or_default(), workload.deployment.raw_data_retained);
+        // The one place where `no` is a truth value.
+        if let Some(Node::Map(deployment)) = base.get_mut("deployment")
+            && let Some(retained) = deployment.get_mut(&json!("raw_data_retained"))
+        {
+            *retained = Node::Scalar(raw_data_retained.into());
+        }
         Ok(Self {
             scrape_interval: options.scrape_interval.unwrap_or(workload.metrics.scrape_interval),
-            base: base.unwrap_or_default(),
+            base,
             tables,
+            raw_data_retained,
             names: workload.queries.into_iter().map(|query| (query.name, 1)).collect(),
             ..Self::new(options)
         })
@@ -115,7 +128,7 @@ impl Import {
                 Some(Node::Map(metrics)) => metrics,
                 _ => IndexMap::new(),
             };
-            metrics.insert("scrape_interval".to_owned(), Node::Scalar(json!(interval)));
+            metrics.insert(json!("scrape_interval"), Node::Scalar(json!(interval)));
             workload.insert("metrics".to_owned(), Node::Map(metrics));
         }
         let mut queries = match workload.shift_remove("queries") {
@@ -129,8 +142,9 @@ impl Import {
 
     /// Adds a query that comes from no file, unless the workload has one of that title already.
     pub fn add_entry(&mut self, title: &str, entry: Entry) {
-        if !self.names.contains_key(&title.replace(' ', "-")) {
-            self.accept("", Found { titles: vec![title.to_owned()], entry: Ok(entry) });
+        let titles = vec![title.to_owned()];
+        if !self.names.contains_key(&stem(&titles)) {
+            self.accept("", Found { titles, entry: Ok(entry) });
         }
     }
 
@@ -152,24 +166,23 @@ impl Import {
     }
 
     fn check(&self, entry: &Entry) -> Result<(), String> {
-        let alone =
-            json!({"queries": [Entry { name: "q".to_owned(), ..entry.clone() }]}).to_string();
+        let alone = json!({
+            "deployment": {"raw_data_retained": self.raw_data_retained},
+            "queries": [Entry { name: "q".to_owned(), ..entry.clone() }],
+        });
+        let alone = alone.to_string();
         let checked = Declared::read("", &alone).and_then(|declared| {
             let can_lower =
                 entry.elastic.is_some() || entry.sql.is_some() && !self.tables.is_empty();
             if can_lower { declared.plan(self.tables.clone()).map(drop) } else { Ok(()) }
         });
-        checked.map_err(|error| error.to_string().trim_start_matches("query `q`: ").to_owned())
+        checked.map_err(|error| {
+            error.to_string().replacen("query `q`: ", "", 1).replacen("query `q`", "it", 1)
+        })
     }
 
-    /// The titles in a form that needs no escaping in a URL's path, if they are ASCII.
     fn unique_name(&mut self, titles: &[String]) -> String {
-        let slug = |title: &String| {
-            let words = title.split(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | ':'));
-            words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
-        };
-        let slugs: Vec<_> = titles.iter().map(slug).filter(|slug| !slug.is_empty()).collect();
-        let stem = if slugs.is_empty() { "query".to_owned() } else { slugs.join(".") };
+        let stem = stem(titles);
         let mut name = stem.clone();
         while self.names.contains_key(&name) {
             let number = self.names.entry(stem.clone()).or_default();
@@ -179,4 +192,14 @@ impl Import {
         self.names.insert(name.clone(), 1);
         name
     }
+}
+
+/// The titles in a form that needs no escaping in a URL's path, if they are ASCII.
+fn stem(titles: &[String]) -> String {
+    let slug = |title: &String| {
+        let words = title.split(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | ':'));
+        words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
+    };
+    let slugs: Vec<_> = titles.iter().map(slug).filter(|slug| !slug.is_empty()).collect();
+    if slugs.is_empty() { "query".to_owned() } else { slugs.join(".") }
 }

@@ -44,6 +44,9 @@ fn every_layout_and_wrapping_gives_the_same_queries() {
         laid_out(
             json!({"panels": [{"libraryPanel": {"uid": "u"}}], "__elements": {"u": {"model": panel}}}),
         ),
+        laid_out(
+            json!({"panels": [{"libraryPanel": {"uid": "u"}}], "__elements": [{"uid": "u", "model": panel}]}),
+        ),
         json!({"meta": {}, "dashboard": plain}),
         json!([{"kind": "Dashboard", "spec": plain}]),
         json!({"kind": "ConfigMap", "data": {"shop.json": plain.to_string()}}),
@@ -84,6 +87,14 @@ fn rules_are_found_in_files_and_resources() {
     {
         assert_eq!(import_with(Options::default(), text).entries, expected.entries);
     }
+}
+
+#[test]
+fn yaml_is_read_as_people_write_it() {
+    let rules = "  - {alert: Off, expr: up, labels: *shared}\n".repeat(101);
+    let text = format!("labels: &shared {{a: 1, a: .inf}}\ngroups:\n- name: no\n  rules:\n{rules}");
+    let entries = import_with(Options::default(), text).entries;
+    assert_eq!((entries.len(), &*entries[0].name), (101, "no.Off"));
 }
 
 #[test]

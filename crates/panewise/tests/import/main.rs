@@ -38,6 +38,9 @@ fn variables() -> Value {
         {"name": "fixed", "type": "constant", "query": "x"},
         {"name": "auto", "type": "interval", "query": "1m", "current": {"value": "$__auto_interval_auto"}},
         {"name": "search", "type": "textbox", "query": ""},
+        {"name": "matcher", "type": "constant", "query": "job=\"a\""},
+        {"name": "window", "type": "custom", "query": "$__rate_interval, 5m"},
+        {"name": "named", "type": "query", "includeAll": true, "current": {"text": "Pod", "value": "pod"}},
         {"name": "logs", "type": "datasource", "query": "loki"},
     ])
 }

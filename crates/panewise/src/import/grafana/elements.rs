@@ -4,14 +4,15 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
-use crate::import::document::items;
+use crate::import::document::{items, texts};
 
 pub fn to_panels(dashboard: &Value) -> Value {
-    let mut widths = HashMap::new();
-    find_widths(&dashboard["layout"], &mut widths);
+    let mut places = HashMap::new();
+    find_places(&dashboard["layout"], &[], &mut places);
     let elements = dashboard["elements"].as_object().into_iter().flatten();
-    let panels =
-        elements.map(|(name, element)| panel(&element["spec"], widths.get(name.as_str()).copied()));
+    let panels = elements.map(|(name, element)| {
+        panel(&element["spec"], places.get(name.as_str()).unwrap_or(&Value::Null))
+    });
     let time = &dashboard["timeSettings"];
     json!({
         "title": dashboard["title"],
@@ -23,16 +24,17 @@ pub fn to_panels(dashboard: &Value) -> Value {
     })
 }
 
-/// Grids lie at any depth in rows and tabs.
-fn find_widths<'a>(layout: &'a Value, widths: &mut HashMap<&'a str, &'a Value>) {
+/// Grids lie at any depth in rows and tabs, each of which may be repeated for a variable.
+fn find_places<'a>(layout: &'a Value, outer: &[String], places: &mut HashMap<&'a str, Value>) {
+    let repeated = [outer, &texts(&layout["repeat"]["value"])[..]].concat();
     if let Some(name) = layout["element"]["name"].as_str() {
-        widths.insert(name, &layout["width"]);
+        places.insert(name, json!({"w": layout["width"], "repeat": repeated}));
     }
     let fields = layout.as_object().into_iter().flat_map(Map::values);
-    fields.chain(items(layout)).for_each(|inner| find_widths(inner, widths));
+    fields.chain(items(layout)).for_each(|inner| find_places(inner, &repeated, places));
 }
 
-fn panel(spec: &Value, width: Option<&Value>) -> Value {
+fn panel(spec: &Value, place: &Value) -> Value {
     let data = &spec["data"]["spec"];
     let targets = data["queries"].as_array().map(|queries| queries.iter().map(target).collect());
     let mut panel = extended(
@@ -40,7 +42,8 @@ fn panel(spec: &Value, width: Option<&Value>) -> Value {
         [
             ("title", &spec["title"]),
             ("libraryPanel", &spec["libraryPanel"]),
-            ("gridPos", &json!({"w": width})),
+            ("gridPos", place),
+            ("repeat", &place["repeat"]),
         ],
     );
     panel.extend(targets.map(|targets| ("targets".to_owned(), targets)));
@@ -49,7 +52,8 @@ fn panel(spec: &Value, width: Option<&Value>) -> Value {
 
 fn target(query: &Value) -> Value {
     let (spec, inner) = (&query["spec"], &query["spec"]["query"]);
-    let source = json!({"type": inner.get("group").unwrap_or(&inner["kind"])});
+    let plugin = inner.get("group").unwrap_or(&inner["kind"]);
+    let source = json!({"type": plugin, "uid": inner["datasource"]["name"]});
     let more = [("refId", &spec["refId"]), ("hide", &spec["hidden"]), ("datasource", &source)];
     extended(&inner["spec"], more).into()
 }

@@ -4,9 +4,9 @@
 
 use panewise_model::Duration;
 
+use super::scope::{Language, Scope};
 use super::template;
 use super::timing::parse_interval;
-use super::variables::{Language, Scope};
 
 struct Call<'a> {
     name: &'a str,

@@ -2,6 +2,7 @@
 
 mod elements;
 mod macros;
+mod scope;
 mod searches;
 mod template;
 pub(super) mod timing;
@@ -11,9 +12,10 @@ use panewise_model::Duration;
 use panewise_model::workload::ElasticSearch;
 use serde_json::Value;
 
+use self::scope::{Language, Scope};
 use self::timing::{Resolution, parse_interval};
-use self::variables::{Language, Scope, Variables};
-use super::document::{items, number, text};
+use self::variables::Variables;
+use super::document::{items, number, text, texts};
 use super::{Entry, Found, Import};
 
 const DEFAULT_RANGE: Duration = Duration::from_mins(360);
@@ -21,6 +23,8 @@ const DEFAULT_RANGE: Duration = Duration::from_mins(360);
 const POSTGRES_INTERVAL: Duration = Duration::from_mins(1);
 const ELASTIC_INTERVAL: Duration = Duration::from_secs(10);
 const GRID_COLUMNS: f64 = 24.0;
+/// The data source of queries that Grafana computes from a panel's others.
+const EXPRESSION: &str = "__expr__";
 
 struct Dashboard<'a> {
     json: &'a Value,
@@ -43,7 +47,11 @@ pub fn queries(json: &Value, import: &mut Import) -> Vec<Found> {
         Some(from) => timing::range(&from, json["time"]["to"].as_str().unwrap_or("now")),
         None => Ok(DEFAULT_RANGE),
     };
-    let range = match options.range.map_or_else(saved_range, Ok) {
+    let range = options.range.map_or_else(saved_range, Ok);
+    let variables =
+        Variables::of(json, *range.as_ref().unwrap_or(&DEFAULT_RANGE), &options.variables);
+    import.unused_variables.retain(|name| variables.get(name).is_none());
+    let range = match range {
         Ok(range) => range,
         Err(problem) => {
             let entry = Err(format!("{problem}: give one with --range"));
@@ -55,7 +63,7 @@ pub fn queries(json: &Value, import: &mut Import) -> Vec<Found> {
     let dashboard = Dashboard {
         json,
         title,
-        variables: Variables::of(json, range, &options.variables),
+        variables,
         range,
         every: refresh.unwrap_or(options.every),
         zone: zone.and_then(|zone| zone.parse().ok()).unwrap_or(options.timezone),
@@ -63,25 +71,36 @@ pub fn queries(json: &Value, import: &mut Import) -> Vec<Found> {
         screen_width: options.screen_width.into(),
         index: options.index.clone(),
     };
-    import.unused_variables.retain(|name| !dashboard.variables.has(name));
     let mut found = Vec::new();
-    dashboard.visit_children(json, &mut found);
+    dashboard.visit_children(json, &[], &mut found);
     found
 }
 
 impl Dashboard<'_> {
     /// Old schemas have `rows` of panels. In newer ones, a collapsed row is a panel with `panels`.
-    fn visit_children(&self, parent: &Value, found: &mut Vec<Found>) {
-        for child in items(&parent["rows"]).iter().chain(items(&parent["panels"])) {
-            self.visit_panel(child, found);
-            self.visit_children(child, found);
+    fn visit_children(&self, parent: &Value, outer: &[String], found: &mut Vec<Found>) {
+        // An open row has the panels that follow it.
+        let mut of_row = Vec::new();
+        let children = items(&parent["rows"]).iter().chain(items(&parent["panels"]));
+        // Old releases saved the copies of a repeated panel too.
+        for child in children.filter(|child| !child["repeatPanelId"].is_number()) {
+            let own = texts(&child["repeat"]);
+            if child["type"] == "row" {
+                of_row.clone_from(&own);
+            }
+            let repeated = [outer, &of_row[..], &own[..]].concat();
+            self.visit_panel(child, &repeated, found);
+            self.visit_children(child, &repeated, found);
         }
     }
 
-    fn visit_panel(&self, placed: &Value, found: &mut Vec<Found>) {
-        let library = &placed["libraryPanel"];
-        let exported = text(&library["uid"]).map(|uid| &self.json["__elements"][uid]["model"]);
-        let panel = exported.filter(|model| model.is_object()).unwrap_or(placed);
+    fn visit_panel(&self, placed: &Value, repeated: &[String], found: &mut Vec<Found>) {
+        let (library, exported) = (&placed["libraryPanel"], &self.json["__elements"]);
+        // Grafana 8 exported them as a list.
+        let exported = library["uid"].as_str().and_then(|uid| {
+            exported.get(uid).or_else(|| items(exported).iter().find(|it| it["uid"] == uid))
+        });
+        let panel = exported.and_then(|it| it.get("model")).unwrap_or(placed);
         let title = [&panel["title"], &library["name"], &panel["id"]].into_iter().find_map(text);
         let titles = vec![self.title.clone(), title.unwrap_or_else(|| "panel".to_owned())];
         if library.is_object() && panel.get("targets").is_none() {
@@ -95,8 +114,17 @@ impl Dashboard<'_> {
         let columns =
             number(&placed["gridPos"]["w"]).or(number(&placed["span"]).map(|span| span * 2.0));
         let pixels = self.screen_width * columns.map_or(0.5, |columns| columns / GRID_COLUMNS);
-        for target in items(&panel["targets"]) {
-            let entries = self.entries(panel, target, pixels);
+        let targets = items(&panel["targets"]);
+        let is_expression =
+            |target: &Value| self.plugin(&target["datasource"]).as_deref() == Some(EXPRESSION);
+        // An expression may read any of them.
+        let sends_hidden = targets.iter().any(is_expression);
+        for target in targets {
+            let entries = if target["hide"] == true && !sends_hidden {
+                Err("it is hidden, so Grafana does not send it".to_owned())
+            } else {
+                self.entries(panel, target, pixels, repeated)
+            };
             let entries = entries
                 .map_or_else(|reason| vec![Err(reason)], |all| all.into_iter().map(Ok).collect());
             let titles: Vec<_> = titles.iter().cloned().chain(text(&target["refId"])).collect();
@@ -104,19 +132,21 @@ impl Dashboard<'_> {
         }
     }
 
-    fn entries(&self, panel: &Value, target: &Value, pixels: f64) -> Result<Vec<Entry>, String> {
-        if target["hide"] == true {
-            return Err("it is hidden, so Grafana does not send it".to_owned());
-        }
+    fn entries(
+        &self,
+        panel: &Value,
+        target: &Value,
+        pixels: f64,
+        repeated: &[String],
+    ) -> Result<Vec<Entry>, String> {
         let (language, template) = self.query_of(panel, target)?;
-        let setting = |value: &Value| {
-            let expand =
-                |text: String| self.variables.scope(Language::Plain, Vec::new()).expand(&text);
-            text(value).map(expand).transpose()
-        };
+        let variables = &self.variables;
+        let scope = |language, built_in| Scope { variables, language, repeated, built_in };
+        let settings = scope(Language::Plain, Vec::new());
+        let setting = |value: &Value| text(value).map(|text| settings.expand(&text)).transpose();
         let range = match setting(&panel["timeFrom"])? {
             Some(from) if from.starts_with("now") => timing::range(&from, "now")?,
-            Some(length) => parse_interval(&length)?,
+            Some(length) => timing::range(&format!("now-{length}"), "now")?,
             None => self.range,
         };
         let least_interval = match (setting(&panel["interval"])?, language) {
@@ -132,11 +162,9 @@ impl Dashboard<'_> {
 
         if language != Language::PromQl {
             let interval = resolution.interval();
-            let scope = self.variables.scope(language, timing::built_in(range, interval, interval));
+            let [scope, plain] = [language, Language::Plain]
+                .map(|language| scope(language, timing::built_in(range, interval, interval)));
             if language == Language::Lucene {
-                let plain = self
-                    .variables
-                    .scope(Language::Plain, timing::built_in(range, interval, interval));
                 let (body, varying) =
                     searches::Panel { target, lucene: scope, plain, range, interval }.search()?;
                 let elastic = Some(ElasticSearch { index: self.index.clone(), body });
@@ -148,7 +176,7 @@ impl Dashboard<'_> {
         let least_step = setting(&target["interval"])?;
         let (step, rate_interval) =
             resolution.steps(least_step.as_deref(), self.scrape_interval, factor)?;
-        let scope = self.variables.scope(language, timing::built_in(range, step, rate_interval));
+        let scope = scope(language, timing::built_in(range, step, rate_interval));
         let (promql, mut varying) = template::promql(&template, &scope)?;
         varying.extend(self.variables.ad_hoc_labels.iter().cloned());
         let instant = Entry { promql: Some(promql), varying, ..entry };
@@ -163,8 +191,9 @@ impl Dashboard<'_> {
 
     /// Old dashboards only name their data source, and then the target's fields tell its kind.
     fn query_of(&self, panel: &Value, target: &Value) -> Result<(Language, String), String> {
+        // A target keeps the data source that it once had. It counts only in a mixed panel.
         let plugin =
-            [target, panel].into_iter().find_map(|holder| self.plugin(&holder["datasource"]));
+            [panel, target].into_iter().find_map(|holder| self.plugin(&holder["datasource"]));
         let (promql, sql) = (text(&target["expr"]), text(&target["rawSql"]));
         let (language, query) = match plugin.as_deref() {
             Some(id) if id.contains("prometheus") || id.contains("victoriametrics-metrics") => {
@@ -187,9 +216,15 @@ impl Dashboard<'_> {
 
     fn plugin(&self, source: &Value) -> Option<String> {
         let reference = source.as_str().or(source["uid"].as_str());
-        let of_variable = reference.and_then(|reference| self.variables.plugin(reference));
-        // `datasource` is the type of the stand-ins, such as the one for mixed sources.
-        of_variable.or_else(|| text(&source["type"])).filter(|plugin| plugin != "datasource")
+        let plugin = match reference {
+            Some("-- Dashboard --") => Some("dashboard".to_owned()),
+            Some("-- Grafana --" | "grafana") => Some("grafana".to_owned()),
+            Some("-- Mixed --") => return None,
+            Some(EXPRESSION) => Some(EXPRESSION.to_owned()),
+            _ => reference.and_then(|reference| self.variables.plugin(reference)),
+        };
+        // `datasource` names no plugin.
+        plugin.or_else(|| text(&source["type"])).filter(|plugin| plugin != "datasource")
     }
 }
 

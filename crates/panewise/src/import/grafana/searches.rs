@@ -7,15 +7,16 @@ use panewise_model::Duration;
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
-use super::timing::in_one_unit;
-use super::variables::{REFERENCE, Scope};
+use super::scope::{REFERENCE, Scope};
 use crate::import::document::{items, number, text};
 
 /// What Grafana asks for when a panel sets no limit.
 const MOST_TERMS: f64 = 500.0;
+/// Each is nested in the one before it.
+const MOST_BUCKETS: usize = 16;
 
 static TESTS: LazyLock<Regex> = LazyLock::new(|| {
-    let test = format!(r#"(?<key>[\w@.]+)\s*[:=]\s*(?<test>"[^"]*"|\([^)]*\)|{REFERENCE})"#);
+    let test = format!(r#"(?<key>[\w@][\w@.-]*)\s*[:=]\s*(?<test>"[^"]*"|\([^)]*\)|{REFERENCE})"#);
     Regex::new(&test).expect("it is valid")
 });
 
@@ -38,6 +39,9 @@ impl Panel<'_> {
         };
         if buckets.is_empty() || metrics.iter().any(lists) {
             return Err("it lists documents, which no view holds".to_owned());
+        }
+        if buckets.len() > MOST_BUCKETS {
+            return Err(format!("it has more than {MOST_BUCKETS} levels of buckets"));
         }
         let mut aggs = Map::new();
         for metric in metrics.iter().filter(|metric| metric["type"] != "count") {
@@ -138,17 +142,16 @@ impl Panel<'_> {
         match kind.as_str() {
             "date_histogram" => {
                 let interval = text(&settings["interval"]).filter(|interval| interval != "auto");
-                let interval = interval.unwrap_or_else(|| in_one_unit(self.interval));
+                let interval = interval.unwrap_or_else(|| format!("{}ms", self.interval.millis()));
                 let is_calendar = matches!(interval.as_str(), "1w" | "1M" | "1q" | "1y");
                 body[if is_calendar { "calendar_interval" } else { "fixed_interval" }] =
                     interval.into();
                 body["field"] = text(&body["field"]).unwrap_or_else(|| self.time_field()).into();
                 body["extended_bounds"] = json!({"min": self.start(), "max": "now"});
                 body["format"] = "epoch_millis".into();
-                text(&settings["timeZone"])
-                    .filter(|zone| zone != "utc")
-                    .into_iter()
-                    .for_each(|zone| body["time_zone"] = zone.into());
+                if let Some(zone) = text(&settings["timeZone"]).filter(|zone| zone != "utc") {
+                    body["time_zone"] = zone.into();
+                }
             }
             "histogram" => {
                 body["interval"] = number(&settings["interval"]).unwrap_or(1_000.0).into()
@@ -162,10 +165,7 @@ impl Panel<'_> {
                 body = json!({"filters": filters.collect::<Result<Value, String>>()?});
             }
             "terms" => {
-                body["size"] = (number(&settings["size"])
-                    .filter(|size| *size > 0.0)
-                    .unwrap_or(MOST_TERMS) as u64)
-                    .into();
+                body["size"] = (number(&settings["size"]).unwrap_or(MOST_TERMS) as u64).into();
                 let Some(order_by) = text(&settings["orderBy"]) else { return Ok((kind, body)) };
                 let metric = items(&self.target["metrics"])
                     .iter()

@@ -8,10 +8,12 @@ use std::sync::LazyLock;
 use panewise_model::METRIC_NAME;
 use regex::Regex;
 
-use super::variables::{Language, REFERENCE, Scope, replace_each};
+use super::scope::{Language, REFERENCE, Scope, replace_each};
 
 const PROMQL_STRING: &str = r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"#;
 const SQL_STRING: &str = r"'(?:[^']|'')*'";
+const ESCAPED_STRING: &str = r"'(?:[^'\\]|\\(?s:.)|'')*'";
+const QUOTED_NAME: &str = r#""[^"]*"|`[^`]*`"#;
 
 static PROMQL_PARTS: LazyLock<Regex> = LazyLock::new(|| {
     let label = format!(r"{REFERENCE}|\w+|{PROMQL_STRING}");
@@ -19,16 +21,18 @@ static PROMQL_PARTS: LazyLock<Regex> = LazyLock::new(|| {
     parts(&matcher, PROMQL_STRING, "#.*")
 });
 
-static SQL_PARTS: LazyLock<Regex> = LazyLock::new(|| {
-    let value = format!("(?:{SQL_STRING}|{REFERENCE})");
+static POSTGRES_PARTS: LazyLock<Regex> =
+    LazyLock::new(|| sql_parts(&format!(r"\b[Ee]{ESCAPED_STRING}|{SQL_STRING}")));
+static CLICKHOUSE_PARTS: LazyLock<Regex> = LazyLock::new(|| sql_parts(ESCAPED_STRING));
+
+fn sql_parts(string: &str) -> Regex {
+    let value = format!("(?:{string}|{REFERENCE})");
     let compared = format!(r"\s*(?:=|!=|<>)\s*{value}");
     let listed = format!(r"\s+(?i:not\s+)?(?i:in)\s*\(\s*{value}\s*\)");
-    parts(
-        &format!(r#"(?<key>\b\w+|"\w+")(?<test>{compared}|{listed})"#),
-        SQL_STRING,
-        r"--.*|/\*(?s:.)*?\*/",
-    )
-});
+    let test = format!(r#"(?<key>\b\w+|"[^"$]+"|`[^`$]+`)(?<test>{compared}|{listed})"#);
+    // A name may hold an apostrophe, or what looks like a comment.
+    parts(&format!("{test}|{QUOTED_NAME}"), string, r"--.*|/\*(?s:.)*?\*/")
+}
 
 /// Strings and comments are parts too, so that nothing inside them is taken for a test.
 fn parts(test: &str, string: &str, comment: &str) -> Regex {
@@ -60,12 +64,13 @@ pub fn promql(template: &str, scope: &Scope<'_>) -> Result<(String, BTreeSet<Str
 
 pub fn sql(template: &str, scope: &Scope<'_>) -> Result<(String, BTreeSet<String>), String> {
     let mut varying = BTreeSet::new();
-    let text = replace_each(&SQL_PARTS, template, |part| match part.name("key") {
+    let is_postgres = scope.language == Language::Postgres;
+    let parts: &Regex = if is_postgres { &POSTGRES_PARTS } else { &CLICKHOUSE_PARTS };
+    let text = replace_each(parts, template, |part| match part.name("key") {
         Some(key) => {
             if scope.named_in(&part["test"]).iter().any(|variable| variable.is_picked()) {
-                let is_folded =
-                    scope.language == Language::Postgres && !key.as_str().starts_with('"');
-                let column = key.as_str().trim_matches('"');
+                let is_folded = is_postgres && !key.as_str().starts_with('"');
+                let column = key.as_str().trim_matches(['"', '`']);
                 varying.insert(if is_folded { column.to_lowercase() } else { column.to_owned() });
             }
             scope.expand_tested(&part[0])

@@ -114,19 +114,24 @@ impl Resolution {
         scrape_interval: Duration,
         factor: i64,
     ) -> Result<(Duration, Duration), String> {
-        let fixed =
-            least_step.filter(|step| !step.starts_with("$__")).map(parse_interval).transpose()?;
+        let named = least_step.map(|step| step.trim_matches(['$', '{', '}']));
+        let fixed = named.filter(|step| !step.starts_with("__") && *step != "0s");
+        let fixed = fixed.and(least_step).map(parse_interval).transpose()?;
         let (exact, least) =
             (self.range.secs_f64() / self.points, fixed.unwrap_or(self.interval()));
         let step = if exact < least.secs_f64() { least } else { rounded(exact) };
         let step = step.max(rounded(self.range.secs_f64() / SAFE_POINTS));
-        if least_step == Some("$__rate_interval") {
+        if named == Some("__rate_interval") {
             let step = rate_interval(step, scrape_interval);
             return Ok((step, step));
         }
         let step = step * factor;
         // A query's own "Min step" takes the place of the scrape interval.
-        let scrape = least_step.map_or(scrape_interval, |_| fixed.unwrap_or(step));
+        let scrape = match least_step {
+            None => scrape_interval,
+            Some("0s") => Duration::ZERO,
+            Some(_) => fixed.unwrap_or(step),
+        };
         Ok((step, rate_interval(self.interval(), scrape)))
     }
 }
