@@ -12,11 +12,17 @@ const ROUNDING = 1e-9;
 const SMALLEST_SCALE = 1e-3;
 const MOST_DIFFERENCES = 5;
 const ATTEMPTS = 3;
+/** After any comments and brackets. */
+const SELECT = /^(?:\s|\(|--[^\n]*\n|\/\*(?:[^*]|\*(?!\/))*\*\/)*(?:SELECT|WITH)\b/i;
+const FORMAT = /\sFORMAT\s+(?!(?:ASC|DESC)\b)\w+(?=\s+SETTINGS\b|[\s;]*$)/i;
+
+/** Keeps the digits of an integer that is too long for a float. */
+const keepingDigits = (_, value, { source } = {}) => (/^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? source : value);
 
 /** From one of the server's entries. */
 export function questionOf({ language, text, start, end, step }) {
   if (language === "elastic") {
-    const { index, body } = JSON.parse(text);
+    const { index, body } = JSON.parse(text, keepingDigits);
     const members = Object.entries(body).map(([key, value]) => `  ${JSON.stringify(key)}: ${JSON.stringify(value)}`);
     return { language, index, text: `{\n${members.join(",\n")}\n}` };
   }
@@ -35,7 +41,7 @@ const REQUESTS = {
   sql: ({ text }) => ["panewise/v1/sql", text],
   clickhouse: ({ text }) => [
     "clickhouse/?default_format=JSONCompact&output_format_json_quote_64bit_integers=0",
-    text.replace(/^(\s*(?:SELECT|WITH)\b.*)\sFORMAT\s+\w+[\s;]*$/is, "$1"),
+    SELECT.test(text) ? text.replace(FORMAT, "") : text,
   ],
   elastic: ({ index, text }) => [`elastic/${encodeURIComponent(index || "_all")}/_search`, new Blob([text], { type: "application/json" })],
 };
@@ -72,7 +78,7 @@ function fromPromql({ data: { resultType, result }, warnings }, { step, range })
 /** Rows with a column of times make a series for each numeric column and each value of the others. */
 function seriesOfRows(columns, rows) {
   const positions = (test) => [...columns.keys()].filter((at) => rows.some((row) => row[at] !== null) && rows.every((row) => row[at] === null || test(row[at])));
-  const [when] = positions((value) => /^\d{4}-\d\d-\d\d([ T]\d\d:|$)/.test(value));
+  const [when] = positions((value) => typeof value === "string" && /^\d{4}-\d\d-\d\d([ T]\d\d:|$)/.test(value));
   const numbers = positions((value) => typeof value === "number");
   if (when === undefined || !numbers.length) return undefined;
   const series = new Map();
@@ -130,9 +136,6 @@ const READERS = {
   elastic: fromSearch,
 };
 
-/** Keeps the digits of an integer that is too long for a float. */
-const keepingDigits = (_, value, { source } = {}) => (Math.abs(value) > Number.MAX_SAFE_INTEGER && /^-?\d+$/.test(source) ? source : value);
-
 /** As of `time`. If `isRaw`, it passes the views by. */
 export async function ask(question, time = now(), isRaw = false) {
   const [path, body] = REQUESTS[question.language](question, time);
@@ -175,7 +178,7 @@ export const canCompare = () => server.raw_data_retained && server.languages.len
 /** Asks with views and without. The `tone` is good, warn or bad. */
 export async function compare(question) {
   // It is sent several times, which must never happen to a write.
-  if (/sql|clickhouse/.test(question.language) && !/^(\s|\(|--.*\n|\/\*.*?\*\/)*(SELECT|WITH)\b/i.test(question.text)) {
+  if (/sql|clickhouse/.test(question.language) && !SELECT.test(question.text)) {
     throw new Error("Only a SELECT can be compared.");
   }
   const time = now();

@@ -24,9 +24,9 @@ const HINTS = {
 /** What to do on arrival. Only a click in the console sets it, so that a pasted address runs nothing. */
 let onArrival = null;
 
-export function exploreLink(entry, action, label, kind = "button") {
-  const attributes = { href: link("explore", questionOf(entry)), "data-key": `${action} ${entry.id}`, onclick: () => (onArrival = action) };
-  return h(`a.${kind}`, attributes, label);
+export function exploreLink(entry, action, label) {
+  const href = link("explore", questionOf(entry));
+  return h("a.button", { href, "data-key": `${action} ${entry.id}`, onclick: () => (onArrival = { href, action }) }, label);
 }
 
 const usualStep = (range) => STEPS.find((step) => range / step <= USUAL_POINTS) ?? Math.ceil(range / USUAL_POINTS / HOUR) * HOUR;
@@ -153,7 +153,8 @@ export function explore(parameters, left) {
     start(event.shiftKey ? "compare" : "run");
   });
   change({});
-  if (onArrival) start(onArrival);
+  // A link that was opened in another tab has never arrived here.
+  if (onArrival?.href === location.hash) start(onArrival.action);
   else if (!editor.value) suggest();
   onArrival = null;
 

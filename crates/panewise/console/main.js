@@ -10,6 +10,7 @@ import { views } from "./views.js";
 
 const PAGES = new Map(Object.entries({ overview, queries, plan, views, explore }));
 const THEMES = ["auto", "light", "dark"];
+const THEME_KEY = "panewise-theme";
 const main = document.querySelector("main");
 const links = [...document.querySelectorAll("nav a")];
 let leaving = new AbortController();
@@ -21,6 +22,7 @@ function open() {
     link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
     if (link.ariaCurrent) document.title = `${link.textContent} · Panewise`;
   }
+  showTrouble(null);
   leaving.abort();
   leaving = new AbortController();
   fill(main, PAGES.get(name)(new URLSearchParams(parameters), leaving.signal));
@@ -29,7 +31,15 @@ function open() {
 function setTheme(theme) {
   document.documentElement.dataset.theme = theme;
   document.getElementById("theme").textContent = `Theme: ${theme}`;
-  localStorage.setItem("panewise-theme", theme);
+  withStorage((storage) => storage.setItem(THEME_KEY, theme));
+}
+
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    // The browser blocks site data.
+  }
 }
 
 function onKey(event) {
@@ -41,7 +51,7 @@ function onKey(event) {
   event.preventDefault();
 }
 
-setTheme(THEMES.find((theme) => theme === localStorage.getItem("panewise-theme")) ?? "auto");
+setTheme(THEMES.find((theme) => theme === withStorage((storage) => storage.getItem(THEME_KEY))) ?? "auto");
 document.getElementById("theme").addEventListener("click", () => {
   setTheme(THEMES[(THEMES.indexOf(document.documentElement.dataset.theme) + 1) % THEMES.length]);
 });

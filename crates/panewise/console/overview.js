@@ -55,8 +55,8 @@ function slowest(entries) {
   return card("Not accelerated", all, items.length ? h("ul.items", items) : nothing);
 }
 
-function condition({ health, origin_counts: counts, series, disk_bytes: disk, views, fill_lag_secs: lag }) {
-  const own = [["Views", whole(views)], ["Fill lag", seconds(lag)], ["Running for", age(now() - server.started)]];
+function condition({ health, origin_counts: counts, series, disk_bytes: disk, views, fill_lag_secs: lag, started }) {
+  const own = [["Views", whole(views)], ["Fill lag", seconds(lag)], ["Running for", age(now() - started)]];
   if (!health) {
     return card("Storage", h("span.aside", "No origin"), facts([["Series", whole(series)], ["On disk", bytes(disk)], ["Raw data", server.raw_data_retained ? "Kept here" : "Not kept"], ...own]));
   }

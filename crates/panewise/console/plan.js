@@ -148,6 +148,7 @@ export function plan(parameters, left) {
 
   async function load() {
     const [running, { views }, asked] = await Promise.all([get("plan"), get("views"), get("queries")]);
+    showTrouble(null);
     data = { ...running, all: suppliers(running, asked), held: new Map(views.map((view) => [view.id, view])) };
     const wanted = data.all.findIndex((it) => it.key === `view ${parameters.get("view")}`);
     [chosen, first] = [data.all[wanted]?.key, words ? 0 : Math.floor(Math.max(wanted, 0) / VIEWS_A_PAGE) * VIEWS_A_PAGE];

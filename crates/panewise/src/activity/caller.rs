@@ -55,7 +55,7 @@ impl Caller {
                 headers.remove(name);
             }
         }
-        let names = NAMING.map(|name| headers.get(name).cloned());
+        let names = NAMING.map(|name| headers.get(name).filter(|it| !it.is_empty()).cloned());
         Self { names, is_console, bypasses: headers.contains_key(BYPASS), asked: Cell::new(None) }
     }
 

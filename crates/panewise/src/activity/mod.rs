@@ -197,6 +197,8 @@ impl Activity {
                 if matches!(obstacle, Some(Obstacle::Differs(_))) { &nobody } else { caller };
             let id = QueryId(self.hasher.hash_one((query, named.identity(), &obstacle)));
             caller.asked.set(Some(id));
+            // Requests without a text have nothing in common, so neither have their times.
+            let query = if answered.text.is_empty() { id.0 } else { query };
             self.ledger.lock().note(id, query, answered, obstacle, named, now);
             let (_, route) = Via::ALL[answered.via as usize];
             self.durations.get_or_create(&[("route", route)]).observe(secs);

@@ -22,7 +22,7 @@ impl Console {
             let is_old = |known: Baseline| {
                 (is_in_front || !known.is_measured) && entry.last_seen - known.as_of > HOLDS
             };
-            entry.accelerated > 1 && baseline.is_none_or(is_old)
+            entry.accelerated > 1 && entry.example.is_whole && baseline.is_none_or(is_old)
         });
         entries.sort_unstable_by_key(|(entry, _)| Reverse(entry.last_seen));
         let entries = Vec::from_iter(entries.into_iter().take(MOST_AT_ONCE).map(|(it, _)| it));

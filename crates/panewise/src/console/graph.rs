@@ -11,6 +11,8 @@ use serde::Deserialize;
 /// More would be of no use to a reader, and the layout takes quadratic time.
 const MOST_NODES: usize = 300;
 const MOST_EDGES: usize = 600;
+/// The layout walks every path, and those multiply with each column.
+const COLUMNS: u8 = 3;
 const ROW: f64 = 100.0;
 
 #[derive(Deserialize)]
@@ -30,12 +32,13 @@ impl Graph {
             column(from).is_some_and(|from| column(to) == Some(from + 1))
         };
         if !(1..=MOST_NODES).contains(&columns.len())
+            || columns.iter().any(|column| *column >= COLUMNS)
             || edges.len() > MOST_EDGES
             || !edges.iter().all(is_a_step)
         {
             return Err(format!(
-                "a graph has from 1 to {MOST_NODES} nodes, and at most {MOST_EDGES} edges, each \
-                 from one column to the next"
+                "a graph has from 1 to {MOST_NODES} nodes in {COLUMNS} columns, and at most \
+                 {MOST_EDGES} edges, each from one column to the next"
             ));
         }
         let mut graph = VisualGraph::new(Orientation::LeftToRight);

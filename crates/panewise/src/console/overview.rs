@@ -144,7 +144,6 @@ impl Console {
         };
         json!({
             "version": env!("CARGO_PKG_VERSION"),
-            "started": self.started.millis(),
             "now": SystemClock.now().millis(),
             "languages": languages,
             "origin": origin,
@@ -167,6 +166,7 @@ impl Console {
             })
         });
         json!({
+            "started": self.started.millis(),
             "samples": samples,
             "estimated_saved_secs": vitals.totals.saved_secs[0],
             "series": vitals.usage.series,

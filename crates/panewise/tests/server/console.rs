@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use panewise::activity::{Activity, Answered, Language, Reads, Via};
+use panewise::activity::{Activity, Answered, Language, Obstacle, Reads, Via};
 use panewise_model::{Steps, Timestamp};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -157,6 +157,7 @@ fn the_console_needs_the_token_and_refuses_what_it_cannot_draw() {
         ("graph", json!({"columns": [0], "edges": []}), 200),
         ("graph", json!({"columns": [0, 1], "edges": [[0, 1], [1, 0]]}), 400),
         ("graph", json!({"columns": [0, 1], "edges": [[0, 2]]}), 400),
+        ("graph", json!({"columns": [0, 1, 2, 3], "edges": []}), 400),
         ("graph", json!({"columns": [], "edges": []}), 400),
     ] {
         let path = format!("/panewise/console/{name}");
@@ -165,8 +166,8 @@ fn the_console_needs_the_token_and_refuses_what_it_cannot_draw() {
     }
 }
 
-fn note(activity: &Activity, text: &str) {
-    activity.note(&Answered {
+fn answered(text: &str) -> Answered<'_> {
+    Answered {
         language: Language::Sql,
         text,
         reads: Reads::NOTHING,
@@ -175,7 +176,24 @@ fn note(activity: &Activity, text: &str) {
         took: Duration::from_millis(2),
         error_bound: None,
         obstacle: None,
-    });
+    }
+}
+
+fn note(activity: &Activity, text: &str) {
+    activity.note(&answered(text));
+}
+
+#[test]
+fn requests_whose_texts_are_not_kept_have_their_own_times() {
+    let activity = Activity::default();
+    for (name, secs) in [("a", 1), ("b", 9)] {
+        let (obstacle, took) = (Some(Obstacle::Differs(name.into())), Duration::from_secs(secs));
+        activity.note(&Answered { obstacle, took, ..answered("") });
+    }
+    assert_eq!(activity.entries().len(), 2);
+    for (entry, baseline) in activity.entries() {
+        assert_eq!(baseline.unwrap().timings.median(), Some(entry.secs));
+    }
 }
 
 #[test]
