@@ -40,6 +40,8 @@ pub struct Cells {
     rows: usize,
     /// The number of the last document that had a value in it.
     pub seen_in: usize,
+    /// The number of the last object that had it as a key.
+    pub named_in: usize,
 }
 
 impl Cells {
@@ -70,7 +72,7 @@ impl Cells {
         };
         let (outer, last) = field.name.rsplit_once('.').unwrap_or(("", &field.name));
         let (key, outer) = (format!("{}:", Json::from(last)), outer.len());
-        Self { field, key, outer, range, builder, rows: 0, seen_in: 0 }
+        Self { field, key, outer, range, builder, rows: 0, seen_in: 0, named_in: 0 }
     }
 
     /// `None` if the field cannot take the token, and `Some(None)` if it stands for no value.

@@ -232,3 +232,28 @@ fn health_is_that_of_the_named_indices() {
     let reply = rig.send("GET", "/_cluster/health/nosuch?filter_path=status", "");
     assert_eq!((reply.status, reply.body.as_str()), (408, r#"{"status":"red"}"#));
 }
+
+#[test]
+fn no_object_of_a_document_has_a_key_twice() {
+    let documents = [
+        (r#"{"a":1,"a":2}"#, 400),
+        (r#"{"a":null,"a":2}"#, 400),
+        (r#"{"a":1,"\u0061":2}"#, 400),
+        (r#"{"n":[],"n":[]}"#, 400),
+        (r#"{"o":{"x":1},"o":{"y":1}}"#, 400),
+        (r#"{"o":[{"x":1,"x":2}]}"#, 400),
+        (r#"{"o.x":1,"o":{"x":2},"o.x":3}"#, 400),
+        (r#"{"o.x":1,"o":{"x":2}}"#, 201),
+        (r#"{"o":[{"x":1},{"x":2}]}"#, 201),
+        (r#"{"a":[1,2],"o":{"a":3}}"#, 201),
+    ];
+    let rig = Rig::new();
+    // As new fields, as known ones, and as those that the document before had in the same places.
+    for (at, (document, status)) in documents.into_iter().enumerate() {
+        let item = |source: &str| format!("{{\"index\":{{}}}}\n{source}\n");
+        let lines = [document, r#"{"o":{"x":1}}"#, document, r#"{"a":[1,2]}"#, document];
+        let reply = rig.ok("POST", &format!("/logs{at}/_bulk"), lines.map(item).concat());
+        let statuses = each(&reply["items"], |item| item["index"]["status"].clone());
+        assert_eq!(statuses, json!([status, 201, status, 201, status]), "{document}");
+    }
+}

@@ -1,5 +1,6 @@
 //! Reads one document's values, and extends the mapping by the fields that are new.
 
+use std::hash::BuildHasher;
 use std::sync::LazyLock;
 
 use serde_json::{Value as Json, json};
@@ -9,7 +10,7 @@ use crate::date::{DateFormat, Zone};
 use crate::error::{Error, Result};
 use crate::mapping::{self, Field, Kind, is_reserved};
 use crate::object::text_of;
-use crate::scanner::{MOST_DEPTH, Scanner, Token};
+use crate::scanner::{self, MOST_DEPTH, Scanner, Token};
 use crate::value::is_longer;
 use crate::write::cells::{Cell, Cells};
 
@@ -24,13 +25,16 @@ impl Draft {
         self.cells.clear();
         self.texts.clear();
         self.listed.clear();
+        self.other_keys.clear();
+        self.may_repeat = false;
         let mut scanner = Scanner::new(source);
         let parsed = match scanner.token() {
             Ok(Token::Object) => self.object(&mut scanner, 0).and_then(|()| scanner.end()),
             _ => Err(Error::mapping("failed to parse: a document must be a JSON object")),
         };
-        parsed.map_err(|error| {
-            if error.kind == "json_parse_exception" { Error::mapping(error) } else { error }
+        parsed.and_then(|()| self.check_keys(source)).map_err(|error| match error.kind {
+            "json_parse_exception" | "x_content_parse_exception" => Error::mapping(error),
+            _ => error,
         })?;
         let refuse = |column: usize, why| {
             Err(Error::mapping(format!("field [{}] {why}", self.columns[column].field.name)))
@@ -46,8 +50,26 @@ impl Draft {
         }
     }
 
+    /// No object may have a key twice. Only a document that gave cause is parsed again to settle it.
+    #[inline]
+    fn check_keys(&mut self, source: &str) -> Result<()> {
+        self.other_keys.sort_unstable();
+        if self.may_repeat || self.other_keys.array_windows().any(|[a, b]| a == b) {
+            scanner::parse(source)?;
+        }
+        Ok(())
+    }
+
+    /// The objects after an open one lie inside it, so a column that is new to it has a lower number.
+    #[inline]
+    fn note_key(&mut self, position: usize, object: usize) {
+        let named_in = &mut self.columns[position].named_in;
+        self.may_repeat |= std::mem::replace(named_in, object) >= object;
+    }
+
     fn object(&mut self, scanner: &mut Scanner<'_>, depth: usize) -> Result<()> {
-        let (outer, mut is_first) = (self.path.len(), true);
+        self.objects += 1;
+        let (object, outer, mut is_first) = (self.objects, self.path.len(), true);
         loop {
             let is_first = std::mem::take(&mut is_first);
             self.path.truncate(outer);
@@ -58,13 +80,14 @@ impl Draft {
                 && (outer == 0 && depth == 0 || outer > 0 && field.name.starts_with(&self.path))
                 && scanner.take_key(is_first, key)
             {
+                self.note_key(position, object);
                 match scanner.token()? {
                     token @ (Token::Text(_) | Token::Number(_) | Token::Bool(_)) => {
                         self.cell(position, token, scanner, depth + 1)?
                     }
                     token => {
-                        self.path.clone_from(&field.name);
-                        self.value(token, scanner, depth + 1)?
+                        self.path.clone_from(&self.columns[position].field.name);
+                        self.value(Some(position), token, scanner, depth + 1)?
                     }
                 }
                 continue;
@@ -78,18 +101,23 @@ impl Draft {
                     self.path
                 )));
             }
-            self.value(scanner.token()?, scanner, depth + 1)?;
+            let known = self.columns.get_index_of(&self.path);
+            match known {
+                Some(position) => self.note_key(position, object),
+                None => self.other_keys.push(self.columns.hasher().hash_one((object, &*key))),
+            }
+            self.value(known, scanner.token()?, scanner, depth + 1)?;
         }
     }
 
-    /// Of the field at the path.
+    /// Of the field at the path, whose column may be `known`.
     fn value<'a>(
         &mut self,
+        known: Option<usize>,
         token: Token<'a>,
         scanner: &mut Scanner<'a>,
         depth: usize,
     ) -> Result<()> {
-        let known = self.columns.get_index_of(&self.path);
         let position = match (&token, known) {
             _ if depth > MOST_DEPTH => return scanner.value(token, depth).map(drop),
             (Token::Null, _) => return Ok(()),
@@ -99,7 +127,9 @@ impl Draft {
             (Token::Array, _) => {
                 let mut is_first = true;
                 while scanner.has_item(std::mem::take(&mut is_first))? {
-                    self.value(scanner.token()?, scanner, depth + 1)?;
+                    // An earlier item may have mapped the field.
+                    let known = known.or_else(|| self.columns.get_index_of(&self.path));
+                    self.value(known, scanner.token()?, scanner, depth + 1)?;
                 }
                 return Ok(());
             }
@@ -178,6 +208,7 @@ impl Draft {
             _ => json!({"type": "boolean"}),
         };
         let position = self.push(mapping::column(&self.path, &definition));
+        self.columns[position].named_in = self.objects;
         self.declaration.check().map(|()| Some(position))
     }
 }

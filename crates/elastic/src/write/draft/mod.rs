@@ -30,6 +30,8 @@ pub struct Draft {
     pub rows: usize,
     /// The columns of the last document's values, in order. The next mostly has the same.
     usual: Vec<usize>,
+    /// How many objects have been opened, which gives each its number.
+    objects: usize,
     // Of the document at hand, which is stored whole or not at all.
     number: usize,
     path: String,
@@ -37,6 +39,10 @@ pub struct Draft {
     texts: String,
     /// The columns in which it has several values, or one that is too long.
     listed: Vec<usize>,
+    /// For each of its keys that is no column, a hash of the key and its object's number.
+    other_keys: Vec<u64>,
+    /// Whether one of its objects may have a key twice.
+    may_repeat: bool,
 }
 
 impl Draft {
@@ -57,7 +63,7 @@ impl Draft {
             .filter(|at| own.is_none() && !declaration.columns[*at].is_nullable())
             .collect();
         let fixed = index.filter(|_| !is_blank).map(|index| index.table.clone());
-        let (path, cells, texts, listed) = Default::default();
+        let (path, cells, texts, listed, other_keys) = Default::default();
         Self {
             fixed,
             declaration,
@@ -66,11 +72,14 @@ impl Draft {
             required,
             rows: 0,
             usual: Vec::new(),
+            objects: 0,
             number: 0,
             path,
             cells,
             texts,
             listed,
+            other_keys,
+            may_repeat: false,
         }
     }
 
