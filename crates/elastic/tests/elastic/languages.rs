@@ -30,6 +30,9 @@ fn a_script_keeps_integers_and_doubles_apart() {
         ("params.whole / 2 + params.double / 2", 2.5),
         ("Math.max(1, 0) / 2", 0.5),
         ("010 + 0.5", 8.5),
+        ("params.a - -1", 2.0),
+        ("(params.a > 0) == (params.a > 1) ? 1 : 2", 2.0),
+        ("(params.a > 0 ? params.a > 1 : params.a < 2) || 1 < 2 ? 1 : 2", 1.0),
     ] {
         let script = json!({"source": source, "params": {"whole": 3, "double": 3.0}});
         let inner =

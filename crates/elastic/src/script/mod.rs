@@ -1,15 +1,11 @@
 //! The arithmetic part of Painless: numbers, variables, `+ - * / %`, comparisons, `?:` and `Math`.
 
+mod parse;
+
 use serde_json::Value as Json;
 
-use crate::error::{Error, Result};
-use crate::object::{Object, number_of};
-
-const MOST_BYTES: usize = 4_096;
-const MOST_DEPTH: usize = 64;
-/// From the loosest to the tightest. Within a level, longer signs come first.
-const LEVELS: [&[&str]; 6] =
-    [&["||"], &["&&"], &["==", "!="], &["<=", ">=", "<", ">"], &["+", "-"], &["*", "/", "%"]];
+use crate::error::Result;
+use crate::object::Object;
 
 type OnFloats = fn(f64, f64) -> f64;
 type OnWholes = fn(i32, i32) -> i32;
@@ -23,6 +19,8 @@ pub enum Script {
     Variable(usize),
     Unary(fn(f64) -> f64, Box<Script>),
     Binary(OnFloats, Box<[Script; 2]>),
+    /// Gives a boolean, as 0 or 1.
+    Test(OnFloats, Box<[Script; 2]>),
     /// Of a function of `Math`, which gives a double whatever it takes.
     Call(OnFloats, Box<[Script; 2]>),
     /// Arithmetic whose sides may both be integers. Then it wraps, and division drops the remainder.
@@ -30,7 +28,7 @@ pub enum Script {
     Choice(Box<[Script; 3]>),
 }
 
-/// The text of a request's `script`, and its parameters by the names that the text has for them.
+/// The text of a request's `script`, and its numeric parameters by the names that the text has for them.
 pub fn source(json: &Json) -> Result<(&str, Vec<(String, Script)>)> {
     if let Some(text) = json.as_str() {
         return Ok((text, Vec::new()));
@@ -40,11 +38,10 @@ pub fn source(json: &Json) -> Result<(&str, Vec<(String, Script)>)> {
     let text =
         script.text("source")?.or(script.text("inline")?).ok_or_else(|| script.lacks("source"))?;
     let parameters = script.named("params")?;
-    let parameters = parameters.into_iter().flatten().map(|(name, value)| {
-        let number = number_of(value).ok_or_else(|| script.invalid("params"))?;
-        Ok((format!("params.{name}"), Script::Parameter(number, value.is_i64())))
+    let parameters = parameters.into_iter().flatten().filter_map(|(name, value)| {
+        Some((format!("params.{name}"), Script::Parameter(value.as_f64()?, value.is_i64())))
     });
-    Ok((text, parameters.collect::<Result<_>>()?))
+    Ok((text, parameters.collect()))
 }
 
 /// Without a `return` and a semicolon around it.
@@ -59,23 +56,13 @@ impl Script {
         Self::parse(text, &["_value".to_owned()], &[])
     }
 
-    pub fn parse(text: &str, variables: &[String], parameters: &[(String, Self)]) -> Result<Self> {
-        let mut parser = Parser { rest: bare(text), variables, parameters, depth: 0 };
-        let script = (text.len() <= MOST_BYTES).then(|| parser.choice()).flatten();
-        script.filter(|_| parser.rest.is_empty()).ok_or_else(|| {
-            let (rest, variables) = (parser.rest, variables.join(", "));
-            let reason = format!("compile error at [{rest:.40}]: a script may only be short arithmetic over [{variables}], with integers of 32 bits and no division of them that may be by zero");
-            Error::script(reason)
-        })
-    }
-
     pub fn evaluate(&self, variables: &[f64]) -> f64 {
         match self {
             Self::Whole(whole) => f64::from(*whole),
             Self::Number(number) | Self::Parameter(number, _) => *number,
             Self::Variable(position) => variables[*position],
             Self::Unary(apply, operand) => apply(operand.evaluate(variables)),
-            Self::Binary(apply, sides) | Self::Call(apply, sides) => {
+            Self::Binary(apply, sides) | Self::Test(apply, sides) | Self::Call(apply, sides) => {
                 apply(sides[0].evaluate(variables), sides[1].evaluate(variables))
             }
             Self::Mixed(..) => self.typed(variables).0,
@@ -114,6 +101,14 @@ impl Script {
         }
     }
 
+    fn is_boolean(&self) -> bool {
+        match self {
+            Self::Test(..) => true,
+            Self::Choice(parts) => parts[1].is_boolean(),
+            _ => false,
+        }
+    }
+
     /// Whether Painless learns its type only when it runs.
     fn is_dynamic(&self) -> bool {
         match self {
@@ -125,19 +120,33 @@ impl Script {
     }
 
     /// Between an integer and a double it gives a double, unless a branch is dynamic.
-    fn choice(test: Self, then: Self, otherwise: Self) -> Self {
+    fn choice(test: Self, then: Self, otherwise: Self) -> Option<Self> {
+        if !test.is_boolean() || then.is_boolean() != otherwise.is_boolean() {
+            return None;
+        }
         let differ = then.may_be_whole(|_| true) != otherwise.may_be_whole(|_| true);
         let choice = Self::Choice(Box::new([test, then, otherwise]));
-        if differ && !choice.is_dynamic() {
+        Some(if differ && !choice.is_dynamic() {
             Self::Unary(std::convert::identity, Box::new(choice))
         } else {
             choice
-        }
+        })
     }
 
     fn binary(sign: &str, left: Self, right: Self) -> Option<Self> {
+        let takes_booleans = match sign {
+            "&&" | "||" => true,
+            "==" | "!=" => left.is_boolean(),
+            _ => false,
+        };
+        if [left.is_boolean(), right.is_boolean()] != [takes_booleans; 2] {
+            return None;
+        }
         let (on_floats, sides) = (Self::on_floats(sign)?, Box::new([left, right]));
         let on_wholes: OnWholes = match sign {
+            "&&" | "||" | "==" | "!=" | "<" | "<=" | ">" | ">=" => {
+                return Some(Self::Test(on_floats, sides));
+            }
             _ if sign.starts_with("Math.") => return Some(Self::Call(on_floats, sides)),
             _ if !sides.iter().all(|side| side.may_be_whole(|_| true)) => {
                 return Some(Self::Binary(on_floats, sides));
@@ -148,7 +157,7 @@ impl Script {
             "/" | "%" if sides[1].may_be_whole(|divisor| divisor == 0.0) => return None,
             "/" => i32::wrapping_div,
             "%" => i32::wrapping_rem,
-            _ => return Some(Self::Binary(on_floats, sides)),
+            _ => return None,
         };
         if let [Self::Whole(a), Self::Whole(b)] = &*sides {
             return Some(Self::Whole(on_wholes(*a, *b)));
@@ -192,77 +201,6 @@ impl Script {
             "Math.ceil" => f64::ceil,
             _ => return None,
         };
-        Some(Self::Unary(apply, Box::new(operand)))
-    }
-}
-
-struct Parser<'a> {
-    rest: &'a str,
-    variables: &'a [String],
-    parameters: &'a [(String, Script)],
-    depth: usize,
-}
-
-impl Parser<'_> {
-    fn take(&mut self, sign: &str) -> bool {
-        self.rest.strip_prefix(sign).map(|rest| self.rest = rest.trim_start()).is_some()
-    }
-
-    fn deeper(&mut self, parse: fn(&mut Self) -> Option<Script>) -> Option<Script> {
-        self.depth = Some(self.depth + 1).filter(|depth| *depth < MOST_DEPTH)?;
-        parse(self).inspect(|_| self.depth -= 1)
-    }
-
-    fn choice(&mut self) -> Option<Script> {
-        let test = self.level(0)?;
-        if !self.take("?") {
-            return Some(test);
-        }
-        let then = self.deeper(Self::choice).filter(|_| self.take(":"))?;
-        Some(Script::choice(test, then, self.deeper(Self::choice)?))
-    }
-
-    fn level(&mut self, level: usize) -> Option<Script> {
-        let Some(signs) = LEVELS.get(level) else { return self.deeper(Self::operand) };
-        let mut left = self.level(level + 1)?;
-        while let Some(sign) = signs.iter().find(|sign| self.take(sign)) {
-            left = Script::binary(sign, left, self.level(level + 1)?)?;
-        }
-        Some(left)
-    }
-
-    fn operand(&mut self) -> Option<Script> {
-        if self.take("-") {
-            return Script::binary("*", Script::Whole(-1), self.deeper(Self::operand)?);
-        }
-        if self.take("(") {
-            return self.choice().filter(|_| self.take(")"));
-        }
-        let end = self.rest.find(|c: char| !c.is_alphanumeric() && !"_.".contains(c));
-        let word = &self.rest[..end.unwrap_or(self.rest.len())];
-        if word.starts_with("Math.") && self.take(word) && self.take("(") {
-            let first = self.choice()?;
-            let call = if self.take(",") {
-                Script::binary(word, first, self.choice()?)
-            } else {
-                Script::unary(word, first)
-            };
-            return call.filter(|_| self.take(")"));
-        }
-        let operand = match self.variables.iter().position(|name| name == word) {
-            Some(position) => Script::Variable(position),
-            None if word.starts_with(|first: char| first.is_ascii_digit()) => literal(word)?,
-            None => self.parameters.iter().find(|(name, _)| name == word)?.1.clone(),
-        };
-        self.take(word).then_some(operand)
-    }
-}
-
-/// A leading zero makes it octal. An integer beyond 32 bits does not compile.
-fn literal(word: &str) -> Option<Script> {
-    match word.as_bytes() {
-        [b'0', b'0'..=b'9', ..] => i32::from_str_radix(word, 8).ok().map(Script::Whole),
-        digits if digits.iter().all(u8::is_ascii_digit) => word.parse().ok().map(Script::Whole),
-        _ => word.parse().ok().map(Script::Number),
+        (!operand.is_boolean()).then(|| Self::Unary(apply, Box::new(operand)))
     }
 }
