@@ -8,6 +8,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::error::{Error, Result};
 use crate::mapping::{Declaration, Index, definition_of, fits};
+use crate::object::{Object, strings_of};
 
 const MOST_NAME_BYTES: usize = 255;
 
@@ -28,10 +29,31 @@ pub struct Catalog {
 pub struct Target<'a> {
     /// Names and patterns between commas. Empty for all.
     pub patterns: &'a str,
+    /// Whether a name may be that of no index.
     pub may_be_missing: bool,
+    /// Whether a pattern, or all of them together, may fit no index.
+    pub may_be_empty: bool,
 }
 
-impl Target<'_> {
+impl<'a> Target<'a> {
+    pub fn new(patterns: &'a str) -> Self {
+        Self { patterns, may_be_missing: false, may_be_empty: true }
+    }
+
+    /// With those of its options that are among a request's parameters, or in a header of `_msearch`.
+    pub fn with(self, options: Object<'_>) -> Result<Self> {
+        // Every index is open, so a wildcard that leaves those out would fit none.
+        options.read("expand_wildcards", |json| {
+            let mut states = strings_of(json)?.into_iter().flat_map(|list| list.split(','));
+            states.any(|state| matches!(state, "open" | "all")).then_some(())
+        })?;
+        Ok(Self {
+            patterns: self.patterns,
+            may_be_missing: options.flag("ignore_unavailable")?.unwrap_or(self.may_be_missing),
+            may_be_empty: options.flag("allow_no_indices")?.unwrap_or(self.may_be_empty),
+        })
+    }
+
     pub fn among(self, all: &[Arc<Index>]) -> Result<Vec<Arc<Index>>> {
         let mut found: Vec<Arc<Index>> = Vec::new();
         for pattern in self.patterns.split(',') {
@@ -42,9 +64,14 @@ impl Target<'_> {
             }
             let before = found.len();
             found.extend(all.iter().filter(|index| fits(pattern, &index.name)).cloned());
-            if found.len() == before && !pattern.contains('*') && !self.may_be_missing {
+            let is_optional =
+                if pattern.contains('*') { self.may_be_empty } else { self.may_be_missing };
+            if found.len() == before && !is_optional {
                 return Err(Error::no_index(pattern));
             }
+        }
+        if found.is_empty() && !self.may_be_empty {
+            return Err(Error::no_index(self.patterns));
         }
         found.sort_by(|a, b| a.name.cmp(&b.name));
         found.dedup_by(|a, b| a.name == b.name);

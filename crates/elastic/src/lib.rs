@@ -12,7 +12,6 @@ mod expr;
 mod hits;
 mod mapping;
 mod object;
-mod prune;
 mod query;
 mod range;
 mod readers;

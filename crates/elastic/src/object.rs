@@ -6,6 +6,9 @@ use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
 
+/// Of a sort, an order, or a grouping by several fields.
+pub const MOST_CRITERIA: usize = 100;
+
 #[derive(Clone, Copy)]
 pub struct Object<'a> {
     pub name: &'a str,
@@ -52,6 +55,11 @@ pub fn number_of(json: &Value) -> Option<f64> {
 }
 
 impl<'a> Object<'a> {
+    /// For one whose keys are checked elsewhere.
+    pub fn unchecked(name: &'a str, json: &'a Value) -> Result<Self> {
+        Ok(Self { name, members: members(name, json)? })
+    }
+
     /// `keys` lists those that it may have, between spaces.
     pub fn of(name: &'a str, json: &'a Value, keys: &str) -> Result<Self> {
         let members = members(name, json)?;
@@ -103,6 +111,13 @@ impl<'a> Object<'a> {
     /// Its [`items`], of which an absent key has none.
     pub fn list(self, key: &str) -> &'a [Value] {
         self.get(key).map_or(&[][..], items)
+    }
+
+    /// A [`Self::list`] of which each item adds work for every document or group.
+    pub fn short_list(self, key: &str, most: usize) -> Result<&'a [Value]> {
+        let too_long =
+            || Error::argument(format!("[{key}] has at most {most} items in [{}]", self.name));
+        Some(self.list(key)).filter(|list| list.len() <= most).ok_or_else(too_long)
     }
 
     /// The members of an object whose keys the request chooses.

@@ -29,7 +29,7 @@ pub fn readers(
         tables.iter().map(|(name, table)| Arc::new(Index::new(name, table.clone()))),
     );
     let indices =
-        or_absent(Target { patterns: &declared.index, may_be_missing: true }.among(&all)?);
+        or_absent(Target { may_be_missing: true, ..Target::new(&declared.index) }.among(&all)?);
     let leaves = |now| {
         Ok::<Vec<_>, crate::Error>(
             search(declared, accuracy, now)
@@ -56,8 +56,7 @@ pub fn readers(
 }
 
 fn search(declared: &ElasticSearch, accuracy: Option<Accuracy>, now: Timestamp) -> Search<'_> {
-    let target = Target { patterns: &declared.index, may_be_missing: false };
-    Search { accuracy, ..Search::new(target, &declared.body, now) }
+    Search { accuracy, ..Search::new(Target::new(&declared.index), &declared.body, now) }
 }
 
 impl Elastic {

@@ -45,7 +45,7 @@ impl Remote {
     }
 
     fn lower<'a>(&'a self, body: &'a Json, now: Timestamp) -> Result<(Search<'a>, Lowered<'a>)> {
-        let search = Search::new(Target { patterns: "remote", may_be_missing: false }, body, now);
+        let search = Search::new(Target::new("remote"), body, now);
         Ok((search, search.lower(&self.0, Fallbacks::REMOTE, MOST_BUCKETS)?))
     }
 

@@ -4,7 +4,10 @@ use std::fmt::Write;
 
 use serde_json::Value as Json;
 
+use crate::error::{Error, Result};
 use crate::value::Value;
+
+const MOST_REPLY_MIB: usize = 512;
 
 #[derive(Default)]
 pub struct Writer(pub String);
@@ -54,6 +57,12 @@ impl Writer {
         }
     }
 
+    /// With the fewest digits that tell a `float` from its neighbours.
+    pub fn single(&mut self, float: f64) -> &mut Self {
+        let single = float as f32;
+        if single.is_finite() { self.raw(&format!("{single:?}")) } else { self.float(float) }
+    }
+
     pub fn finite_or_null(&mut self, float: f64) -> &mut Self {
         if float.is_finite() { self.float(float) } else { self.raw("null") }
     }
@@ -69,6 +78,14 @@ impl Writer {
             Value::Text(text) => self.text(text),
         }
     }
+}
+
+/// A small request can repeat a long name in every bucket, or ask for many large documents.
+pub fn check_reply_size(bytes: usize) -> Result<()> {
+    if bytes > MOST_REPLY_MIB << 20 {
+        return Err(Error::argument(format!("a reply has at most {MOST_REPLY_MIB} MiB")));
+    }
+    Ok(())
 }
 
 /// As Java prints a double, which is how numbers appear in the names of buckets.

@@ -4,13 +4,13 @@ use std::cmp::Ordering;
 
 use super::dimension::{Reshape, Role};
 use super::format::Format;
-use super::histogram::{DATE_KEYS, NUMBER_KEYS, Steps};
-use super::rows::{Bucket, Builder, Fault, Output, Partition, Row, too_many_buckets};
+use super::rows::{Bucket, Builder, Fault, Output, Partition, Row, of_reads, too_many_buckets};
+use super::steps::{DATE_KEYS, NUMBER_KEYS, Steps};
 use super::{Asked, Level, Lowering, Parent, Scope};
 use crate::error::{Error, Result};
 use crate::mapping::Kind;
-use crate::object::{Object, items, number_of, only_member};
-use crate::value::Value;
+use crate::object::{MOST_CRITERIA, Object, only_member};
+use crate::value::{Value, float_of};
 
 pub struct Composite {
     pub level: Level,
@@ -48,7 +48,8 @@ impl<'a> Lowering<'a> {
         let after = options.named("after")?;
         let (mut scopes, mut sources, mut after_values) =
             (scopes.to_vec(), Vec::<Source>::new(), Vec::new());
-        let listed = items(options.required("sources")?);
+        options.required("sources")?;
+        let listed = options.short_list("sources", MOST_CRITERIA)?;
         for json in listed {
             let (name, json) = only_member("sources", json)?;
             if sources.iter().any(|source| source.name == name) {
@@ -95,22 +96,26 @@ impl<'a> Lowering<'a> {
                 let json = json.ok_or_else(|| {
                     Error::argument("[after] needs one value for each of the [sources]")
                 })?;
-                after_values.push(match (number_of(json).filter(|_| json.is_number()), steps) {
-                    _ if json.is_null() => Value::Null,
+                after_values.push(match (json.as_f64(), steps) {
+                    _ if json.is_null() && may_lack => Value::Null,
                     (Some(number), Some(steps)) => steps.key(number),
+                    (None, Some(steps)) => steps.key(float_of(&subject.value(json, self.now)?)),
                     (Some(number), None) if is_raw => Value::Integer(number as i128),
-                    _ => subject.value(json, self.now)?,
+                    _ => subject.key(json, self.now)?,
                 });
+            }
+            let missing_order = source.word("missing_order", &["default", "first", "last"])?;
+            let missing_first =
+                missing_order.filter(|word| *word != "default").map(|word| word == "first");
+            if missing_first.is_some() && !may_lack {
+                return Err(Error::argument("[missing_order] needs [missing_bucket]"));
             }
             sources.push(Source {
                 name: name.to_owned(),
                 format: if is_raw { Format::Raw } else { subject.format },
                 descends,
                 may_lack,
-                missing_first: source
-                    .word("missing_order", &["default", "first", "last"])?
-                    .filter(|word| *word != "default")
-                    .map(|word| word == "first"),
+                missing_first,
             });
         }
         if sources.is_empty() {
@@ -124,7 +129,7 @@ impl<'a> Lowering<'a> {
 impl Composite {
     pub(super) fn build(&self, builder: &mut Builder<'_>, rows: &[Row]) -> Result<Output, Fault> {
         let may_lack = Vec::from_iter(self.sources.iter().map(|source| source.may_lack));
-        let mut pairs = builder.combinations(&self.level, rows, 0, &may_lack)?;
+        let mut pairs = builder.combinations(of_reads(rows, &self.level.reads), 0, &may_lack)?;
         if let Some(after) = self.after.as_ref().map(Vec::from_iter) {
             pairs.retain(|(key, _)| self.compare(key, &after).is_gt());
         }

@@ -1,11 +1,13 @@
 //! What a grouping tells documents apart by, and how a leaf's row gives its values.
 
+use std::sync::Arc;
+
 use panewise_engine::TableAnswer;
 use panewise_model::{Aggregation, Key, Keys};
 
 use super::Scope;
-use super::histogram::{Spread, Steps, floor};
 use super::rows::MOST_COMBINATIONS;
+use super::steps::{Spread, Steps, floor};
 use super::subject::Subject;
 use crate::date::Rounding;
 use crate::error::{Error, Result};
@@ -57,7 +59,7 @@ pub struct Dimension {
     /// What the leaf leaves to be done.
     reshape: Reshape,
     missing: Option<Value>,
-    name: String,
+    name: Arc<str>,
     role: Role,
 }
 
@@ -133,6 +135,7 @@ impl Scope<'_> {
             Reshape::Round(_) | Reshape::Spread(Spread { steps: Steps::Dates(_), .. }) => {
                 Kind::Date
             }
+            Reshape::Script(..) => Kind::Double,
             _ => subject.field.kind,
         };
         let longest = field.map_or(ANY_LENGTH, |field| field.longest);
@@ -142,7 +145,7 @@ impl Scope<'_> {
             longest,
             reshape: left,
             missing,
-            name: subject.name.to_owned(),
+            name: subject.name.into(),
             role,
         });
         scope
@@ -236,6 +239,7 @@ impl Dimension {
         Ok(())
     }
 
+    /// An integer and a double cannot be compared, so all values must be of one of them.
     fn typed(&self, value: Value) -> Value {
         match (self.kind, value) {
             (Kind::Float | Kind::Double, Value::Integer(integer)) => Value::Float(integer as f64),

@@ -1,16 +1,15 @@
 //! Buckets that are each a query: `filter`, `filters`, `missing`, `range` and `date_range`.
 
-use serde_json::{Map, Value as Json, json};
+use serde_json::{Map, Value as Json};
 
+use super::ranges::ranges;
 use super::rows::{Builder, Fault, Output, Row, of_reads};
-use super::subject::Subject;
 use super::{Asked, Level, Lowering, Parent, Scope};
 use crate::error::{Error, Result};
-use crate::expr::{Expr, Op};
-use crate::mapping::{Field, Index, Kind};
-use crate::object::{Object, items, number_of};
+use crate::expr::Expr;
+use crate::mapping::{Field, Index};
+use crate::object::Object;
 use crate::query;
-use crate::value::{Value, float_of};
 
 pub struct Filters {
     pub type_name: String,
@@ -34,7 +33,7 @@ impl<'a> Lowering<'a> {
         parent: Parent,
     ) -> Result<Filters> {
         let (now, mut branches) = (self.now, Vec::new());
-        let query = |index: &Index, json: &Json| query::Lowering { index, now }.query(json);
+        let query = |index: &Index, json: &Json| query::Lowering::new(index, now).query(json);
         let role = match (asked.kind, parent) {
             ("filter" | "missing", Parent::Top) => Parent::Top,
             ("filter" | "missing", _) => Parent::Single,
@@ -111,77 +110,6 @@ impl<'a> Lowering<'a> {
             }
         }
         Ok(Filters { type_name: asked.kind.to_owned(), branches, is_keyed })
-    }
-}
-
-/// Closed at the start and open at the end; infinite where none was given.
-struct Range<'a> {
-    key: Option<&'a str>,
-    from: f64,
-    to: f64,
-}
-
-fn ranges<'a>(options: Object<'a>, subject: &Subject<'_>, now: i64) -> Result<Vec<Range<'a>>> {
-    let range = |json| {
-        let range = Object::of("ranges", json, "from to key")?;
-        let end = |key| match range.get(key) {
-            Some(json)
-                if subject.field.kind == Kind::Date
-                    && (json.is_string() || options.name == "date_range") =>
-            {
-                Ok(Some(float_of(&subject.value(json, now)?)))
-            }
-            _ => range.read(key, number_of),
-        };
-        Ok(Range {
-            key: range.text("key")?,
-            from: end("from")?.unwrap_or(f64::NEG_INFINITY),
-            to: end("to")?.unwrap_or(f64::INFINITY),
-        })
-    };
-    let mut ranges =
-        items(options.required("ranges")?).iter().map(range).collect::<Result<Vec<_>>>()?;
-    ranges.sort_by(|a, b| a.from.total_cmp(&b.from).then(a.to.total_cmp(&b.to)));
-    if ranges.is_empty() { Err(options.lacks("ranges")) } else { Ok(ranges) }
-}
-
-impl Range<'_> {
-    fn shown(&self, Subject { format, .. }: &Subject<'_>) -> (String, Map<String, Json>) {
-        let mut members = Map::new();
-        let [from, to] = [("from", self.from), ("to", self.to)].map(|(name, end)| {
-            if end.is_infinite() {
-                return "*".to_owned();
-            }
-            let text = format.text(&Value::Float(end));
-            members.insert(name.to_owned(), json!(end));
-            members.extend((!format.is_raw()).then(|| (format!("{name}_as_string"), json!(text))));
-            text
-        });
-        (self.key.map_or_else(|| format!("{from}-{to}"), str::to_owned), members)
-    }
-
-    fn test(&self, index: &Index, subject: &Subject<'_>) -> Expr {
-        let has_missing = subject
-            .missing
-            .as_ref()
-            .is_some_and(|missing| (self.from..self.to).contains(&float_of(missing)));
-        let Some(field) = index.field(subject.name) else { return Expr::Constant(has_missing) };
-        let compare = |(op, end, none): (Op, f64, f64)| match field.kind {
-            _ if end.is_infinite() => Expr::Constant(end == none),
-            Kind::Float | Kind::Double => field.value().compare(op, Value::Float(end)),
-            _ => field.number().compare(
-                op,
-                Value::Integer(end.ceil().clamp(i64::MIN as f64, u64::MAX as f64) as i128),
-            ),
-        };
-        let within = match Expr::all(
-            [(Op::AtLeast, self.from, f64::NEG_INFINITY), (Op::Less, self.to, f64::INFINITY)]
-                .map(compare),
-        ) {
-            Expr::Constant(true) => field.exists(),
-            test => field.any(test),
-        };
-        Expr::any([within, Expr::all([Expr::Constant(has_missing), field.exists().negated()])])
     }
 }
 

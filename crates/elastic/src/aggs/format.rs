@@ -1,5 +1,6 @@
 //! The text of a key or a value, for `key_as_string` and its kin.
 
+use super::decimal::Decimal;
 use crate::date::{DateFormat, Zone};
 use crate::error::{Error, Result};
 use crate::mapping::{Field, Kind};
@@ -7,29 +8,24 @@ use crate::object::Object;
 use crate::value::{Value, address_text, float_of};
 use crate::writer::{Writer, java_text};
 
+const MOST_PATTERN_BYTES: usize = 256;
+
 #[derive(Clone)]
 pub enum Format {
     Raw,
     Boolean,
     Ip,
     Date(DateFormat, Zone),
-    /// Such as `Value is ##0.0#`.
-    Decimal {
-        before: String,
-        least_whole: usize,
-        least_decimals: usize,
-        most_decimals: usize,
-        after: String,
-    },
+    Decimal(Decimal),
 }
 
 impl Format {
     /// From the `format` and `time_zone` among the options.
     pub fn of(field: &Field, options: Object<'_>) -> Result<Self> {
-        Ok(match (field.kind, options.text("format")?) {
+        Ok(match (field.kind, pattern(options)?) {
             (Kind::Date, Some(text)) => Self::Date(DateFormat::new(text)?, Zone::of(options)?),
             (Kind::Date, None) => Self::Date(field.format.clone(), Zone::of(options)?),
-            (Kind::Integer(_) | Kind::Float | Kind::Double, Some(text)) => Self::decimal(text)?,
+            (Kind::Integer(_) | Kind::Float | Kind::Double, _) => Self::of_numbers(options)?,
             (_, Some(_)) => {
                 return Err(Error::argument(format!(
                     "Field [{}] of type [{}] does not support custom formats",
@@ -49,25 +45,9 @@ impl Format {
         }
     }
 
-    pub fn decimal(pattern: &str) -> Result<Self> {
-        let unsupported = || Error::unsupported(format!("the number format [{pattern}]"));
-        let (start, last) =
-            pattern.find(['#', '0']).zip(pattern.rfind(['#', '0'])).ok_or_else(unsupported)?;
-        let (whole, decimals) =
-            pattern[start..=last].split_once('.').unwrap_or((&pattern[start..=last], ""));
-        if pattern.contains(['%', ';', '\'', '¤', '‰'])
-            || [whole, decimals].concat().contains(|c| c != '#' && c != '0')
-            || pattern[..start].ends_with('.')
-        {
-            return Err(unsupported());
-        }
-        Ok(Self::Decimal {
-            before: pattern[..start].to_owned(),
-            least_whole: whole.matches('0').count(),
-            least_decimals: decimals.matches('0').count(),
-            most_decimals: decimals.len().min(340),
-            after: pattern[last + 1..].to_owned(),
-        })
+    /// From the `format` among the options, for numbers.
+    pub fn of_numbers(options: Object<'_>) -> Result<Self> {
+        pattern(options)?.map_or(Ok(Self::Raw), |text| Decimal::new(text).map(Self::Decimal))
     }
 
     pub fn is_raw(&self) -> bool {
@@ -88,18 +68,7 @@ impl Format {
                 format.print(number as i64, *zone, &mut text);
                 text
             }
-            (Self::Decimal { before, least_whole, least_decimals, most_decimals, after }, _) => {
-                let digits = format!("{:.most_decimals$}", number.abs());
-                let (whole, decimals) = digits.split_once('.').unwrap_or((&digits, ""));
-                let pad = |count: usize, has: &str| "0".repeat(count.saturating_sub(has.len()));
-                let decimals = decimals.trim_end_matches('0');
-                let decimals = format!("{decimals}{}", pad(*least_decimals, decimals));
-                let (sign, point) = (
-                    if number < 0.0 { "-" } else { "" },
-                    if decimals.is_empty() { "" } else { "." },
-                );
-                format!("{sign}{before}{}{whole}{point}{decimals}{after}", pad(*least_whole, whole))
-            }
+            (Self::Decimal(decimal), _) => decimal.text(value),
         }
     }
 
@@ -110,5 +79,14 @@ impl Format {
             Self::Boolean => out.raw(&self.text(value)),
             _ => out.text(&self.text(value)),
         };
+    }
+}
+
+fn pattern(options: Object<'_>) -> Result<Option<&str>> {
+    match options.text("format")? {
+        Some(text) if text.len() > MOST_PATTERN_BYTES => {
+            Err(Error::argument(format!("a [format] has at most {MOST_PATTERN_BYTES} bytes")))
+        }
+        text => Ok(text),
     }
 }

@@ -4,22 +4,25 @@
 //! never splits a document: one with several values is in the group of their list, and only the
 //! reply puts it into each value's bucket. So any view of it can be rolled up and filtered.
 
+mod asked;
 mod composite;
+mod decimal;
 mod dimension;
 mod filters;
 mod format;
 mod hash;
 mod histogram;
 mod metric;
-mod moments;
 mod moving;
+mod order;
 mod path;
 mod pattern;
-mod percentiles;
 mod pipeline;
+mod ranges;
 mod reply;
 mod rows;
 mod scope;
+mod steps;
 mod subject;
 mod terms;
 
@@ -29,23 +32,29 @@ use std::sync::Arc;
 use panewise_model::Accuracy;
 use serde_json::Value as Json;
 
+use self::asked::Asked;
+pub use self::asked::inner_of;
 use self::composite::Composite;
 use self::filters::Filters;
 pub use self::format::Format;
 use self::histogram::Histogram;
-pub use self::histogram::floor;
 use self::metric::Metric;
 use self::pipeline::Pipeline;
 pub use self::reply::Style;
 use self::rows::{Bucket, Output, Row};
 pub use self::rows::{Builder, Fault};
 pub use self::scope::{Read, Scope};
+pub use self::steps::floor;
 use self::terms::Terms;
 use crate::error::{Error, Result};
 use crate::mapping::Index;
 use crate::object::members;
 
 const MOST_READS: usize = 20_000;
+/// Each filter and range repeats all that is inside it, and each leaf all the tests above it.
+const MOST_LOWERED_MIB: usize = 256;
+/// What a level, an aggregation or a read costs beyond its text.
+const ITEM_BYTES: usize = 4_096;
 
 /// What each bucket of an aggregation holds.
 pub struct Level {
@@ -72,21 +81,13 @@ enum Kind {
     Pipeline(Pipeline),
 }
 
-/// One aggregation as it was asked for.
-#[derive(Clone, Copy)]
-struct Asked<'a> {
-    name: &'a str,
-    kind: &'a str,
-    body: &'a Json,
-    inner: Option<&'a Json>,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Parent {
     /// The search, or filters directly under it.
     Top,
     Single,
     Histogram,
+    NumericTerms,
     Other,
 }
 
@@ -103,6 +104,8 @@ pub struct Lowering<'a> {
     pub counts_apart: bool,
     pub most_buckets: usize,
     pub reads: Vec<Read>,
+    /// The bytes that it has lowered so far.
+    pub spent: usize,
 }
 
 impl<'a> Lowering<'a> {
@@ -117,18 +120,15 @@ impl<'a> Lowering<'a> {
         parent: Parent,
     ) -> Result<Level> {
         let own = self.reads.len()..self.reads.len() + scopes.len();
-        if own.end > MOST_READS {
-            return Err(Error::argument(format!(
-                "a search has at most {MOST_READS} filters and groupings, over all its indices"
-            )));
-        }
-        self.reads.extend(scopes.iter().map(Scope::read));
+        self.spend(0)?;
+        scopes.iter().try_for_each(|scope| self.add_read(scope.read()))?;
         let mut level = Level { reads: own.clone(), counted: own.clone(), children: Vec::new() };
         let mut pipelines = Vec::new();
         for (name, json) in
             aggs.map(|aggs| members("aggs", aggs)).transpose()?.into_iter().flatten()
         {
-            let (asked, meta) = (Asked::of(name, json)?, json.get("meta").cloned());
+            let asked = Asked::of(name, json)?;
+            self.spend(asked.bytes())?;
             let kind = match asked.kind {
                 "terms" | "multi_terms" => Kind::Terms(self.terms(scopes, asked)?),
                 "histogram" | "date_histogram" => Kind::Histogram(self.histogram(scopes, asked)?),
@@ -150,16 +150,36 @@ impl<'a> Lowering<'a> {
                     Kind::Metric(self.metric(scopes, own.start, asked)?)
                 }
                 _ => {
-                    pipelines.push((asked, meta));
+                    pipelines.push(asked);
                     continue;
                 }
             };
-            level.children.push(Node { name: name.clone(), meta, kind });
+            level.add(asked, kind);
         }
         level.reads.end = self.reads.len();
         level.add_pipelines(pipelines, parent)?;
         self.count_from_within(&mut level, own);
         Ok(level)
+    }
+
+    fn add_read(&mut self, read: Read) -> Result<()> {
+        if self.reads.len() == MOST_READS {
+            return Err(Error::argument(format!(
+                "a search has at most {MOST_READS} filters and groupings, over all its indices"
+            )));
+        }
+        self.spend(read.bytes()).map(|()| self.reads.push(read))
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<()> {
+        self.spent += ITEM_BYTES + bytes;
+        if self.spent > MOST_LOWERED_MIB << 20 {
+            return Err(Error::argument(format!(
+                "a search has at most {MOST_LOWERED_MIB} MiB, once its parts are repeated for each \
+                 index, filter and range that they lie in"
+            )));
+        }
+        Ok(())
     }
 
     /// A level that only counts needs no leaf, if a finer one inside it has the same documents.
@@ -177,40 +197,6 @@ impl<'a> Lowering<'a> {
         if let Some(finer) = same.filter(|_| !self.counts_apart) {
             self.reads[own].iter_mut().for_each(|read| read.is_needed = false);
             level.counted = finer;
-        }
-    }
-}
-
-impl<'a> Asked<'a> {
-    fn of(name: &'a str, json: &'a Json) -> Result<Self> {
-        if name.contains(['[', ']', '>']) {
-            return Err(Error::parsing(format!(
-                "Invalid aggregation name [{name}]: it cannot have '[', ']' or '>'"
-            )));
-        }
-        let is_type =
-            |(key, _): &(&String, _)| !["aggs", "aggregations", "meta"].contains(&key.as_str());
-        let mut types = members(name, json)?.iter().filter(is_type);
-        match (types.next(), types.next()) {
-            (Some((kind, body)), None) => {
-                Ok(Self { name, kind, body, inner: inner_of(name, json)? })
-            }
-            (Some((first, _)), Some((second, _))) => Err(Error::parsing(format!(
-                "Found two aggregation type definitions in [{name}]: [{first}] and [{second}]"
-            ))),
-            _ => Err(Error::parsing(format!("Missing definition for aggregation [{name}]"))),
-        }
-    }
-}
-
-/// The `aggs` or `aggregations` of a search or of an aggregation, unless there are none.
-pub fn inner_of<'a>(name: &str, json: &'a Json) -> Result<Option<&'a Json>> {
-    match (json.get("aggs"), json.get("aggregations")) {
-        (Some(_), Some(_)) => {
-            Err(Error::parsing(format!("[{name}] has both [aggs] and [aggregations]")))
-        }
-        (short, long) => {
-            Ok(short.or(long).filter(|aggs| aggs.as_object().is_none_or(|aggs| !aggs.is_empty())))
         }
     }
 }
@@ -240,6 +226,10 @@ impl Kind {
 }
 
 impl Level {
+    fn add(&mut self, asked: Asked<'_>, kind: Kind) {
+        self.children.push(Node { name: asked.name.to_owned(), meta: asked.meta.cloned(), kind });
+    }
+
     /// The whole search's bucket.
     pub fn root(&self, mut builder: Builder<'_>) -> Result<Bucket, Fault> {
         let rows = builder.all_rows();
@@ -248,7 +238,8 @@ impl Level {
 
     fn bucket(&self, builder: &mut Builder<'_>, rows: &[Row]) -> Result<Bucket, Fault> {
         let outputs = self.children.iter().map(|child| child.kind.build(builder, rows));
-        let outputs = outputs.collect::<Result<_, _>>()?;
+        let outputs = outputs.collect::<Result<Vec<_>, _>>()?;
+        builder.keep(&outputs)?;
         Ok(Bucket { count: builder.count(self, rows), outputs, ..Bucket::default() })
     }
 }

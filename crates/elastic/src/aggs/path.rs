@@ -1,14 +1,9 @@
-//! Paths to a number inside a bucket, such as `errors>latency.99`, and the orders that use them.
-
-use std::cmp::Ordering;
-
-use serde_json::Value as Json;
+//! Paths to a number inside a bucket, such as `errors>latency.99`.
 
 use super::metric::{BASIC_STATS, FIRST_BOUND, Function, STATS};
-use super::rows::{Bucket, Builder, Fault, Output, Row};
+use super::rows::{Bucket, Output};
 use super::{Kind, Level};
 use crate::error::{Error, Result};
-use crate::object::{items, only_member};
 use crate::value::float_of;
 
 pub enum Path {
@@ -49,7 +44,10 @@ impl Path {
             (Kind::Filters(filters), _) if filters.is_single() => {
                 let rest =
                     Self::parse(&filters.branches[0].level, rest.or(part).unwrap_or("_count"))?;
-                return Ok(Self::Inside { child, rest: rest.into() });
+                return match rest {
+                    Self::Key => Err(invalid(&format!("[{name}] has no key"))),
+                    rest => Ok(Self::Inside { child, rest: rest.into() }),
+                };
             }
             (Kind::Metric(metric), None) => match (&metric.function, part) {
                 (Function::Stats, Some(part)) => {
@@ -95,26 +93,22 @@ impl Path {
         match self {
             Self::Count => Some(bucket.count as f64),
             Self::Key => Some(float_of(&bucket.key)),
-            Self::Value { child, .. } | Self::Inside { child, .. } => {
-                self.within(&bucket.outputs[*child])
-            }
+            Self::Value { child, part } => bucket.outputs[*child].part(*part),
+            Self::Inside { child, rest } => match &bucket.outputs[*child] {
+                Output::Buckets(buckets, _) => rest.get(buckets.first()?),
+                _ => None,
+            },
         }
     }
+}
 
-    pub fn is_count(&self) -> bool {
-        if let Self::Inside { rest, .. } = self {
-            rest.is_count()
-        } else {
-            matches!(self, Self::Count)
-        }
-    }
-
-    fn within(&self, output: &Output) -> Option<f64> {
-        match (self, output) {
-            (Self::Value { .. }, Output::Number(number)) => Some(*number),
-            (Self::Value { part, .. }, Output::Numbers(numbers)) => numbers.get(*part).copied(),
-            (Self::Inside { rest, .. }, Output::Buckets(buckets, _)) => rest.get(buckets.first()?),
-            _ => None,
+impl Output {
+    pub(super) fn part(&self, position: usize) -> Option<f64> {
+        match self {
+            Self::Null => Some(f64::NAN),
+            Self::Number(number) => Some(*number),
+            Self::Numbers(numbers) => numbers.get(position).copied(),
+            Self::Absent | Self::Buckets(..) => None,
         }
     }
 }
@@ -124,97 +118,4 @@ fn split(text: &str) -> (&str, Option<&str>) {
     let parts =
         text.strip_suffix(']').and_then(|text| text.split_once('[')).or(text.rsplit_once('.'));
     parts.map_or((text, None), |(name, part)| (name, Some(part.trim_matches('\''))))
-}
-
-/// Each criterion with whether it descends. Ties go by the key.
-pub struct Order(Vec<(Path, bool)>);
-
-impl Order {
-    pub fn by_count() -> Self {
-        Self(vec![(Path::Count, true)])
-    }
-
-    pub fn parse(level: &Level, json: &Json) -> Result<Self> {
-        let criterion = |json| {
-            let (text, direction) = only_member("order", json)?;
-            let descends = match direction.as_str().map(str::to_lowercase).as_deref() {
-                Some(word @ ("asc" | "desc")) => word == "desc",
-                _ => return Err(Error::parsing(format!("Unknown order direction [{direction}]"))),
-            };
-            match Path::parse(level, text)? {
-                Path::Value { child, .. }
-                    if matches!(level.children[child].kind, Kind::Pipeline(_)) =>
-                {
-                    Err(Error::argument(format!(
-                        "[{text}] is a pipeline aggregation and cannot be used to sort the buckets"
-                    )))
-                }
-                path => Ok((path, descends)),
-            }
-        };
-        items(json).iter().map(criterion).collect::<Result<_>>().map(Self)
-    }
-
-    /// The positions of the groups, which come in the order of their keys. Only the children that
-    /// it reads are built, since most groups will be cut off.
-    pub fn sort<'a>(
-        &self,
-        level: &Level,
-        builder: &mut Builder<'_>,
-        groups: impl ExactSizeIterator<Item = &'a [Row]>,
-    ) -> Result<Vec<usize>, Fault> {
-        let (mut positions, mut ranks, buckets) =
-            (Vec::from_iter(0..groups.len()), Vec::new(), builder.buckets);
-        for (position, rows) in groups.enumerate() {
-            for (path, descends) in &self.0 {
-                let rank = match path {
-                    Path::Count => builder.count(level, rows) as f64,
-                    Path::Key => position as f64,
-                    Path::Value { child, .. } | Path::Inside { child, .. } => {
-                        let kind = &level.children[*child].kind;
-                        let rank = path.within(&kind.build(builder, rows)?).unwrap_or(f64::NAN);
-                        builder.buckets = buckets;
-                        match kind {
-                            Kind::Metric(metric) if rank.is_nan() => metric.rank_of_nothing(path),
-                            _ => rank,
-                        }
-                    }
-                };
-                ranks.push(if *descends { -rank } else { rank });
-            }
-        }
-        let ranks_of = |position: usize| &ranks[position * self.0.len()..][..self.0.len()];
-        // What has no value comes last in either direction.
-        let compare =
-            |(a, b): (&f64, &f64)| a.partial_cmp(b).unwrap_or(a.is_nan().cmp(&b.is_nan()));
-        positions.sort_by(|a, b| {
-            ranks_of(*a)
-                .iter()
-                .zip(ranks_of(*b))
-                .map(compare)
-                .find(|order| order.is_ne())
-                .unwrap_or(Ordering::Equal)
-        });
-        Ok(positions)
-    }
-}
-
-impl super::Metric {
-    /// The least of no values is infinite.
-    fn rank_of_nothing(&self, path: &Path) -> f64 {
-        let is_stats = matches!(self.function, Function::Stats | Function::ExtendedStats { .. });
-        match path {
-            Path::Value { part, .. }
-                if self.function == Function::Min || is_stats && STATS[*part] == "min" =>
-            {
-                f64::INFINITY
-            }
-            Path::Value { part, .. }
-                if self.function == Function::Max || is_stats && STATS[*part] == "max" =>
-            {
-                f64::NEG_INFINITY
-            }
-            _ => f64::NAN,
-        }
-    }
 }

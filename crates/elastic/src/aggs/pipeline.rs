@@ -1,26 +1,37 @@
 //! `derivative`, `cumulative_sum`, `serial_diff`, `moving_fn` and `bucket_script`.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value as Json;
 
 use super::format::Format;
 use super::moving::Moving;
 use super::path::Path;
 use super::rows::{Bucket, Output};
-use super::{Asked, Kind, Level, Node, Parent};
+use super::{Asked, Kind, Level, Parent};
 use crate::date::Interval;
 use crate::error::{Error, Result};
-use crate::object::Object;
+use crate::object::{MOST_CRITERIA, Object};
 use crate::script::{self, Script};
 use crate::value::float_of;
 
 pub const NAMES: [&str; 5] =
     ["derivative", "cumulative_sum", "serial_diff", "moving_fn", "bucket_script"];
+const MOST_PIPELINES: usize = 100;
 
 pub struct Pipeline {
     pub format: Format,
     function: Function,
     paths: Vec<Path>,
-    gaps: &'static str,
+    gaps: Gaps,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Gaps {
+    Skip,
+    InsertZeros,
+    /// Skips too, but takes a finite value even from a bucket without documents.
+    KeepValues,
 }
 
 enum Function {
@@ -55,30 +66,30 @@ fn paths(body: &Json) -> Vec<(String, Option<&str>)> {
 }
 
 impl Level {
-    pub(super) fn add_pipelines(
-        &mut self,
-        mut waiting: Vec<(Asked<'_>, Option<Json>)>,
-        parent: Parent,
-    ) -> Result<()> {
-        while !waiting.is_empty() {
-            let is_waited_for = |path: &str| {
-                waiting.iter().any(|(asked, _)| [path, Path::start(path)].contains(&asked.name))
-            };
-            let is_ready = |(asked, _): &(Asked<'_>, _)| {
-                !paths(asked.body).iter().any(|(_, path)| path.is_some_and(is_waited_for))
-            };
-            let cycle = || {
-                Error::argument(format!(
-                    "Cyclical dependency found with pipeline aggregator [{}]",
-                    waiting[0].0.name
-                ))
-            };
-            let (asked, meta) =
-                waiting.remove(waiting.iter().position(is_ready).ok_or_else(cycle)?);
-            let kind = Kind::Pipeline(Pipeline::of(asked, self, parent)?);
-            self.children.push(Node { name: asked.name.to_owned(), meta, kind });
+    pub(super) fn add_pipelines(&mut self, asked: Vec<Asked<'_>>, parent: Parent) -> Result<()> {
+        if asked.len() > MOST_PIPELINES {
+            return Err(Error::argument(format!(
+                "an aggregation has at most {MOST_PIPELINES} pipelines"
+            )));
         }
-        Ok(())
+        let mut unadded = BTreeSet::from_iter(asked.iter().map(|asked| asked.name));
+        let mut waiting = Vec::from_iter(asked.into_iter().map(|asked| {
+            let texts = paths(asked.body).into_iter().filter_map(|(_, text)| text);
+            let names = texts.flat_map(|text| [text, Path::start(text)]);
+            (asked, BTreeSet::from_iter(names.filter(|name| unadded.contains(name))))
+        }));
+        while let Some(ready) = waiting.iter().position(|(_, inputs)| inputs.is_disjoint(&unadded))
+        {
+            let (asked, _) = waiting.remove(ready);
+            unadded.remove(asked.name);
+            let pipeline = Pipeline::of(asked, self, parent)?;
+            self.add(asked, Kind::Pipeline(pipeline));
+        }
+        unadded.first().map_or(Ok(()), |name| {
+            Err(Error::argument(format!(
+                "Cyclical dependency found with pipeline aggregator [{name}]"
+            )))
+        })
     }
 
     pub(super) fn run_pipelines(&self, buckets: &mut [Bucket]) {
@@ -130,7 +141,8 @@ impl Pipeline {
             }
         };
         let is_script = kind == "bucket_script";
-        if parent != Parent::Histogram && !(is_script && parent == Parent::Other) {
+        let has_many = matches!(parent, Parent::NumericTerms | Parent::Other);
+        if parent != Parent::Histogram && !(is_script && has_many) {
             let needed = if is_script {
                 "an aggregation of many buckets"
             } else {
@@ -143,20 +155,22 @@ impl Pipeline {
         let texts = texts
             .into_iter()
             .collect::<Option<Vec<_>>>()
-            .filter(|texts| is_script || texts.len() == 1);
+            .filter(|texts| texts.len() <= if is_script { MOST_CRITERIA } else { 1 })
+            .filter(|texts| is_script || !texts.is_empty());
         let paths = texts
             .ok_or_else(|| options.invalid("buckets_path"))?
             .into_iter()
             .map(|text| Path::parse(level, text));
-        let default = if kind == "cumulative_sum" { "insert_zeros" } else { "skip" };
-        Ok(Self {
-            format: options.text("format")?.map_or(Ok(Format::Raw), Format::decimal)?,
-            function,
-            paths: paths.collect::<Result<_>>()?,
-            gaps: options
-                .word("gap_policy", &["skip", "insert_zeros", "keep_values"])?
-                .unwrap_or(default),
-        })
+        let paths = paths.collect::<Result<Vec<_>>>()?;
+        if parent == Parent::Other && paths.iter().any(|path| matches!(path, Path::Key)) {
+            return Err(Error::argument(format!("[{name}] reads a [_key] that is no number")));
+        }
+        let gaps = match options.word("gap_policy", &["skip", "insert_zeros", "keep_values"])? {
+            Some("insert_zeros") => Gaps::InsertZeros,
+            Some("keep_values") => Gaps::KeepValues,
+            _ => Gaps::Skip,
+        };
+        Ok(Self { format: Format::of_numbers(options)?, function, paths, gaps })
     }
 
     pub fn type_name(&self) -> &'static str {
@@ -170,11 +184,12 @@ impl Pipeline {
     /// NaN for a gap that is skipped, and `None` where another pipeline gave nothing.
     fn input(&self, path: &Path, bucket: &Bucket) -> Option<f64> {
         let value = path.get(bucket)?;
+        // Only the bucket's own count is exempt, and not that of a filter inside it.
         let is_gap = !value.is_finite()
-            || bucket.count == 0 && !path.is_count() && self.gaps != "keep_values";
+            || bucket.count == 0 && !matches!(path, Path::Count) && self.gaps != Gaps::KeepValues;
         Some(match self.gaps {
             _ if !is_gap => value,
-            "insert_zeros" => 0.0,
+            Gaps::InsertZeros => 0.0,
             _ => f64::NAN,
         })
     }
@@ -190,9 +205,12 @@ impl Pipeline {
                 Function::Derivative(unit) => {
                     let before = position.checked_sub(1)?;
                     let change = inputs[position]? - inputs[before]?;
-                    let Some(unit) = unit else { return Some(Output::Number(change)) };
                     let distance =
                         float_of(&buckets[position].key) - float_of(&buckets[before].key);
+                    // Nothing is normalised against an `order` that runs backwards.
+                    let Some(unit) = unit.filter(|_| distance > 0.0) else {
+                        return Some(Output::Number(change));
+                    };
                     return Some(Output::Numbers(vec![change, change / (distance / unit)]));
                 }
                 Function::CumulativeSum => {
@@ -211,10 +229,8 @@ impl Pipeline {
                     function.apply(&values[start..end])
                 }
                 Function::Script(script) => {
-                    let input = |path| {
-                        self.input(path, &buckets[position])
-                            .filter(|value| !value.is_nan() || self.gaps != "skip")
-                    };
+                    let input =
+                        |path| self.input(path, &buckets[position]).filter(|value| !value.is_nan());
                     script.evaluate(&self.paths.iter().map(input).collect::<Option<Vec<_>>>()?)
                 }
             }))

@@ -3,13 +3,14 @@
 use super::composite::Composite;
 use super::filters::Filters;
 use super::format::Format;
-use super::histogram::{Histogram, Steps};
+use super::histogram::Histogram;
 use super::metric::{FIRST_BOUND, Function, Metric, STATS};
 use super::rows::{Bucket, Output};
+use super::steps::Steps;
 use super::terms::Terms;
 use super::{Kind, Level};
 use crate::value::Value;
-use crate::writer::{Writer, java_text};
+use crate::writer::{Writer, check_reply_size, java_text};
 
 #[derive(Clone, Copy, Default)]
 pub struct Style {
@@ -22,10 +23,12 @@ impl Level {
         self.children.is_empty()
     }
 
-    /// Each child, as a member of the object that is being written.
+    /// Each child, as a member of the object that is being written. It stops once the reply is too
+    /// large, which the caller must check.
     pub fn write(&self, bucket: &Bucket, style: Style, out: &mut Writer) {
         for (child, output) in self.children.iter().zip(&bucket.outputs) {
             match output {
+                _ if check_reply_size(out.0.len()).is_err() => return,
                 Output::Absent => continue,
                 _ if style.typed_keys => {
                     out.key(&format!("{}#{}", child.kind.type_name(), child.name)).raw("{")
@@ -80,6 +83,9 @@ impl Level {
     ) {
         out.key("buckets").raw(if is_keyed { "{" } else { "[" });
         for bucket in buckets {
+            if check_reply_size(out.0.len()).is_err() {
+                return;
+            }
             start(bucket, out);
             self.write_contents(bucket, style, out);
             out.raw("}");
@@ -105,9 +111,18 @@ impl Kind {
     }
 }
 
+/// What is not finite counts as no value.
 fn write_value(name: &str, number: f64, format: &Format, out: &mut Writer) {
-    out.key(name).finite_or_null(number);
-    if !format.is_raw() && number.is_finite() {
+    if number.is_finite() {
+        write_number(name, number, format, out);
+    } else {
+        out.key(name).raw("null");
+    }
+}
+
+fn write_number(name: &str, number: f64, format: &Format, out: &mut Writer) {
+    out.key(name).float(number);
+    if !format.is_raw() {
         out.key(&format!("{name}_as_string")).text(&format.text(&Value::Float(number)));
     }
 }
@@ -118,7 +133,12 @@ impl Metric {
             (Function::ValueCount | Function::Cardinality, Output::Number(count)) => {
                 _ = out.key("value").integer(*count as u64)
             }
-            (_, Output::Number(number)) => write_value("value", *number, &self.format, out),
+            // The least and the greatest of no values are infinite.
+            (Function::Min | Function::Max, Output::Number(number)) if number.is_infinite() => {
+                _ = out.key("value").raw("null")
+            }
+            (_, Output::Null) => _ = out.key("value").raw("null"),
+            (_, Output::Number(number)) => write_number("value", *number, &self.format, out),
             (Function::Percentiles { percents, is_keyed, digits: _ }, Output::Numbers(numbers)) => {
                 out.key("values").raw(if *is_keyed { "{" } else { "[" });
                 for (percent, number) in percents.iter().zip(numbers) {

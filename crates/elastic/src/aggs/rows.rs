@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use arrow::array::AsArray;
+use arrow::array::{Array, AsArray, Float64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
 use panewise_engine::{ReadError, TableAnswer};
@@ -15,6 +15,8 @@ use crate::value::{Value, normalised};
 
 /// A key of several values is made for each combination of a document's values.
 pub const MOST_COMBINATIONS: usize = 20_000_000;
+/// Over all buckets, each of which has every metric and pipeline of its level.
+const MOST_RESULTS: usize = 10_000_000;
 
 #[derive(Clone, Copy)]
 pub struct Row {
@@ -32,9 +34,11 @@ pub struct Bucket {
     pub(super) outputs: Vec<Output>,
 }
 
-/// NaN stands for no value.
 pub enum Output {
+    /// The reply leaves it out.
     Absent,
+    /// The average of no values.
+    Null,
     Number(f64),
     Numbers(Vec<f64>),
     /// With the count of the documents in the buckets that were cut off.
@@ -67,16 +71,16 @@ impl From<ReadError> for Fault {
 #[derive(Default)]
 pub struct Answer {
     pub(super) dimensions: Vec<Column>,
-    /// NaN for NULL.
-    pub(super) measures: Vec<Vec<f64>>,
-    pub(super) rows: usize,
+    measures: Vec<Float64Array>,
+    rows: usize,
     is_aside: bool,
 }
 
 pub struct Builder<'a> {
     pub(super) answers: &'a [Answer],
     most_buckets: usize,
-    pub(super) buckets: usize,
+    buckets: usize,
+    results: usize,
     /// Whether it is inside a bucket that only fills a gap of a histogram.
     pub(super) is_in_gap: bool,
 }
@@ -94,11 +98,7 @@ impl Read {
             self.dimensions.iter().map(|dimension| dimension.column(&self.aggregation, answer));
         let measures = answer.measures.iter().map(|array| {
             let floats = cast(&normalised(array)?, &DataType::Float64)?;
-            Ok(floats
-                .as_primitive::<Float64Type>()
-                .iter()
-                .map(|float| float.unwrap_or(f64::NAN))
-                .collect())
+            Ok(floats.as_primitive::<Float64Type>().clone())
         });
         let (dimensions, measures) =
             (dimensions.collect::<Result<_>>()?, measures.collect::<Result<_>>()?);
@@ -109,7 +109,13 @@ impl Read {
 impl Answer {
     #[inline]
     pub(super) fn count(&self, row: usize) -> u64 {
-        self.measures[0][row] as u64
+        self.measure(0, row).unwrap_or(0.0) as u64
+    }
+
+    #[inline]
+    pub(super) fn measure(&self, position: usize, row: usize) -> Option<f64> {
+        let measure = &self.measures[position];
+        measure.is_valid(row).then(|| measure.value(row))
     }
 }
 
@@ -123,14 +129,18 @@ pub fn too_many_buckets(limit: usize) -> Error {
 impl<'a> Builder<'a> {
     /// Takes an answer for each read.
     pub fn new(answers: &'a [Answer], most_buckets: usize) -> Self {
-        Self { answers, most_buckets, buckets: 0, is_in_gap: false }
+        Self { answers, most_buckets, buckets: 0, results: 0, is_in_gap: false }
     }
 
     pub(super) fn all_rows(&self) -> Vec<Row> {
-        let answers = (0..).zip(self.answers).filter(|(_, answer)| !answer.is_aside);
-        answers
-            .flat_map(|(read, answer)| (0..answer.rows as u32).map(move |row| Row { read, row }))
-            .collect()
+        self.rows_of((0..self.answers.len()).filter(|read| !self.answers[*read].is_aside))
+    }
+
+    pub(super) fn rows_of(&self, reads: impl Iterator<Item = usize>) -> Vec<Row> {
+        let rows = |read: usize| {
+            (0..self.answers[read].rows as u32).map(move |row| Row { read: read as u32, row })
+        };
+        reads.flat_map(rows).collect()
     }
 
     pub(super) fn count(&self, level: &Level, rows: &[Row]) -> u64 {
@@ -147,6 +157,19 @@ impl<'a> Builder<'a> {
             return Err(too_many_buckets(self.most_buckets).into());
         }
         level.bucket(self, rows)
+    }
+
+    /// Counts a bucket's outputs towards their limit.
+    pub(super) fn keep(&mut self, outputs: &[Output]) -> Result<()> {
+        let results =
+            |output: &Output| if let Output::Numbers(all) = output { all.len() } else { 1 };
+        self.results += outputs.iter().map(results).sum::<usize>();
+        if self.results > MOST_RESULTS {
+            return Err(Error::argument(format!(
+                "the buckets of a reply have at most {MOST_RESULTS} results in all"
+            )));
+        }
+        Ok(())
     }
 
     #[inline]
@@ -170,17 +193,17 @@ impl<'a> Builder<'a> {
         Partition::of(pairs, Ord::cmp)
     }
 
-    /// The level's rows, each under all combinations of its values. NULL stands for none where it `may_lack` one.
+    /// The rows, each under all combinations of its values. NULL stands for none where it `may_lack` one.
     pub(super) fn combinations(
         &self,
-        level: &Level,
         rows: &[Row],
         first: usize,
         may_lack: &[bool],
     ) -> Result<Vec<(Vec<&'a Value>, Row)>> {
         static NONE: [Value; 1] = [Value::Null];
-        let mut pairs =
-            Vec::from_iter(of_reads(rows, &level.reads).iter().map(|row| (Vec::new(), *row)));
+        let mut pairs = Vec::from_iter(rows.iter().map(|row| (Vec::new(), *row)));
+        // A long key takes the memory of several.
+        let most = MOST_COMBINATIONS / (1 + may_lack.len() / 8);
         for (dimension, may_lack) in (first..).zip(may_lack) {
             for (key, row) in std::mem::take(&mut pairs) {
                 let values = Some(self.values(row, dimension))
@@ -191,7 +214,7 @@ impl<'a> Builder<'a> {
                         .iter()
                         .map(|value| ([&key[..], &[value]].concat(), row)),
                 );
-                if pairs.len() > MOST_COMBINATIONS {
+                if pairs.len() > most {
                     return Err(too_many_buckets(self.most_buckets));
                 }
             }

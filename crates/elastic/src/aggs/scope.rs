@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use panewise_model::{
-    Aggregation, Bound, Bucket, Keys, Measure, Source, Span, Statistic, Timestamp, Window,
+    Aggregation, Bound, Bucket, Keys, Measure, Predicate, Source, Span, Statistic, Timestamp,
+    Window,
 };
 
 use super::dimension::Dimension;
@@ -110,6 +111,16 @@ impl Read {
             measures.push(measure);
             measures.len() - 1
         })
+    }
+
+    /// Of the texts of its tests and keys.
+    pub(super) fn bytes(&self) -> usize {
+        let tests = self.aggregation.filter.predicates().filter_map(|test| match test {
+            Predicate::Opaque { expression, .. } => Some(expression),
+            Predicate::Key(..) | Predicate::Varies(_) => None,
+        });
+        let texts = tests.chain(self.dimensions.iter().flat_map(Dimension::keys));
+        texts.map(|text| text.as_str().len()).sum::<usize>() + size_of_val(&self.dimensions[..])
     }
 
     pub(super) fn is_counted_by(&self, finer: &Self) -> bool {

@@ -44,9 +44,16 @@ impl Lowering<'_> {
         if is_range && options.get("missing").is_some() {
             return Err(Error::argument(format!("[{name}] holds ranges, and takes no [missing]")));
         }
-        let field = found
-            .map(Field::ends)
-            .unwrap_or_else(|| Field::new(name, &serde_json::json!({"type": implied})));
+        let field = found.map(Field::ends).unwrap_or_else(|| Field::of_type(name, implied));
+        if hint
+            .and(Kind::named(implied))
+            .is_some_and(|kind| kind.is_numeric() != field.kind.is_numeric())
+        {
+            return Err(Error::argument(format!(
+                "[value_type] does not fit [{name}] of type [{}]",
+                field.type_name
+            )));
+        }
         let format = Format::of(&field, options)?;
         let mut subject = Subject { name, field, is_range, format, missing: None };
         subject.missing =
@@ -89,6 +96,14 @@ impl Subject<'_> {
             ..self.field.clone()
         };
         Tests { field: &field, format, zone, now }.operand(&text)
+    }
+
+    /// A [`Self::value`] to compare with its keys. For integers, a fraction is rounded down.
+    pub fn key(&self, json: &Json, now: i64) -> Result<Value> {
+        Ok(match (self.field.kind, self.value(json, now)?) {
+            (Kind::Integer(_), Value::Float(float)) => Value::Integer(float.floor() as i128),
+            (_, value) => value,
+        })
     }
 
     pub fn require_numbers(&self, aggregation: &str) -> Result<()> {

@@ -8,13 +8,13 @@ use serde_json::Value as Json;
 
 use super::dimension::{Reshape, Role};
 use super::format::Format;
-use super::path::Order;
-use super::rows::{Builder, Fault, Output, Partition, Row};
+use super::order::Order;
+use super::rows::{Builder, Fault, Output, Partition, Row, of_reads};
 use super::subject::Subject;
 use super::{Asked, Level, Lowering, Parent, Read, Scope, hash, pattern};
 use crate::error::{Error, Result};
 use crate::mapping::Kind;
-use crate::object::{Object, items};
+use crate::object::{MOST_CRITERIA, Object};
 use crate::value::Value;
 
 const SOURCE_KEYS: &str = "field missing value_type format time_zone";
@@ -52,9 +52,9 @@ impl<'a> Lowering<'a> {
             format!("{KEYS} {SOURCE_KEYS} include exclude")
         };
         let options = Object::of(asked.kind, asked.body, &keys)?;
-        let sources = match options.get("terms").map(items) {
-            None if !is_multi => vec![options],
-            Some(list @ [_, _, ..]) => list
+        let sources = match options.short_list("terms", MOST_CRITERIA)? {
+            _ if !is_multi => vec![options],
+            list @ [_, _, ..] => list
                 .iter()
                 .map(|json| Object::of(asked.kind, json, SOURCE_KEYS))
                 .collect::<Result<_>>()?,
@@ -69,19 +69,21 @@ impl<'a> Lowering<'a> {
                 scope.grouped_by(subject, &Reshape::Same, Role::Groups)
             })
         };
-        let level =
-            self.level(&Vec::from_iter(scopes.iter().map(grouped)), asked.inner, Parent::Other)?;
+        let is_numeric = !is_multi && subjects[0].field.kind.is_numeric();
+        let parent = if is_numeric { Parent::NumericTerms } else { Parent::Other };
+        let level = self.level(&Vec::from_iter(scopes.iter().map(grouped)), asked.inner, parent)?;
 
         let least_count = options.count("min_doc_count", 0)?.unwrap_or(1) as u64;
         let mut all_terms = self.reads.len()..self.reads.len();
         if least_count == 0 {
-            let mapped = self
-                .indices
-                .iter()
-                .filter(|index| subjects.iter().any(|subject| index.field(subject.name).is_some()));
-            self.reads.extend(
-                mapped.map(|index| Read { is_aside: true, ..grouped(&Scope::whole(index)).read() }),
-            );
+            for index in self.indices.iter().filter(|index| !index.is_absent()) {
+                let has_terms = |subject: &Subject<'_>| {
+                    subject.missing.is_some() || index.field(subject.name).is_some()
+                };
+                if subjects.iter().all(has_terms) {
+                    self.add_read(Read { is_aside: true, ..grouped(&Scope::whole(index)).read() })?;
+                }
+            }
             all_terms.end = self.reads.len();
         }
         let is_partition = |key| options.get(key).is_some_and(Json::is_object);
@@ -106,9 +108,7 @@ impl<'a> Lowering<'a> {
             },
             first_dimension: scopes.first().map_or(0, |scope| scope.dimensions.len()),
             size: options.count("size", 1)?.unwrap_or(10),
-            order: options
-                .get("order")
-                .map_or(Ok(Order::by_count()), |json| Order::parse(&level, json))?,
+            order: Order::of(&level, options)?.unwrap_or_else(Order::by_count),
             selections: selections.collect::<Result<_>>()?,
             formats: subjects.into_iter().map(|subject| subject.format).collect(),
             level,
@@ -123,7 +123,7 @@ impl Selection {
         match json {
             Json::Array(values) => values
                 .iter()
-                .map(|json| subject.value(json, now))
+                .map(|json| subject.key(json, now))
                 .collect::<Result<_>>()
                 .map(Self::Listed),
             Json::String(text) if subject.field.kind == Kind::Keyword => pattern::compile(text)
@@ -174,15 +174,11 @@ impl Terms {
             );
         }
         let may_lack = vec![false; self.formats.len()];
-        let partition = Partition::of(
-            builder.combinations(&self.level, rows, self.first_dimension, &may_lack)?,
-            Ord::cmp,
-        );
-        let listed = self.all_terms.clone().flat_map(|read| {
-            (0..builder.answers[read].rows as u32).map(move |row| Row { read: read as u32, row })
-        });
-        let whole = Level { reads: self.all_terms.clone(), counted: 0..0, children: Vec::new() };
-        let unmatched = builder.combinations(&whole, &Vec::from_iter(listed), 0, &may_lack)?;
+        let rows = of_reads(rows, &self.level.reads);
+        let partition =
+            Partition::of(builder.combinations(rows, self.first_dimension, &may_lack)?, Ord::cmp);
+        let unmatched =
+            builder.combinations(&builder.rows_of(self.all_terms.clone()), 0, &may_lack)?;
         let mut groups =
             BTreeMap::from_iter(unmatched.iter().map(|(key, _)| (key.as_slice(), &[][..])));
         groups.extend(partition.groups().map(|(key, rows)| (key.as_slice(), rows)));

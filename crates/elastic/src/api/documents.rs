@@ -13,8 +13,13 @@ impl Elastic {
         verb: &str,
         id: Option<&str>,
     ) -> Result<Reply> {
-        let parameters = call.parameters("refresh op_type retry_on_conflict")?;
-        let action = match (verb, parameters.word("op_type", &["index", "create"])?) {
+        let keys = match verb {
+            _ if call.method == "DELETE" => "refresh",
+            "_update" => "refresh retry_on_conflict",
+            _ => "refresh op_type",
+        };
+        let types: &[&str] = if verb == "_create" { &["create"] } else { &["index", "create"] };
+        let action = match (verb, call.parameters(keys)?.word("op_type", types)?) {
             _ if call.method == "DELETE" => Action::Delete,
             ("_update", _) => Action::Update,
             ("_create", _) | (_, Some("create")) => Action::Create,
@@ -23,14 +28,9 @@ impl Elastic {
         let operations =
             [Operation { action, id: id.map(str::to_owned), source: call.body.trim() }];
         let (written, mut out) = (self.write(call.index, &operations), Writer::default());
-        let status = written.outcomes[0].clone()?.status();
-        write_outcome(
-            call.index,
-            written.id(&operations[0], 0, &mut IdBuffer::default()),
-            &written.outcomes[0],
-            &mut out,
-        );
-        Ok(Reply::new(status, out.0))
+        let (done, mut buffer) = (written.outcomes[0].clone()?, IdBuffer::default());
+        write_outcome(call.index, written.id(&operations[0], 0, &mut buffer), &Ok(done), &mut out);
+        Ok(Reply::new(done.status(), out.0 + "}"))
     }
 
     pub(super) fn get_document(&self, call: &Call<'_>, id: &str) -> Result<Reply> {

@@ -35,7 +35,7 @@ impl Elastic {
             return Err(Error::argument("Wildcard expressions or all indices are not allowed"));
         }
         self.catalog
-            .resolve(call.target())?
+            .resolve(call.target)?
             .iter()
             .try_for_each(|index| self.catalog.delete(&index.name))?;
         Ok(json!({"acknowledged": true}).into())
@@ -45,7 +45,7 @@ impl Elastic {
         call.parameters("")?;
         let more = Declaration::parse(&call.json()?)?;
         self.catalog
-            .resolve(call.target())?
+            .resolve(call.target)?
             .iter()
             .try_for_each(|index| self.catalog.extend(&index.name, &more))?;
         Ok(json!({"acknowledged": true}).into())
@@ -53,7 +53,7 @@ impl Elastic {
 
     pub(super) fn mappings(&self, call: &Call<'_>) -> Result<Reply> {
         call.parameters("local")?;
-        let indices = self.catalog.resolve(call.target())?;
+        let indices = self.catalog.resolve(call.target)?;
         Ok(Json::from_iter(
             indices.iter().map(|index| (&index.name, json!({"mappings": index.mappings()}))),
         )
@@ -66,13 +66,13 @@ impl Elastic {
         let patterns: Option<Vec<_>> =
             parameters.text("fields")?.map(|list| list.split(',').collect()).or(listed);
         let patterns = patterns.ok_or_else(|| parameters.lacks("fields"))?;
-        Ok(Index::field_capabilities(&self.catalog.resolve(call.target())?, &patterns).into())
+        Ok(Index::field_capabilities(&self.catalog.resolve(call.target)?, &patterns).into())
     }
 
     /// A write is visible once it is acknowledged, so there is nothing to do.
     pub(super) fn refresh(&self, call: &Call<'_>) -> Result<Reply> {
         call.parameters("")?;
-        let shards = self.catalog.resolve(call.target())?.len();
+        let shards = self.catalog.resolve(call.target)?.len();
         Ok(json!({"_shards": {"total": shards, "successful": shards, "failed": 0}}).into())
     }
 
@@ -81,7 +81,7 @@ impl Elastic {
         call.parameters(
             "local wait_for_status wait_for_no_relocating_shards wait_for_no_initializing_shards",
         )?;
-        let found = self.catalog.resolve(Target { patterns, may_be_missing: false });
+        let found = self.catalog.resolve(Target::new(patterns));
         let (status, colour) = if found.is_ok() { (200, "green") } else { (408, "red") };
         let shards = found.as_ref().map_or(0, Vec::len);
         let health = json!({

@@ -1,6 +1,7 @@
 //! The paths of the API, apart from any HTTP server.
 
 mod documents;
+mod filter_path;
 mod indices;
 mod searches;
 
@@ -16,13 +17,15 @@ use crate::catalog::Target;
 use crate::error::{Error, Result};
 use crate::object::Object;
 use crate::search::Found;
-use crate::{Elastic, prune, scanner};
+use crate::{Elastic, scanner};
 
 /// Clients choose their dialect by it.
 const VERSION: &str = "8.11.0";
 /// These say how an index is chosen or how long to wait for shards, of which there is just one.
 const COMMON: &str = "pretty human error_trace filter_path timeout master_timeout cluster_manager_timeout \
     wait_for_active_shards ignore_unavailable allow_no_indices expand_wildcards ignore_throttled routing";
+/// Any other parameter is a flag if it has no value.
+const TEXTS: [&str; 5] = ["q", "df", "sort", "fields", "filter_path"];
 
 pub struct Request<'a> {
     pub method: &'a str,
@@ -45,6 +48,7 @@ pub struct Reply {
 struct Call<'a> {
     method: &'a str,
     index: &'a str,
+    target: Target<'a>,
     parameters: Json,
     body: &'a str,
     now: Timestamp,
@@ -93,13 +97,6 @@ impl Call<'_> {
             .map_err(|error| Error::argument(error.reason.replace("field", "parameter")))
     }
 
-    fn target(&self) -> Target<'_> {
-        Target {
-            patterns: self.index,
-            may_be_missing: self.parameters["ignore_unavailable"] == "true",
-        }
-    }
-
     /// An empty body is an empty object.
     fn json(&self) -> Result<Json> {
         if self.body.trim().is_empty() { Ok(json!({})) } else { scanner::parse(self.body) }
@@ -119,11 +116,16 @@ impl Elastic {
         let segments = segments(path).map_err(not_text)?;
         let segments = Vec::from_iter(segments.iter().map(|segment| &**segment));
         let (index, rest) = split_index(&segments);
-        // A parameter without a value is a flag.
-        let parameters = form_urlencoded::parse(query.as_bytes())
-            .map(|(key, value)| (key, if value.is_empty() { "true".into() } else { value }));
+        let parameters = form_urlencoded::parse(query.as_bytes()).map(|(key, value)| {
+            let is_flag = value.is_empty() && !TEXTS.contains(&&*key);
+            (key, if is_flag { "true".into() } else { value })
+        });
+        let parameters: Json = parameters.collect();
+        let options = Object::unchecked("request", &parameters)?;
+        options.word("refresh", &["true", "false", "wait_for"])?;
+        let target = Target::new(index).with(options)?;
         let body = str::from_utf8(body).map_err(not_text)?.trim_start_matches('\u{feff}');
-        let call = Call { method, index, parameters: parameters.collect(), body, now: *now };
+        let call = Call { method, index, target, parameters, body, now: *now };
         let unknown =
             || Error::argument(format!("no handler found for uri [{path}] and method [{method}]"));
         let mut reply = self.route(&call, rest).ok_or_else(unknown)??;
@@ -132,7 +134,7 @@ impl Elastic {
             (call.parameters["filter_path"].as_str(), call.parameters["pretty"] == "true");
         if filter.is_some() || is_pretty {
             let mut json = scanner::parse(&reply.body)?;
-            filter.into_iter().for_each(|patterns| prune::filter_path(&mut json, patterns));
+            filter.into_iter().for_each(|patterns| filter_path::apply(&mut json, patterns));
             reply.body = if is_pretty { format!("{json:#}\n") } else { json.to_string() };
         }
         Ok(reply)

@@ -29,7 +29,7 @@ impl Call<'_> {
         Ok(Search {
             style: Style { typed_keys: parameters.flag("typed_keys")? == Some(true) },
             total_as_integer: parameters.flag("rest_total_hits_as_int")? == Some(true),
-            ..Search::new(self.target(), body, self.now)
+            ..Search::new(self.target, body, self.now)
         })
     }
 
@@ -41,6 +41,8 @@ impl Call<'_> {
             let [field, operator, lenient] =
                 ["df", "default_operator", "lenient"].map(|key| parameters.get(key));
             body["query"] = json!({"query_string": {"query": text, "default_field": field, "default_operator": operator, "lenient": lenient}});
+        } else if QUERY_PARAMETERS.split(' ').any(|key| parameters.has(key)) {
+            return Err(parameters.lacks("q"));
         }
         Ok(body)
     }
@@ -56,12 +58,12 @@ impl Elastic {
             parameters.get(key).into_iter().for_each(|value| body[key] = value.clone());
         }
         if let Some(list) = parameters.text("sort")? {
-            body["sort"] = list
-                .split(',')
-                .map(|text| {
-                    text.rsplit_once(':').map_or(json!(text), |(name, order)| json!({name: order}))
-                })
-                .collect();
+            let criteria = list.split(',').filter(|text| !text.is_empty()).map(|text| {
+                text.rsplit_once(':').map_or(json!(text), |(name, order)| json!({name: order}))
+            });
+            // They come after those of the body.
+            let own = Object::unchecked("search", &body)?.list("sort").to_vec();
+            body["sort"] = own.into_iter().chain(criteria).collect();
         }
         self.search(call.search(parameters, &body)?).map(Reply::from)
     }
@@ -79,30 +81,26 @@ impl Elastic {
     /// A search that fails has its error in its place.
     pub(super) fn search_many(&self, call: &Call<'_>) -> Result<Reply> {
         let (started, parameters) = (Instant::now(), call.parameters(PARAMETERS)?);
-        let lines = Vec::from_iter(lines(call.body.trim_end()).take(2 * MOST_SEARCHES + 1));
-        let (pairs, []) = lines.as_chunks() else {
-            return Err(Error::argument(format!(
-                "[_msearch] takes from 1 to {MOST_SEARCHES} searches, each a header line and a body line"
-            )));
+        let lines = Vec::from_iter(lines(call.body.trim_end()).take(2 * MOST_SEARCHES + 2));
+        // A blank first line is an empty header, unless it is left over.
+        let pairs = match lines.as_rchunks::<2>() {
+            ([] | [""], pairs) if (1..=MOST_SEARCHES).contains(&pairs.len()) => pairs,
+            _ => {
+                return Err(Error::argument(format!(
+                    "[_msearch] takes from 1 to {MOST_SEARCHES} searches, each a header line and a body line"
+                )));
+            }
         };
         let parse = |[header, body]: &[&str; 2]| {
             let header = if header.is_empty() { json!({}) } else { scanner::parse(header)? };
             let header = Object::of("msearch", &header, HEADER_KEYS)?;
             let names = header.read("index", strings_of)?;
-            let may_be_missing =
-                header.flag("ignore_unavailable")?.unwrap_or(call.target().may_be_missing);
-            Ok((
-                names.map_or(call.index.to_owned(), |names| names.join(",")),
-                may_be_missing,
-                scanner::parse(body)?,
-            ))
+            let patterns = names.map_or(call.index.to_owned(), |names| names.join(","));
+            Ok((patterns, call.target.with(header)?, scanner::parse(body)?))
         };
         let parsed = pairs.iter().map(parse).collect::<Result<Vec<_>>>()?;
-        let searches = parsed.iter().map(|(patterns, may_be_missing, body)| {
-            Ok(Search {
-                target: Target { patterns, may_be_missing: *may_be_missing },
-                ..call.search(parameters, body)?
-            })
+        let searches = parsed.iter().map(|(patterns, target, body)| {
+            Ok(Search { target: Target { patterns, ..*target }, ..call.search(parameters, body)? })
         });
         let outcomes = self.search_all(&searches.collect::<Result<Vec<_>>>()?);
 

@@ -11,7 +11,7 @@ use std::fmt;
 
 use panewise_model::{Key, Predicate};
 
-pub use self::evaluate::expressions;
+pub use self::evaluate::{Program, expressions};
 pub use self::parse::parse;
 use crate::value::Value;
 

@@ -4,19 +4,23 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use super::each_value;
+use crate::date::Zone;
 use crate::error::{Error, Result};
 use crate::mapping::{Field, Index, Kind};
-use crate::object::{Object, number_of};
+use crate::object::{Object, number_of, text_of};
 use crate::value::{self, Value, address_rank};
 use crate::writer::Writer;
 
+pub const SCORE: &str = "_score";
+pub const POSITION: &str = "_doc";
+
 pub struct Criterion<'a> {
     pub name: &'a str,
-    /// `None` for `_doc` and `_score`.
-    kind: Option<Kind>,
+    /// What its values are like, over all the indices.
+    field: Field,
     pub descends: bool,
     missing_first: bool,
     takes_greatest: bool,
@@ -24,34 +28,24 @@ pub struct Criterion<'a> {
 
 impl<'a> Criterion<'a> {
     pub fn of(name: &'a str, options: &Json, indices: &[Arc<Index>]) -> Result<Self> {
-        let options = if options.is_object() {
-            options.clone()
-        } else {
-            serde_json::json!({"order": options})
-        };
+        let options = if options.is_object() { options.clone() } else { json!({"order": options}) };
         let options = Object::of("sort", &options, "order unmapped_type missing mode")?;
-        let mut kinds = Vec::new();
-        for index in
-            indices.iter().filter(|index| !index.is_absent() && !matches!(name, "_doc" | "_score"))
-        {
-            let unmapped =
-                || Error::query(format!("No mapping found for [{name}] in order to sort on"));
-            let field = index.values_of(name)?;
-            field.map(drop).or(options.get("unmapped_type").map(drop)).ok_or_else(unmapped)?;
-            kinds.extend(field.map(|field| field.kind));
-        }
-        if kinds.iter().any(|kind| kind.data_type() != kinds[0].data_type()) {
-            return Err(Error::argument(format!(
-                "[{name}] has several types, and cannot be sorted on"
-            )));
-        }
-        let descends = options
-            .word("order", &["asc", "desc"])?
-            .map_or(name == "_score", |order| order == "desc");
+        let field = match name {
+            SCORE => Field::of_type(name, "float"),
+            POSITION => Field::of_type(name, "long"),
+            _ => common_field(name, options.text("unmapped_type")?, indices)?,
+        };
+        let descends =
+            options.word("order", &["asc", "desc"])?.map_or(name == SCORE, |order| order == "desc");
         let missing_first = options.word("missing", &["_first", "_last"])? == Some("_first");
         let takes_greatest =
             options.word("mode", &["min", "max"])?.map_or(descends, |mode| mode == "max");
-        Ok(Self { name, kind: kinds.first().copied(), descends, missing_first, takes_greatest })
+        Ok(Self { name, field, descends, missing_first, takes_greatest })
+    }
+
+    /// Whether it gives the order that hits have without a sort.
+    pub fn is_best_first(&self) -> bool {
+        self.name == SCORE && self.descends
     }
 
     pub fn values(
@@ -60,24 +54,40 @@ impl<'a> Criterion<'a> {
         batch: &RecordBatch,
         first_row: usize,
     ) -> Result<Vec<Value>> {
-        let mut values = vec![
-            if self.name == "_score" { Value::Float(1.0) } else { Value::Null };
-            batch.num_rows()
-        ];
-        match field {
-            Some(field) => each_value(field, batch, |row, value| {
+        let rows = first_row..first_row + batch.num_rows();
+        match self.name {
+            SCORE => return Ok(vec![Value::Float(1.0); rows.len()]),
+            POSITION => return Ok(rows.map(|row| Value::Integer(row as i128)).collect()),
+            _ => {}
+        }
+        let mut values = vec![Value::Null; rows.len()];
+        if let Some(field) = field {
+            each_value(field, batch, |row, value| {
                 if values[row].is_null() || (value > values[row]) == self.takes_greatest {
                     values[row] = value;
                 }
-            })?,
-            None if self.name == "_doc" => {
-                values = (first_row..first_row + values.len())
-                    .map(|row| Value::Integer(row as i128))
-                    .collect()
-            }
-            None => {}
+            })?;
         }
+        let missing = self.missing();
+        values
+            .iter_mut()
+            .filter(|value| value.is_null())
+            .for_each(|value| value.clone_from(&missing));
         Ok(values)
+    }
+
+    /// A missing number is the greatest or the least that there is.
+    fn missing(&self) -> Value {
+        let is_greatest = self.descends == self.missing_first;
+        match self.field.kind {
+            Kind::Float | Kind::Double => {
+                Value::Float(if is_greatest { f64::INFINITY } else { f64::NEG_INFINITY })
+            }
+            kind if kind.is_numeric() => {
+                Value::Integer(if is_greatest { i64::MAX } else { i64::MIN }.into())
+            }
+            _ => Value::Null,
+        }
     }
 
     #[inline]
@@ -87,34 +97,60 @@ impl<'a> Criterion<'a> {
         if is_reversed { b.cmp(a) } else { a.cmp(b) }
     }
 
-    /// A missing number is the greatest or the least that there is.
     pub fn write(&self, key: &Value, out: &mut Writer) {
-        let is_greatest = self.descends == self.missing_first;
-        match (key, self.kind) {
-            (Value::Null, Some(Kind::Float | Kind::Double)) => {
-                out.float(if is_greatest { f64::INFINITY } else { f64::NEG_INFINITY })
-            }
-            (Value::Null, Some(kind)) if kind.is_numeric() => {
-                out.integer(if is_greatest { i64::MAX } else { i64::MIN })
-            }
-            (Value::Float(float), Some(Kind::Float)) => out.raw(&format!("{:?}", *float as f32)),
-            (Value::Integer(rank), Some(Kind::Ip)) => out.text(&value::address_text(*rank)),
+        match (key, self.field.kind) {
+            (Value::Float(float), Kind::Float) => out.single(*float),
+            (Value::Integer(rank), Kind::Ip) => out.text(&value::address_text(*rank)),
             _ => out.value(key),
         };
     }
 
-    /// The inverse of [`Self::write`].
+    /// The inverse of [`Self::write`], which also takes a date as its field does.
     pub fn read(&self, json: &Json) -> Option<Value> {
-        Some(match self.kind {
-            _ if json.is_null() || json == i64::MAX || json == i64::MIN => Value::Null,
-            Some(Kind::Keyword) => Value::Text(json.as_str()?.into()),
-            Some(Kind::Ip) => Value::Integer(address_rank(json.as_str()?)?),
-            Some(Kind::Float | Kind::Double) if number_of(json)?.is_infinite() => Value::Null,
-            Some(Kind::Float) => Value::Float((number_of(json)? as f32).into()),
-            _ if self.kind == Some(Kind::Double) || self.name == "_score" => {
-                Value::Float(number_of(json)?)
+        if json.is_null() {
+            return Some(self.missing());
+        }
+        let text = text_of(json)?;
+        let whole = || text.parse().ok().or(json.as_f64().map(|number| number as i128));
+        Some(match self.field.kind {
+            Kind::Keyword => Value::Text(Arc::from(&*text)),
+            Kind::Ip => Value::Integer(address_rank(&text)?),
+            Kind::Float => Value::Float((number_of(json)? as f32).into()),
+            Kind::Double => Value::Float(number_of(json)?),
+            Kind::Date if json.is_string() => {
+                let date = self.field.format.parse(&text, Zone::UTC, false);
+                Value::Integer(date.map(i128::from).or_else(whole)?)
             }
-            _ => Value::Integer(crate::object::text_of(json)?.parse().ok()?),
+            _ => Value::Integer(whole()?),
         })
     }
+}
+
+/// Among floats and doubles it is a double. `unmapped_type` holds only if no index has the field.
+fn common_field(name: &str, unmapped_type: Option<&str>, indices: &[Arc<Index>]) -> Result<Field> {
+    let unmapped = Field::of_type(name, unmapped_type.unwrap_or("keyword"));
+    let mut common: Option<&Field> = None;
+    for index in indices.iter().filter(|index| !index.is_absent()) {
+        match (index.values_of(name)?, common) {
+            (None, _) if unmapped_type.is_none() => {
+                return Err(Error::query(format!(
+                    "No mapping found for [{name}] in order to sort on"
+                )));
+            }
+            (None, _) => _ = unmapped.with_values()?,
+            (Some(field), Some(other)) if !are_alike(field.kind, other.kind) => {
+                return Err(Error::argument(format!(
+                    "[{name}] has several types, and cannot be sorted on"
+                )));
+            }
+            (Some(field), Some(_)) if field.kind != Kind::Double => {}
+            (field, _) => common = field,
+        }
+    }
+    Ok(common.unwrap_or(&unmapped).clone())
+}
+
+/// An address is stored as a text, but sorts as a number.
+fn are_alike(one: Kind, other: Kind) -> bool {
+    one.data_type() == other.data_type() && (one == Kind::Ip) == (other == Kind::Ip)
 }

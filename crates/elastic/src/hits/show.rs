@@ -1,157 +1,184 @@
 //! What a hit shows of its document.
 
 use arrow::array::{Array, AsArray, RecordBatch};
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 
-use super::each_value;
-use crate::aggs::{Format, Scope};
+use super::highlight::{Highlight, Marker};
+use super::source::SourceFilter;
+use super::{MOST_PATTERNS, each_value};
+use crate::aggs::Format;
 use crate::error::{Error, Result};
-use crate::expr::{Expr, Function, Op};
 use crate::mapping::{Field, ID, Index, Kind, SOURCE, fits};
-use crate::object::{Object, members, strings_of};
+use crate::object::Object;
 use crate::value::Value;
 use crate::writer::Writer;
-use crate::{prune, scanner};
 
 pub struct Shown<'a> {
-    /// The patterns to include and to exclude. `None` for no source at all.
-    source: Option<[Vec<&'a str>; 2]>,
-    /// Each pattern, with the object that may have its `format`.
-    fields: Vec<(&'a str, Option<Object<'a>>)>,
+    source: Option<SourceFilter<'a>>,
+    /// The last that fits a field holds for it.
+    fields: Vec<Wanted<'a>>,
     highlight: Option<Highlight<'a>>,
 }
 
-struct Highlight<'a> {
-    patterns: &'a Map<String, Json>,
-    tags: [&'a str; 2],
+/// An item of `docvalue_fields` or of `fields`.
+struct Wanted<'a> {
+    pattern: &'a str,
+    /// Only if they have a `format`.
+    options: Option<Object<'a>>,
+    is_doc_values: bool,
+}
+
+/// What is [`Shown`] of one index.
+pub struct Layout<'a> {
+    index: &'a Index,
+    source: Option<&'a SourceFilter<'a>>,
+    fields: Vec<Listed<'a>>,
+    markers: Vec<Marker<'a>>,
+}
+
+struct Listed<'a> {
+    field: &'a Field,
+    format: Format,
+    /// Whether its values are as Lucene keeps them, and not as the document gave them.
+    is_doc_values: bool,
 }
 
 impl<'a> Shown<'a> {
-    pub fn of(search: Object<'a>) -> Result<Self> {
-        search
-            .get("script_fields")
-            .map(|json| Object::of("script_fields", json, ""))
-            .transpose()?;
-        let source = match search.get("_source") {
-            None | Some(Json::Bool(true)) => Some(Default::default()),
-            Some(Json::Bool(false)) => None,
-            Some(json @ Json::Object(_)) => {
-                let lists = Object::of("_source", json, "includes excludes")?;
-                Some(
-                    [lists.read("includes", strings_of)?, lists.read("excludes", strings_of)?]
-                        .map(Option::unwrap_or_default),
-                )
+    pub fn of(search: Object<'a>, now: i64) -> Result<Self> {
+        if let Some(json) = search.get("script_fields") {
+            Object::of("script_fields", json, "")?;
+        }
+        let mut fields = Vec::new();
+        for (key, is_doc_values) in [("docvalue_fields", true), ("fields", false)] {
+            for json in search.short_list(key, MOST_PATTERNS)? {
+                fields.push(Wanted::of(key, json, is_doc_values)?);
             }
-            Some(_) => Some([search.read("_source", strings_of)?.unwrap_or_default(), Vec::new()]),
-        };
-        let field = |json: &'a Json| match json.as_str() {
-            Some(pattern) => Ok((pattern, None)),
-            None => {
-                let options = Object::of("fields", json, "field format")?;
-                Ok((options.required_text("field")?, Some(options)))
-            }
-        };
-        let fields = ["docvalue_fields", "fields"].into_iter().flat_map(|key| search.list(key));
-        let highlight = |json| {
-            // A keyword is one fragment of whatever size.
-            let options = Object::of("highlight", json, "fields pre_tags post_tags fragment_size")?;
-            let tag = |key, default| {
-                Ok::<_, Error>(
-                    options
-                        .read(key, |json| strings_of(json)?.first().copied())?
-                        .unwrap_or(default),
-                )
-            };
-            let patterns = members("fields", options.required("fields")?)?;
-            patterns.iter().try_for_each(|(name, json)| Object::of(name, json, "").map(drop))?;
-            Ok::<_, Error>(Highlight {
-                patterns,
-                tags: [tag("pre_tags", "<em>")?, tag("post_tags", "</em>")?],
-            })
-        };
+        }
         Ok(Self {
-            source,
-            fields: fields.map(field).collect::<Result<_>>()?,
-            highlight: search.get("highlight").map(highlight).transpose()?,
+            source: SourceFilter::of(search)?,
+            fields,
+            highlight: Highlight::of(search, now)?,
         })
     }
 
-    /// Takes one row with all columns.
-    pub fn write(
-        &self,
-        scope: &Scope<'_>,
-        row: &RecordBatch,
-        score: &str,
-        out: &mut Writer,
-    ) -> Result<()> {
-        let index = scope.index;
-        let text = |name| {
-            row.column_by_name(name)?
-                .as_string_opt::<i32>()
-                .filter(|array| array.is_valid(0))
-                .map(|array| array.value(0))
+    pub fn layout<'b>(&'b self, index: &'b Index) -> Result<Layout<'b>> {
+        let mut fields = Vec::new();
+        for field in index.fields.values() {
+            if let Some(wanted) = self.fields.iter().rfind(|it| fits(it.pattern, &field.name)) {
+                fields.extend(wanted.listed(field)?);
+            }
+        }
+        let highlight: Option<&Highlight<'b>> = self.highlight.as_ref();
+        let markers = highlight.map_or(Ok(Vec::new()), |highlight| highlight.markers(index))?;
+        Ok(Layout { index, source: self.source.as_ref(), fields, markers })
+    }
+}
+
+impl<'a> Wanted<'a> {
+    fn of(key: &'a str, json: &'a Json, is_doc_values: bool) -> Result<Self> {
+        let (pattern, options) = match json.as_str() {
+            Some(pattern) => (pattern, None),
+            None => {
+                let options = Object::of(key, json, "field format")?;
+                let format =
+                    options.text("format")?.filter(|format| *format != "use_field_mapping");
+                (options.required_text("field")?, format.and(Some(options)))
+            }
         };
-        out.key("_index")
-            .text(&index.name)
-            .key("_id")
-            .text(text(ID).unwrap_or_default())
-            .key("_score")
-            .raw(score);
-        if let Some([included, excluded]) = &self.source {
-            let source = text(SOURCE)
-                .filter(|_| index.has_documents())
-                .map_or_else(|| source_of(index, row), |source| Ok(source.to_owned()))?;
-            if included.is_empty() && excluded.is_empty() {
-                out.key("_source").raw(&source);
-            } else {
-                let mut source = scanner::parse(&source)?;
-                prune::filter_source(&mut source, included, excluded);
-                out.key("_source").json(&source);
+        if is_doc_values && pattern == ID {
+            return Err(Error::unsupported(format!("[{ID}] in [{key}]")));
+        }
+        Ok(Self { pattern, options, is_doc_values })
+    }
+
+    /// A wildcard passes over the fields whose values cannot be read.
+    fn listed<'b>(&self, field: &'b Field) -> Result<Option<Listed<'b>>> {
+        let is_doc_values = self.is_doc_values;
+        match field.kind {
+            Kind::Range | Kind::Opaque if self.pattern != field.name => return Ok(None),
+            Kind::Text if !is_doc_values => {}
+            _ => _ = field.with_values()?,
+        }
+        let format = match self.options {
+            None => Format::plain(field),
+            Some(options) if is_doc_values || field.kind == Kind::Date => {
+                Format::of(field, options)?
+            }
+            Some(_) => {
+                return Err(Error::argument(format!(
+                    "Field [{}] of type [{}] takes no [format] in [fields]",
+                    field.name, field.type_name
+                )));
+            }
+        };
+        Ok(Some(Listed { field, format, is_doc_values }))
+    }
+}
+
+impl Layout<'_> {
+    /// Takes one row with all columns.
+    pub fn write(&self, row: &RecordBatch, score: &str, out: &mut Writer) -> Result<()> {
+        let text = |name| {
+            let array = row.column_by_name(name)?.as_string_opt::<i32>()?;
+            array.is_valid(0).then(|| array.value(0))
+        };
+        out.key("_index").text(&self.index.name).key("_id").text(text(ID).unwrap_or_default());
+        out.key("_score").raw(score);
+        if let Some(filter) = self.source {
+            match text(SOURCE).filter(|_| self.index.has_documents()) {
+                Some(source) => filter.write(source, out.key(SOURCE))?,
+                None => filter.write(&source_of(self.index, row)?, out.key(SOURCE))?,
             }
         }
         let (mut fields, mut highlights) = (Writer("{".to_owned()), Writer("{".to_owned()));
-        for field in
-            index.fields.values().filter(|field| !matches!(field.kind, Kind::Range | Kind::Opaque))
-        {
-            if let Some((_, options)) =
-                self.fields.iter().rfind(|(pattern, _)| fits(pattern, &field.name))
-            {
-                let format = options.map_or_else(
-                    || Ok(Format::plain(field)),
-                    |options| Format::of(field, options),
-                )?;
-                write_list(&field.name, &values(field, row)?, &format, &mut fields);
-            }
-            if let Some(highlight) = self.highlight.as_ref().filter(|_| field.kind == Kind::Keyword)
-            {
-                write_list(
-                    &field.name,
-                    &highlight.fragments(field, &scope.tests, row)?,
-                    &Format::Raw,
-                    &mut highlights,
-                );
-            }
+        for listed in &self.fields {
+            listed.write_list(&listed.values(row)?, &mut fields);
         }
-        for (name, object) in [("fields", fields), ("highlight", highlights)]
-            .iter()
-            .filter(|(_, object)| object.0 != "{")
-        {
-            out.key(name).raw(&object.0).raw("}");
+        for marker in &self.markers {
+            let listed = Listed::plain(marker.field);
+            listed.write_list(&marker.fragments(&listed.values(row)?)?, &mut highlights);
+        }
+        for (name, object) in [("fields", fields), ("highlight", highlights)] {
+            if object.0 != "{" {
+                out.key(name).raw(&object.0).raw("}");
+            }
         }
         Ok(())
     }
 }
 
-fn values(field: &Field, row: &RecordBatch) -> Result<Vec<Value>> {
-    let mut values = Vec::new();
-    each_value(field, row, |_, value| values.push(value)).map(|()| values)
-}
+impl<'a> Listed<'a> {
+    fn plain(field: &'a Field) -> Self {
+        Self { field, format: Format::plain(field), is_doc_values: false }
+    }
 
-fn write_list(name: &str, values: &[Value], format: &Format, out: &mut Writer) {
-    if !values.is_empty() {
-        out.key(name).raw("[");
-        values.iter().for_each(|value| format.write(value, out.item()));
-        out.raw("]");
+    fn values(&self, row: &RecordBatch) -> Result<Vec<Value>> {
+        let mut values = Vec::new();
+        each_value(self.field, row, |_, value| values.push(value))?;
+        if self.is_doc_values {
+            values.sort();
+            if !self.field.kind.is_numeric() {
+                values.dedup();
+            }
+        }
+        Ok(values)
+    }
+
+    fn write_list(&self, values: &[Value], out: &mut Writer) {
+        if !values.is_empty() {
+            out.key(&self.field.name).raw("[");
+            values.iter().for_each(|value| self.write(value, out.item()));
+            out.raw("]");
+        }
+    }
+
+    fn write(&self, value: &Value, out: &mut Writer) {
+        match value {
+            Value::Float(float) if self.field.kind == Kind::Float && !self.is_doc_values => {
+                _ = out.single(*float)
+            }
+            _ => self.format.write(value, out),
+        }
     }
 }
 
@@ -159,54 +186,11 @@ fn write_list(name: &str, values: &[Value], format: &Format, out: &mut Writer) {
 fn source_of(index: &Index, row: &RecordBatch) -> Result<String> {
     let mut out = Writer("{".to_owned());
     for field in index.fields.values().filter(|field| field.name == field.column) {
-        match values(field, row)?.as_slice() {
-            [only] => Format::plain(field).write(only, out.key(&field.name)),
-            values => write_list(&field.name, values, &Format::plain(field), &mut out),
+        let listed = Listed::plain(field);
+        match listed.values(row)?.as_slice() {
+            [only] => listed.write(only, out.key(&field.name)),
+            values => listed.write_list(values, &mut out),
         }
     }
     Ok(out.0 + "}")
-}
-
-impl Highlight<'_> {
-    /// The values that a term or a pattern of the query matched, each marked whole.
-    fn fragments(&self, field: &Field, tests: &[Expr], row: &RecordBatch) -> Result<Vec<Value>> {
-        let mut terms = Vec::new();
-        tests.iter().for_each(|test| terms_of(test, &field.column, &mut terms));
-        let is_wanted =
-            !terms.is_empty() && self.patterns.keys().any(|pattern| fits(pattern, &field.name));
-        let Some(program) = is_wanted.then(|| Expr::any(terms).compile()).flatten() else {
-            return Ok(Vec::new());
-        };
-        let values = values(field, row)?;
-        let array =
-            panewise_engine::to_array(values.iter().map(Value::borrowed), &field.kind.data_type())?;
-        let matched =
-            Expr::passing(&program, &RecordBatch::try_from_iter([(&field.column, array)])?)?;
-        let [before, after] = self.tags;
-        Ok(matched
-            .set_indices()
-            .map(|at| {
-                Value::Text(format!("{before}{}{after}", Format::Raw.text(&values[at])).into())
-            })
-            .collect())
-    }
-}
-
-fn terms_of(test: &Expr, column: &str, terms: &mut Vec<Expr>) {
-    match test {
-        Expr::All(parts)
-        | Expr::Any(parts)
-        | Expr::Call(Function::Any | Function::AtLeast, parts) => {
-            parts.iter().for_each(|part| terms_of(part, column, terms));
-        }
-        Expr::Compare(_, Op::Equal, _)
-        | Expr::In(..)
-        | Expr::StartsWith(..)
-        | Expr::Call(Function::Matches, _)
-            if test.columns().contains(column) =>
-        {
-            terms.push(test.clone());
-        }
-        _ => {}
-    }
 }

@@ -112,6 +112,11 @@ impl Field {
         }
     }
 
+    /// One that no index maps.
+    pub fn of_type(name: &str, type_name: &str) -> Self {
+        Self::new(name, &serde_json::json!({"type": type_name}))
+    }
+
     /// For a field of ranges, one with the kind of their ends. Any other is itself.
     pub fn ends(&self) -> Self {
         let kind = self.type_name.strip_suffix("_range").filter(|_| self.kind == Kind::Range);

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::strings::{Defaults, fuzzy, unescape, until};
-use super::{End, Lowering, MOST_CLAUSES, combine};
+use super::{End, Lowering, MOST_CLAUSES};
 use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::object::Object;
@@ -91,7 +91,12 @@ impl<'a> Parser<'a> {
                 .map(|(_, test)| test.clone())
                 .collect()
         };
-        Ok(combine(those(Occur::Must), those(Occur::Should), those(Occur::MustNot), 0))
+        Ok(self.defaults.lowering.combine(
+            those(Occur::Must),
+            those(Occur::Should),
+            those(Occur::MustNot),
+            0,
+        ))
     }
 
     /// Plain words with only spaces between them are one value of a structured field.

@@ -12,20 +12,48 @@ use crate::date::{DateFormat, Zone};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Function};
 use crate::mapping::{Field, Index, Kind, fits};
-use crate::object::{Object, members, only_member, text_of};
+use crate::object::{Object, items, members, only_member, text_of};
 
 const MOST_CLAUSES: usize = 4_096;
 const MOST_TERMS: usize = 65_536;
+/// Elasticsearch has these for a document, and no column stands for them.
+const METADATA: [&str; 8] = [
+    "_index",
+    "_source",
+    "_version",
+    "_seq_no",
+    "_primary_term",
+    "_routing",
+    "_ignored",
+    "_field_names",
+];
 
 /// Nothing is scored, so a `boost` is taken and has no effect.
 #[derive(Clone, Copy)]
 pub struct Lowering<'a> {
-    pub index: &'a Index,
-    pub now: i64,
+    index: &'a Index,
+    now: i64,
+    /// Whether it only lists the clauses that a highlight marks, which the optional ones are too.
+    is_highlighting: bool,
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
+    pub fn new(index: &'a Index, now: i64) -> Self {
+        Self { index, now, is_highlighting: false }
+    }
+
+    pub fn for_highlights(self) -> Self {
+        Self { is_highlighting: true, ..self }
+    }
+
     pub fn query(self, json: &Json) -> Result<Expr> {
+        if clauses_in(json) > MOST_CLAUSES {
+            return Err(Error::query(format!("a query has at most {MOST_CLAUSES} clauses")));
+        }
+        self.clause(json)
+    }
+
+    fn clause(self, json: &Json) -> Result<Expr> {
         let (kind, body) = only_member("query", json)?;
         match kind {
             "match_all" | "match_none" => {
@@ -33,17 +61,20 @@ impl Lowering<'_> {
             }
             "bool" => self.boolean(body),
             "constant_score" => {
-                self.query(Object::of(kind, body, "filter boost")?.required("filter")?)
+                self.clause(Object::of(kind, body, "filter boost")?.required("filter")?)
             }
             "term" | "prefix" | "wildcard" | "match" | "match_phrase" => self.one_value(kind, body),
             "terms" => {
                 let mut fields = members(kind, body)?.iter().filter(|(key, _)| *key != "boost");
                 match (fields.next(), fields.next()) {
-                    (Some((name, values)), None) => self.terms(name, values),
+                    (Some((name, Json::Array(values))), None) => self.terms(name, values),
+                    (Some(_), None) => {
+                        Err(Error::unsupported("a [terms] query without an array of values"))
+                    }
                     _ => Err(Error::parsing("[terms] query needs exactly one field")),
                 }
             }
-            "ids" => self.terms("_id", Object::of(kind, body, "values boost")?.required("values")?),
+            "ids" => self.terms("_id", Object::of(kind, body, "values boost")?.list("values")),
             "range" => self.range(body),
             "exists" => self.exists(Object::of(kind, body, "field boost")?.required_text("field")?),
             "simple_query_string" => simple::lower(self, body),
@@ -57,7 +88,7 @@ impl Lowering<'_> {
         let query = Object::of("bool", body, keys)?;
         query.word("adjust_pure_negative", &["true"])?;
         let clauses = |key| -> Result<Vec<_>> {
-            query.list(key).iter().map(|clause| self.query(clause)).collect()
+            query.list(key).iter().map(|clause| self.clause(clause)).collect()
         };
         let (required, optional) =
             ([clauses("must")?, clauses("filter")?].concat(), clauses("should")?);
@@ -66,12 +97,39 @@ impl Lowering<'_> {
             query.read("minimum_should_match", |json| least_of(optional.len(), &text_of(json)?))?;
         // A query that only excludes starts from all documents, whatever the minimum.
         let least = least.filter(|_| !required.is_empty() || !optional.is_empty());
-        match combine(required, optional, excluded, least.unwrap_or(0)) {
-            Expr::All(tests) | Expr::Any(tests) if tests.len() > MOST_CLAUSES => {
-                Err(Error::query(format!("a [bool] query has at most {MOST_CLAUSES} clauses")))
-            }
-            test => Ok(test),
+        Ok(self.combine(required, optional, excluded, least.unwrap_or(0)))
+    }
+
+    /// Lucene's rule: without a required clause, one of the optional ones must hold.
+    fn combine(
+        self,
+        required: Vec<Expr>,
+        optional: Vec<Expr>,
+        excluded: Vec<Expr>,
+        least: usize,
+    ) -> Expr {
+        if self.is_highlighting {
+            return Expr::Call(
+                Function::AtLeast,
+                [vec![Expr::integer(1)], required, optional].concat(),
+            );
         }
+        let least = least.max(usize::from(required.is_empty() && !optional.is_empty()));
+        let enough = match least {
+            0 => Expr::Constant(true),
+            1 => Expr::any(optional).gathered(),
+            _ if least > optional.len() => Expr::Constant(false),
+            _ if optional.iter().all(|test| matches!(test, Expr::Constant(_))) => Expr::Constant(
+                optional.iter().filter(|test| **test == Expr::Constant(true)).count() >= least,
+            ),
+            _ => Expr::Call(
+                Function::AtLeast,
+                [vec![Expr::integer(least as i64)], optional].concat(),
+            ),
+        };
+        Expr::all(
+            required.into_iter().chain([enough]).chain(excluded.into_iter().map(Expr::negated)),
+        )
     }
 
     fn one_value(self, kind: &str, body: &Json) -> Result<Expr> {
@@ -79,13 +137,16 @@ impl Lowering<'_> {
         let (mut value, mut ignores_case) = (argument, false);
         if argument.is_object() {
             let (key, keys) = match kind {
-                "match" | "match_phrase" => ("query", "query operator boost"),
+                "match" => ("query", "query operator boost"),
+                "match_phrase" => ("query", "query boost"),
                 "wildcard" if argument.get(kind).is_some() => {
                     (kind, "wildcard case_insensitive boost")
                 }
                 _ => ("value", "value case_insensitive boost"),
             };
             let options = Object::of(kind, argument, keys)?;
+            // A field that is not analysed has one term, which either operator needs.
+            options.word("operator", &["and", "or"])?;
             (value, ignores_case) =
                 (options.required(key)?, options.flag("case_insensitive")? == Some(true));
         }
@@ -99,10 +160,7 @@ impl Lowering<'_> {
         })
     }
 
-    fn terms(self, name: &str, values: &Json) -> Result<Expr> {
-        let values = values
-            .as_array()
-            .ok_or_else(|| Error::unsupported("a [terms] query without an array of values"))?;
+    fn terms(self, name: &str, values: &[Json]) -> Result<Expr> {
         if values.len() > MOST_TERMS {
             return Err(Error::argument(format!(
                 "a [terms] query has at most {MOST_TERMS} values"
@@ -124,7 +182,9 @@ impl Lowering<'_> {
             let given = [(open, false), (closed, true), (plain, is_included)];
             let mut given = given.into_iter().filter(|(key, _)| range.get(key).is_some());
             let Some((key, is_closed)) = given.next() else { return Ok(None) };
-            if let Some((other, _)) = given.next() {
+            // Elasticsearch lets the later key win, and a parsed object has no order.
+            let overriding = range.get(includes).filter(|_| key != plain).map(|_| includes);
+            if let Some(other) = given.next().map(|(other, _)| other).or(overriding) {
                 return Err(Error::parsing(format!(
                     "[range] query has both [{key}] and [{other}]"
                 )));
@@ -148,56 +208,47 @@ impl Lowering<'_> {
     }
 
     fn exists(self, name: &str) -> Result<Expr> {
-        if name.starts_with('_') || self.index.field(name).is_some() {
-            return self.on(name, |tests| tests.exists());
-        }
         let fitting = self.index.fields.values().filter(|field| fits(name, &field.name));
-        let tests = self
-            .index
-            .inside(name)
-            .chain(fitting)
-            .map(|field| self.on(&field.name, |tests| tests.exists()));
+        let mut names =
+            Vec::from_iter(self.index.inside(name).chain(fitting).map(|field| &*field.name));
+        if names.is_empty() || self.index.field(name).is_some() {
+            names = vec![name];
+        }
+        let tests = names.into_iter().map(|name| self.on(name, |tests| tests.exists()));
         Ok(Expr::any(tests.collect::<Result<Vec<_>>>()?))
     }
 
     /// No document has a value in a field that is not mapped.
     pub fn on(self, name: &str, test: impl FnOnce(Tests<'_>) -> Result<Expr>) -> Result<Expr> {
-        let id = (name == "_id" && self.index.has_documents())
-            .then(|| Field::new(name, &serde_json::json!({"type": "keyword"})));
+        let id =
+            (name == "_id" && self.index.has_documents()).then(|| Field::of_type(name, "keyword"));
         if let Some(field) = self.index.field(name).or(id.as_ref()) {
             return test(Tests { field, format: &field.format, zone: Zone::UTC, now: self.now });
         }
         let is_opaque =
             |end| self.index.field(&name[..end]).is_some_and(|outer| outer.kind == Kind::Opaque);
-        if name == "_index" || name.match_indices('.').any(|(end, _)| is_opaque(end)) {
+        if METADATA.contains(&name) || name.match_indices('.').any(|(end, _)| is_opaque(end)) {
             return Err(Error::unsupported(format!("a query on [{name}]")));
         }
         Ok(Expr::Constant(false))
     }
 }
 
-/// Lucene's rule: without a required clause, one of the optional ones must hold.
-fn combine(required: Vec<Expr>, optional: Vec<Expr>, excluded: Vec<Expr>, least: usize) -> Expr {
-    let least = least.max(usize::from(required.is_empty() && !optional.is_empty()));
-    let enough = match least {
-        0 => Expr::Constant(true),
-        1 => Expr::any(optional).gathered(),
-        _ if least > optional.len() => Expr::Constant(false),
-        _ if optional.iter().all(|test| matches!(test, Expr::Constant(_))) => Expr::Constant(
-            optional.iter().filter(|test| **test == Expr::Constant(true)).count() >= least,
-        ),
-        _ => Expr::Call(Function::AtLeast, [vec![Expr::integer(least as i64)], optional].concat()),
-    };
-    Expr::all(required.into_iter().chain([enough]).chain(excluded.into_iter().map(Expr::negated)))
-}
-
 /// `minimum_should_match`: a count or a percentage, which if negative says how many may fail.
 fn least_of(clauses: usize, text: &str) -> Option<usize> {
-    let count = match text.strip_suffix('%') {
-        Some(percent) => clauses as i64 * i64::from(percent.parse::<i32>().ok()?) / 100,
-        None => text.parse::<i32>().ok()?.into(),
-    };
-    Some(if text.starts_with('-') { clauses as i64 + count } else { count }.max(0) as usize)
+    let (text, clauses) = (text.trim(), clauses as i64);
+    let percent = text.strip_suffix('%');
+    let number = i64::from(percent.unwrap_or(text).parse::<i32>().ok()?);
+    let count = if percent.is_some() { clauses * number / 100 } else { number };
+    Some(if number < 0 { clauses + count } else { count }.max(0) as usize)
+}
+
+/// Those that hold no others, at any depth.
+fn clauses_in(query: &Json) -> usize {
+    let Some(compound) = query.get("bool").or(query.get("constant_score")) else { return 1 };
+    let lists =
+        ["must", "filter", "should", "must_not"].into_iter().filter_map(|key| compound.get(key));
+    lists.flat_map(items).map(clauses_in).sum::<usize>().max(1)
 }
 
 fn escape_wildcards(text: &str) -> String {

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::strings::{Defaults, fuzzy, unescape, until};
-use super::{Lowering, combine, escape_wildcards, least_of};
+use super::{Lowering, escape_wildcards, least_of};
 use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::object::{Object, text_of};
@@ -43,7 +43,7 @@ pub fn lower(lowering: Lowering<'_>, body: &Json) -> Result<Expr> {
     };
     let least =
         options.read("minimum_should_match", |json| least_of(optional.len(), &text_of(json)?))?;
-    Ok(combine(required, optional, Vec::new(), least.unwrap_or(0)))
+    Ok(lowering.combine(required, optional, Vec::new(), least.unwrap_or(0)))
 }
 
 impl Tree {

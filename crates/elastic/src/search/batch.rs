@@ -10,7 +10,7 @@ use panewise_model::{Aggregation, Steps, Timestamp};
 use super::{Fallbacks, Found, Lowered, Reading, Search, or_absent};
 use crate::aggs::Fault;
 use crate::error::{Error, Result};
-use crate::writer::Writer;
+use crate::writer::{Writer, check_reply_size};
 use crate::{Elastic, Observation};
 
 /// A search starts again when a mapping changes under it, or when it needs one of the [`Fallbacks`].
@@ -70,11 +70,13 @@ impl Elastic {
         let reading_took = started.elapsed();
 
         let mut again = Vec::new();
+        let mut written: usize = outcomes.iter().flatten().map(|found| found.reply.0.len()).sum();
         for ((&(position, fallbacks), indices), lowered) in
             pending.iter().zip(&indices).zip(&lowered)
         {
             let (search, answering) = (&searches[position], Instant::now());
             let answer = || {
+                check_reply_size(written)?;
                 let lowered = lowered.as_ref().map_err(Error::clone)?;
                 let known = lowered
                     .leaves()
@@ -118,7 +120,10 @@ impl Elastic {
                 Err(Fault::TooLarge(error) | Fault::Failed(error)) => {
                     outcomes[position] = Err(error)
                 }
-                Ok(found) => outcomes[position] = Ok(found),
+                Ok(found) => {
+                    written += found.reply.0.len();
+                    outcomes[position] = Ok(found)
+                }
             }
         }
         again

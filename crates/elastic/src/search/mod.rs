@@ -11,13 +11,13 @@ use serde_json::Value as Json;
 
 use crate::aggs::{self, Builder, Fault, Level, Read, Scope, Style};
 use crate::catalog::Target;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::hits::{self, Hits};
 use crate::mapping::Index;
 use crate::object::Object;
 use crate::query;
-use crate::writer::Writer;
+use crate::writer::{Writer, check_reply_size};
 
 const COUNTED_HITS: u64 = 10_000;
 
@@ -64,6 +64,8 @@ pub struct Lowered<'a> {
     hits: Hits<'a>,
     /// How far the total is counted, if it is shown.
     counted: Option<u64>,
+    /// Without any, a reply has no aggregations.
+    has_indices: bool,
     root: Level,
     reads: Vec<Read>,
 }
@@ -93,19 +95,11 @@ impl<'a> Search<'a> {
         let (now, mut scopes) = (self.now.millis(), Vec::new());
         for index in indices {
             let test = options.get("query").map_or(Ok(Expr::Constant(true)), |json| {
-                query::Lowering { index, now }.query(json)
+                query::Lowering::new(index, now).query(json)
             })?;
             let whole = Scope::whole(index).with_buckets(!fallbacks.times_as_keys);
             scopes.extend(whole.narrowed(test).filter(|_| !index.is_absent()));
         }
-        let counted =
-            match options.get("track_total_hits").map(|_| options.flag("track_total_hits")) {
-                None => Some(if self.total_as_integer { u64::MAX } else { COUNTED_HITS }),
-                Some(Ok(tracks)) => (tracks == Some(true)).then_some(u64::MAX),
-                Some(Err(_)) => {
-                    options.integer("track_total_hits")?.and_then(|most| most.try_into().ok())
-                }
-            };
         let mut lowering = aggs::Lowering {
             indices,
             now,
@@ -115,15 +109,34 @@ impl<'a> Search<'a> {
             counts_apart: fallbacks.counts_apart,
             most_buckets,
             reads: Vec::new(),
+            spent: 0,
         };
         let root = lowering.search(&scopes, aggs::inner_of("search", self.body)?)?;
         Ok(Lowered {
             scopes,
-            hits: Hits::of(options, indices)?,
-            counted,
+            hits: Hits::of(options, indices, now)?,
+            counted: self.counted(options)?,
+            has_indices: indices.iter().any(|index| !index.is_absent()),
             root,
             reads: lowering.reads,
         })
+    }
+
+    fn counted(&self, options: Object<'_>) -> Result<Option<u64>> {
+        const KEY: &str = "track_total_hits";
+        match options.flag(KEY) {
+            Ok(None) if !self.total_as_integer => Ok(Some(COUNTED_HITS)),
+            Ok(tracks) => Ok((tracks != Some(false)).then_some(u64::MAX)),
+            Err(_) if options.integer(KEY)? == Some(-1) => Ok(None),
+            Err(_) => match options.count(KEY, 0)? {
+                Some(most) if self.total_as_integer && most < i32::MAX as usize => {
+                    Err(Error::argument(format!(
+                        "[rest_total_hits_as_int] cannot be used with a [{KEY}] of {most}"
+                    )))
+                }
+                most => Ok(most.map(|most| most as u64)),
+            },
+        }
     }
 }
 
@@ -161,10 +174,11 @@ impl Lowered<'_> {
         }
         self.hits.write(&self.scopes, scans, &mut out)?;
         out.raw("}");
-        if !self.root.is_empty() {
+        if self.has_indices && !self.root.is_empty() {
             self.root.write(&root, search.style, out.key("aggregations").raw("{"));
             out.raw("}");
         }
+        check_reply_size(out.0.len())?;
         let estimated = self.leaves().zip(answers).filter(|(_, (answer, _))| answer.approximate);
         let errors = estimated
             .flat_map(|(leaf, _)| &leaf.measures)

@@ -87,7 +87,10 @@ impl Elastic {
                 &written.outcomes[position],
                 &mut out,
             );
-            out.raw("}");
+            let status = written.outcomes[position]
+                .as_ref()
+                .map_or_else(|error| error.status, |done| done.status());
+            out.raw(r#","status":"#).integer(status).raw("}}");
         }
         out.raw("]}");
         Ok(out.0)
@@ -124,14 +127,14 @@ fn head(
     Ok(Head { action, index, id })
 }
 
+/// Leaves the object open, since an item of `_bulk` also has its status.
 pub fn write_outcome(index: &str, id: &str, outcome: &Result<Done>, out: &mut Writer) {
     out.raw(r#"{"_index":"#).text(index).raw(r#","_id":"#).text(id);
     match outcome {
         Ok(done) => {
             out.raw(r#","_version":"#).integer(done.version).raw(r#","result":""#).raw(done.result);
-            out.raw(r#"","_shards":{"total":1,"successful":1,"failed":0},"_seq_no":0,"_primary_term":1,"status":"#).integer(done.status())
+            out.raw(r#"","_shards":{"total":1,"successful":1,"failed":0},"_seq_no":0,"_primary_term":1"#)
         }
-        Err(error) => out.key("status").integer(error.status).key("error").json(&error.cause()),
+        Err(error) => out.key("error").json(&error.cause()),
     };
-    out.raw("}");
 }

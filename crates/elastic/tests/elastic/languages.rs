@@ -52,3 +52,23 @@ fn two_quotes_in_a_date_pattern_stand_for_one() {
     let reply = rig.search("logs", &body).0;
     assert_eq!(reply["hits"]["hits"][0]["fields"]["at"], json!(["Jan '26 o'clock"]));
 }
+
+#[test]
+fn a_query_counts_what_elasticsearch_counts() {
+    let rig = Rig::with_mixed();
+    let least = |least: &str| json!({"bool": {"should": [{"term": {"k": "a"}}, {"term": {"k": "c"}}], "minimum_should_match": least}});
+    for (query, count) in [
+        (json!({"exists": {"field": "_u"}}), 1),
+        (json!({"exists": {"field": "_u*"}}), 1),
+        (json!({"exists": {"field": "_id"}}), 4),
+        (json!({"ids": {}}), 0),
+        (json!({"ids": {"values": "1"}}), 1),
+        (least("-0"), 2),
+        (least(" 2 "), 0),
+    ] {
+        assert_eq!(rig.count("mixed", query.clone()), count, "{query}");
+    }
+    assert_eq!(rig.ok("GET", "/mixed/_count?q=", "")["count"], 0);
+    let batch = rig.ok("POST", "/mixed/_msearch", "\n{}\n{\"size\": 0}\n");
+    assert_eq!(batch["responses"][0]["hits"]["total"]["value"], 4);
+}

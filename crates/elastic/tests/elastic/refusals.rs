@@ -19,7 +19,53 @@ fn an_error_names_its_cause() {
     let simple = |text: &str| json!({"query": {"simple_query_string": {"query": text, "fields": ["text.keyword"]}}});
     let include = |text: &str| agg(json!({"terms": {"field": "text.keyword", "include": text}}));
     let script = |text: &str| agg(json!({"avg": {"field": "n", "script": text}}));
+    let nested = (0..12).fold(json!({"max": {"field": "n"}}), |inner, _| {
+        json!({"filters": {"filters": vec![json!({"match_none": {}}); 8]}, "aggs": {"a": inner}})
+    });
+    let half = json!({"bool": {"should": vec![json!({"term": {"n": 1}}); 2_049]}});
+    let source = |options: Value| json!([{"s": {"terms": options}}]);
     let searches = [
+        (agg(nested), "256 MiB"),
+        (json!({"query": {"bool": {"filter": [half, half]}}}), "4096 clauses"),
+        (json!({"sort": vec!["n"; 101]}), "at most 100"),
+        (json!({"sort": {"nope": {"unmapped_type": "bogus"}}}), "[bogus]"),
+        (json!({"sort": "n", "search_after": [1], "from": 1}), "[from] must be 0"),
+        (json!({"search_after": []}), "[search_after]"),
+        (json!({"docvalue_fields": ["text"]}), "[text.keyword]"),
+        (json!({"fields": [{"field": "n", "format": "0.0"}]}), "takes no [format]"),
+        (json!({"highlight": {"fields": {}, "pre_tags": ["["]}}), "[post_tags]"),
+        (json!({"track_total_hits": -2}), "[track_total_hits]"),
+        (json!({"query": {"range": {"_seq_no": {"gte": 0}}}}), "[_seq_no]"),
+        (json!({"query": {"range": {"n": {"gte": 1, "include_lower": false}}}}), "[include_lower]"),
+        (json!({"query": {"match": {"n": {"query": 1, "operator": "x"}}}}), "[operator]"),
+        (agg(json!({"terms": {"field": "n", "order": []}})), "[order]"),
+        (agg(json!({"terms": {"field": "n", "value_type": "string"}})), "[value_type]"),
+        (agg(json!({"max": {"field": "n", "format": "0#"}})), "number format"),
+        (agg(json!({"max": {"field": "n"}, "meta": 5})), "[meta]"),
+        (
+            agg(
+                json!({"histogram": {"field": "n", "interval": 1, "hard_bounds": {"max": 1}, "extended_bounds": {"max": 2}}}),
+            ),
+            "inside hard bounds",
+        ),
+        (
+            agg(
+                json!({"composite": {"sources": source(json!({"field": "n", "missing_order": "first"}))}}),
+            ),
+            "[missing_bucket]",
+        ),
+        (
+            agg(
+                json!({"composite": {"sources": source(json!({"field": "n"})), "after": {"s": null}}}),
+            ),
+            "null is no value",
+        ),
+        (
+            agg(
+                json!({"terms": {"field": "text.keyword"}, "aggs": {"p": {"bucket_script": {"buckets_path": "_key", "script": "1"}}}}),
+            ),
+            "[_key]",
+        ),
         (json!({"collapse": {}}), "[collapse]"),
         (json!({"size": 10_001}), "Result window is too large"),
         (json!({"sort": "nope"}), "No mapping found for [nope]"),
@@ -81,6 +127,13 @@ fn an_error_names_its_cause() {
     let others = [
         ("GET", "/logs/_search?scroll=1m", "", "[scroll]"),
         ("GET", "/nope/_search", "", "no such index [nope]"),
+        ("GET", "/logs,no*/_count?allow_no_indices=false", "", "no such index [no*]"),
+        ("GET", "/no/_count?ignore_unavailable&allow_no_indices=false", "", "no such index [no]"),
+        ("GET", "/l*/_count?expand_wildcards=closed", "", "[expand_wildcards]"),
+        ("GET", "/logs/_count?df=n", "", "[q]"),
+        ("GET", "/logs/_search?rest_total_hits_as_int&track_total_hits=2", "", "cannot be used"),
+        ("POST", "/logs/_doc?refresh=x", "{}", "[refresh]"),
+        ("PUT", "/logs/_create/1?op_type=index", "{}", "[op_type]"),
         ("GET", "/_cat/indices", "", "no handler found"),
         ("POST", "/logs/_search", &"[".repeat(10_000), "deep"),
         ("POST", "/logs/_search", r#"{"size": 1, "size": 2}"#, "Duplicate field"),

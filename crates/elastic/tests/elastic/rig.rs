@@ -23,6 +23,40 @@ impl Rig {
         Self::open(tempdir().unwrap())
     }
 
+    /// Four documents in the index `mixed`, with several values, none, and extreme ones.
+    pub fn with_mixed() -> Self {
+        let rig = Self::new();
+        let types = [
+            ("k", "keyword"),
+            ("i", "integer"),
+            ("one", "short"),
+            ("l", "long"),
+            ("f", "float"),
+            ("d", "double"),
+            ("at", "date"),
+            ("ip", "ip"),
+        ];
+        let properties = Value::from_iter(types.map(|(name, kind)| (name, json!({"type": kind}))));
+        rig.ok("PUT", "/mixed", json!({"mappings": {"properties": properties}}));
+        let documents = [
+            json!({
+                "k": ["b", "a", "b"], "i": [5, 1, 5], "one": 1, "l": 9_007_199_254_740_993_i64,
+                "f": [0.7, 0.1], "d": 0.5, "at": "2026-01-01", "ip": ["10.0.0.2", "10.0.0.1", "10.0.0.2"],
+                "o": {"x": 1, "e": {}}, "_u": {"v": 1},
+            }),
+            json!({
+                "k": "c", "i": 12, "l": -3, "f": 2.5, "d": 1e308, "at": "2026-01-03",
+                "host.name": "n", "list": [{"x": 1}, {"y": 2}, {}],
+            }),
+            json!({"k": ["d1", "d2", "d3", "d4", "d5", "d6"], "i": 31, "d": 1e308, "at": "2026-01-04"}),
+            json!({"z": 1}),
+        ];
+        for (id, document) in documents.iter().enumerate() {
+            rig.ok("PUT", &format!("/mixed/_doc/{id}"), document);
+        }
+        rig
+    }
+
     fn open(dir: TempDir) -> Self {
         let engine = Engine::open_with(
             dir.path(),

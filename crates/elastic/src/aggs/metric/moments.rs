@@ -11,7 +11,21 @@ pub struct Moments {
 }
 
 impl Moments {
-    pub const NONE: Self = Self { count: 0.0, sum: 0.0, min: f64::NAN, max: f64::NAN, spread: 0.0 };
+    pub const NONE: Self =
+        Self { count: 0.0, sum: 0.0, min: f64::INFINITY, max: f64::NEG_INFINITY, spread: 0.0 };
+
+    /// Takes a group's measures, each of which may be NULL or not needed.
+    #[inline]
+    pub fn of([count, sum, min, max, variance]: [Option<f64>; 5]) -> Self {
+        let count = count.unwrap_or(0.0);
+        Self {
+            count,
+            sum: sum.unwrap_or(0.0),
+            min: min.unwrap_or(Self::NONE.min),
+            max: max.unwrap_or(Self::NONE.max),
+            spread: variance.unwrap_or(0.0) * count,
+        }
+    }
 
     pub fn repeated(value: f64, count: f64) -> Self {
         if count > 0.0 {
@@ -30,10 +44,15 @@ impl Moments {
         }
         (self.count, self.sum, self.spread) =
             (self.count + other.count, self.sum + other.sum, self.spread + other.spread);
-        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        // The engine takes a NaN for the greatest number, and Java takes it for both extremes.
+        (self.min, self.max) = if self.max.is_nan() || other.max.is_nan() {
+            (f64::NAN, f64::NAN)
+        } else {
+            (self.min.min(other.min), self.max.max(other.max))
+        };
     }
 
-    /// In the order of [`super::metric::STATS`].
+    /// In the order of [`super::STATS`].
     pub fn stats(self, sigma: f64) -> Vec<f64> {
         let Self { count, sum, min, max, spread } = self;
         let (mean, variance) = (sum / count, spread / count);

@@ -1,81 +1,28 @@
 //! `avg`, `sum`, `min`, `max`, `value_count`, `stats`, `extended_stats`, `percentiles`, `cardinality`.
 
+mod function;
+mod moments;
+mod percentiles;
+
 use std::collections::BTreeMap;
 
 use panewise_model::{Accuracy, Measure, Statistic};
 
+pub use self::function::{BASIC_STATS, FIRST_BOUND, Function, NAMES, STATS};
+use self::moments::Moments;
+use self::percentiles::{hdr_percentiles, percentile};
 use super::dimension::{Reshape, Role};
 use super::format::Format;
-use super::moments::Moments;
-use super::percentiles::{hdr_digits, hdr_percentiles, percentile};
 use super::rows::{Builder, Fault, Output, Row, of_reads};
 use super::subject::Subject;
 use super::{Asked, Lowering, Scope};
 use crate::error::{Error, Result};
 use crate::mapping::Kind;
-use crate::object::{Object, number_of};
+use crate::object::Object;
 use crate::script::{self, Script};
 use crate::value::{Value, float_of};
-use crate::writer::java_text;
 
-pub const NAMES: [&str; 9] = [
-    "avg",
-    "sum",
-    "min",
-    "max",
-    "value_count",
-    "stats",
-    "extended_stats",
-    "percentiles",
-    "cardinality",
-];
-/// How many of the first [`STATS`] `stats` has.
-pub const BASIC_STATS: usize = 5;
-/// From here on, the [`STATS`] are the members of `std_deviation_bounds`.
-pub const FIRST_BOUND: usize = 12;
-/// Those of `extended_stats`.
-pub const STATS: [&str; 18] = [
-    "count",
-    "min",
-    "max",
-    "avg",
-    "sum",
-    "sum_of_squares",
-    "variance",
-    "variance_population",
-    "variance_sampling",
-    "std_deviation",
-    "std_deviation_population",
-    "std_deviation_sampling",
-    "upper",
-    "lower",
-    "upper_population",
-    "lower_population",
-    "upper_sampling",
-    "lower_sampling",
-];
-const DEFAULT_PERCENTS: [f64; 7] = [1.0, 5.0, 25.0, 50.0, 75.0, 95.0, 99.0];
-const MOST_PERCENTS: usize = 1_000;
-
-#[derive(PartialEq)]
-pub enum Function {
-    Avg,
-    Sum,
-    Min,
-    Max,
-    ValueCount,
-    Stats,
-    ExtendedStats {
-        sigma: f64,
-    },
-    /// With the significant digits of an `hdr`.
-    Percentiles {
-        percents: Vec<f64>,
-        is_keyed: bool,
-        digits: Option<u32>,
-    },
-    Cardinality,
-}
+const MOST_MEASURES: usize = 4_096;
 
 pub struct Metric {
     pub type_name: String,
@@ -144,9 +91,14 @@ impl<'a> Lowering<'a> {
         for (read, scope) in (first_read..).zip(scopes) {
             if all_by_value || !is_simple(scope) {
                 sources.push((self.reads.len(), Source::Values));
-                self.reads.push(scope.grouped_by(&subject, &reshape, Role::Measured).read());
+                self.add_read(scope.grouped_by(&subject, &reshape, Role::Measured).read())?;
             } else if let Some(source) = self.measures(read, scope, &subject, &reshape, &function) {
                 sources.push((read, source));
+            }
+            if self.reads[read].aggregation.measures.len() > MOST_MEASURES {
+                return Err(Error::argument(format!(
+                    "the metrics of one bucket need at most {MOST_MEASURES} numbers"
+                )));
             }
         }
         let format = if takes_any { Format::Raw } else { subject.format };
@@ -176,6 +128,7 @@ impl<'a> Lowering<'a> {
             let accuracy = self.accuracy.filter(|_| default != Accuracy::Exact).unwrap_or(default);
             self.reads[read].measure(Measure { statistic, input: Some(input.key()), accuracy })
         };
+        let is_scripted = matches!(reshape, Reshape::Script(..));
         let needs = match function {
             F::Percentiles { percents, .. } => {
                 let quantiles =
@@ -185,7 +138,8 @@ impl<'a> Lowering<'a> {
             F::Cardinality => return Some(Source::Finished(vec![measure(Statistic::Distinct)])),
             F::Avg => [true, true, false, false, false],
             F::Sum => [subject.missing.is_some(), true, false, false, false],
-            F::Min => [subject.missing.is_some(), false, true, false, false],
+            // Only the greatest shows whether a script gave a NaN.
+            F::Min => [subject.missing.is_some(), false, true, is_scripted, false],
             F::Max => [subject.missing.is_some(), false, false, true, false],
             F::ValueCount => [true, false, false, false, false],
             F::Stats => [true, true, true, true, false],
@@ -199,64 +153,6 @@ impl<'a> Lowering<'a> {
     }
 }
 
-impl Function {
-    fn of(Asked { name, kind, .. }: Asked<'_>, options: Object<'_>) -> Result<Self> {
-        let not_negative = |key: &str, number: Option<f64>, shown: fn(f64) -> String| match number {
-            Some(number) if number < 0.0 => Err(Error::argument(format!(
-                "[{key}] must be greater than or equal to 0. Found [{}] in [{name}]",
-                shown(number)
-            ))),
-            _ => Ok(number),
-        };
-        Ok(match kind {
-            "avg" => Self::Avg,
-            "sum" => Self::Sum,
-            "min" => Self::Min,
-            "max" => Self::Max,
-            "value_count" => Self::ValueCount,
-            "stats" => Self::Stats,
-            "extended_stats" => Self::ExtendedStats {
-                sigma: not_negative("sigma", options.number("sigma")?, java_text)?.unwrap_or(2.0),
-            },
-            "cardinality" => {
-                not_negative(
-                    "precisionThreshold",
-                    options.number("precision_threshold")?,
-                    |number| number.to_string(),
-                )?;
-                Self::Cardinality
-            }
-            _ => {
-                if let Some(tdigest) = options.get("tdigest") {
-                    let compression =
-                        Object::of("tdigest", tdigest, "compression")?.number("compression")?;
-                    not_negative("compression", compression, java_text)?;
-                }
-                let percent =
-                    |json| number_of(json).filter(|percent| (0.0..=100.0).contains(percent));
-                let given = options.read("percents", |json| {
-                    let list =
-                        json.as_array().filter(|list| (1..=MOST_PERCENTS).contains(&list.len()))?;
-                    list.iter().map(percent).collect::<Option<Vec<f64>>>()
-                })?;
-                let mut percents: Vec<f64> = match given {
-                    None if options.has("percents") => return Err(options.invalid("percents")),
-                    given => given.unwrap_or(DEFAULT_PERCENTS.to_vec()),
-                };
-                percents.sort_by(f64::total_cmp);
-                percents.dedup();
-                let (is_keyed, digits) =
-                    (options.flag("keyed")?.unwrap_or(true), hdr_digits(options)?);
-                Self::Percentiles { percents, is_keyed, digits }
-            }
-        })
-    }
-
-    pub fn is_hdr(&self) -> bool {
-        matches!(self, Self::Percentiles { digits: Some(_), .. })
-    }
-}
-
 impl Metric {
     pub(super) fn build(&self, builder: &Builder<'_>, rows: &[Row]) -> Result<Output, Fault> {
         let (mut moments, mut finished, mut values) =
@@ -265,24 +161,22 @@ impl Metric {
             let answer = &builder.answers[*read];
             for row in of_reads(rows, &(*read..read + 1)) {
                 let (measure, documents) = (
-                    |at: usize| answer.measures[at][row.row as usize],
+                    |at: usize| answer.measure(at, row.row as usize),
                     answer.count(row.row as usize),
                 );
                 match source {
                     Source::Moments(positions) => {
-                        let [count, sum, min, max, variance] =
-                            positions.map(|at| at.map_or(f64::NAN, measure));
-                        let [count, sum, variance] =
-                            [count, sum, variance].map(|it| if it.is_nan() { 0.0 } else { it });
-                        moments.add(Moments { count, sum, min, max, spread: variance * count });
-                        self.missing.iter().for_each(|missing| {
-                            moments.add(Moments::repeated(*missing, documents as f64 - count))
-                        });
+                        let part = Moments::of(positions.map(|at| measure(at?)));
+                        moments.add(part);
+                        if let Some(missing) = self.missing {
+                            moments.add(Moments::repeated(missing, documents as f64 - part.count));
+                        }
                     }
-                    Source::Finished(positions) if measure(positions[0]).is_nan() => {}
+                    Source::Finished(positions) if measure(positions[0]).is_none() => {}
                     Source::Finished(_) if finished.is_some() => return Err(Fault::NeedsValues),
                     Source::Finished(positions) => {
-                        finished = Some(Vec::from_iter(positions.iter().copied().map(measure)))
+                        let results = positions.iter().map(|at| measure(*at).unwrap_or(f64::NAN));
+                        finished = Some(Vec::from_iter(results))
                     }
                     Source::Values => {
                         for value in builder.values(*row, answer.dimensions.len() - 1) {
@@ -296,6 +190,7 @@ impl Metric {
             moments.add(Moments::repeated(float_of(value), *count as f64))
         });
         Ok(match &self.function {
+            Function::Avg if moments.count == 0.0 => Output::Null,
             Function::Avg => Output::Number(moments.sum / moments.count),
             Function::Sum => Output::Number(moments.sum),
             Function::Min => Output::Number(moments.min),
