@@ -92,6 +92,7 @@ impl State {
             let created = changes.created.iter().map(|series| Place { shard, series: *series });
             created.for_each(|place| metric.order.get_mut().note_new(place));
         }
+        metric.watches.note(written);
         let earlier_clock = metric.timeline.clock;
         metric.timeline.advance(written, wall_clock, self.settings.retention);
         for view in &mut metric.views {

@@ -1,4 +1,4 @@
-//! Runs one task for each shard.
+//! Runs tasks side by side, such as one for each shard.
 
 use std::sync::LazyLock;
 

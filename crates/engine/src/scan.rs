@@ -1,6 +1,6 @@
 //! Folds raw samples into states: the one operation behind upkeep, repair, backfill and raw reads.
 
-use panewise_model::{SeriesFunction, Span, Spans, StateKind};
+use panewise_model::{SeriesFunction, Span, Spans, StateKind, prefetch};
 use panewise_summary::{
     ABSENT, AnyEvaluator, AnySamples, AnySamplesBuf, Evaluator, Finisher, Histograms, Parted,
     SamplesBuf,
@@ -73,10 +73,15 @@ impl<'a> Extract<'a> {
         }
     }
 
+    /// For a pass through the members in order.
     #[inline]
     fn tail(&self, position: usize) -> AnySamples<'_> {
         match &self.tails {
-            Tails::Borrowed(partition) => partition.tail(self.members[position].series),
+            Tails::Borrowed(partition) => {
+                let ahead = |steps: usize| self.members.get(position + steps).map(|it| it.series);
+                partition.expect_read(ahead(prefetch::AHEAD), ahead(2 * prefetch::AHEAD));
+                partition.tail(self.members[position].series)
+            }
             Tails::Copied(AnySamplesBuf { samples, histograms }, bounds) => {
                 let samples = samples.borrowed().slice(bounds[position]..bounds[position + 1]);
                 AnySamples { samples, histograms }

@@ -7,6 +7,7 @@ use crate::Settings;
 use crate::label_order::LabelOrder;
 use crate::timeline::Timeline;
 use crate::views::kept::KeptView;
+use crate::watch::Watches;
 
 /// Longer windows are read from compressed blocks, which is slower but takes far less memory.
 const LONGEST_TAIL: Duration = Duration::from_mins(16);
@@ -19,6 +20,7 @@ pub struct SourceState {
     pub views: Vec<KeptView>,
     /// Of a metric's series.
     pub order: Mutex<LabelOrder>,
+    pub watches: Watches,
 }
 
 impl SourceState {

@@ -45,7 +45,10 @@ pub fn end<T>(column: &[T]) {
 #[inline(always)]
 pub fn labels(soon: Option<&Labels>) {
     if let Some(labels) = soon {
-        start(labels.borrowed().encoded());
+        let text = labels.borrowed().encoded();
+        // A clone changes the count of references, which lies just before the text.
+        line(text.as_ptr().wrapping_sub(2 * size_of::<usize>()));
+        start(text);
     }
 }
 

@@ -21,6 +21,7 @@ mod matrix_text;
 mod number;
 mod query;
 mod reply;
+mod spelled;
 mod spellings;
 mod syntax;
 mod timeline;

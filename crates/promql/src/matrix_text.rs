@@ -1,14 +1,15 @@
 //! The JSON of a range query's series, in pieces that can be spelled side by side and sent as they come.
 
 use std::borrow::Borrow;
+use std::sync::Arc;
 
-use panewise_model::{Labels, Steps, Timestamp, prefetch};
+use panewise_model::Steps;
 use panewise_summary::{ABSENT, is_absent};
 
 use crate::matrix::{Matrix, has_values};
 use crate::number::{write_time, write_value};
 use crate::reply::{open_series, write_field, write_points};
-use crate::spellings::{Rows, Spellings};
+use crate::spelled::Spelled;
 
 /// A point with a ten-digit time and a seventeen-digit value.
 pub const USUAL_POINT_BYTES: usize = 36;
@@ -16,13 +17,24 @@ pub const USUAL_POINT_BYTES: usize = 36;
 const POINTS_A_PIECE: usize = 1 << 13;
 
 pub struct MatrixText<M = Matrix> {
-    matrix: M,
     steps: Steps,
-    /// Those with a value, in the order of their labels.
-    rows: Vec<usize>,
-    openings: Vec<Short>,
-    /// The text of each of `rows`, and whether an earlier reply has spelled most of it.
-    kept: Option<(Rows, bool)>,
+    series: Series<M>,
+}
+
+enum Series<M> {
+    /// With the rows that have a value, in the order of their labels.
+    Values {
+        matrix: M,
+        rows: Vec<usize>,
+        openings: Vec<Short>,
+    },
+    Spelled(Arc<Spelled>),
+}
+
+impl MatrixText {
+    pub(crate) fn spelled(steps: Steps, spelled: Arc<Spelled>) -> Self {
+        Self { steps, series: Series::Spelled(spelled) }
+    }
 }
 
 impl<M: Borrow<Matrix>> MatrixText<M> {
@@ -31,26 +43,24 @@ impl<M: Borrow<Matrix>> MatrixText<M> {
         let mut rows =
             Vec::from_iter((0..all.labels.len()).filter(|row| has_values(all.row(*row))));
         rows.sort_unstable_by_key(|row| &all.labels[*row]);
-        let mut scratch = Vec::new();
-        let openings = steps.times().map(|time| opening(time, &mut scratch)).collect();
-        Self { matrix, steps, rows, openings, kept: None }
+        Self { steps, series: Series::Values { matrix, rows, openings: openings(steps) } }
     }
 
-    pub(crate) fn reusing(self, spellings: &Spellings, query: &str) -> Self {
-        let matrix: &Matrix = self.matrix.borrow();
-        let series = self.rows.iter().map(|row| &matrix.labels[*row]);
-        let rows = || spellings.rows(query, self.steps, series);
-        Self { kept: matrix.histograms.is_empty().then(rows).flatten(), ..self }
-    }
-
-    /// Whether little is left but to copy it.
-    pub fn is_mostly_spelled(&self) -> bool {
-        matches!(self.kept, Some((_, true)))
+    /// Whether nothing is left but to copy it.
+    pub fn is_spelled(&self) -> bool {
+        matches!(self.series, Series::Spelled(_))
     }
 
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
-        out.reserve(self.usual_bytes(self.rows.len()));
+        out.reserve(self.usual_bytes(self.rows()));
         (0..self.pieces()).for_each(|piece| self.write_piece(piece, out));
+    }
+
+    fn rows(&self) -> usize {
+        match &self.series {
+            Series::Values { rows, .. } => rows.len(),
+            Series::Spelled(spelled) => spelled.0.len(),
+        }
     }
 
     fn usual_bytes(&self, rows: usize) -> usize {
@@ -62,53 +72,37 @@ impl<M: Borrow<Matrix>> MatrixText<M> {
     }
 
     pub fn pieces(&self) -> usize {
-        self.rows.len().div_ceil(self.rows_a_piece()).max(1)
+        self.rows().div_ceil(self.rows_a_piece()).max(1)
     }
 
     /// All pieces in their order make a list.
     pub fn write_piece(&self, piece: usize, out: &mut Vec<u8>) {
-        let matrix: &Matrix = self.matrix.borrow();
-        let rows = self
-            .rows
-            .iter()
-            .enumerate()
-            .skip(piece * self.rows_a_piece())
-            .take(self.rows_a_piece());
-        out.reserve(self.usual_bytes(rows.len()));
+        let first = piece * self.rows_a_piece();
+        let positions = first..self.rows().min(first + self.rows_a_piece());
+        out.reserve(self.usual_bytes(positions.len()));
         out.extend((piece == 0).then_some(b'['));
-        for (position, row) in rows {
+        for position in positions {
             out.extend((position > 0).then_some(b','));
-            self.write_series(position, &matrix.labels[*row], matrix.row(*row), out);
+            self.write_series(position, out);
         }
         out.extend((piece + 1 == self.pieces()).then_some(b']'));
     }
 
-    fn write_series(&self, position: usize, labels: &Labels, values: &[f64], out: &mut Vec<u8>) {
-        let Self { matrix, steps, openings, kept, rows: _ } = self;
-        let histograms = &matrix.borrow().histograms;
-        if let Some((rows, _)) = kept {
-            if let Some((_, later)) = rows.get(position + 2) {
-                prefetch::start(&**later);
+    fn write_series(&self, position: usize, out: &mut Vec<u8>) {
+        match &self.series {
+            Series::Spelled(spelled) => spelled.write_row(position, out),
+            Series::Values { matrix, rows, openings } => {
+                let (matrix, row): (&Matrix, _) = (matrix.borrow(), rows[position]);
+                open_series(&matrix.labels[row], out);
+                if !matrix.histograms.is_empty() {
+                    let points = || self.steps.times().zip(matrix.row(row).iter().copied());
+                    write_points(points, &matrix.histograms, out);
+                    return out.push(b'}');
+                }
+                write_field("values", out);
+                out.push(b'[');
+                write_floats(openings, matrix.row(row), out, drop);
             }
-            if let Some(next) = rows.get(position + 1).and_then(|(_, next)| next.try_lock()) {
-                next.expect();
-            }
-            rows[position].1.lock().write(
-                labels,
-                steps.grid().slot(steps.first),
-                values,
-                openings,
-                out,
-            );
-        } else if histograms.is_empty() {
-            open_series(labels, out);
-            write_field("values", out);
-            out.push(b'[');
-            write_floats(openings, values, out, drop);
-        } else {
-            open_series(labels, out);
-            write_points(|| steps.times().zip(values.iter().copied()), histograms, out);
-            return out.push(b'}');
         }
         out.pop();
         out.extend_from_slice(b"]}");
@@ -141,13 +135,17 @@ pub fn write_floats(
     }
 }
 
-/// The text of a point up to its value.
-fn opening(time: Timestamp, scratch: &mut Vec<u8>) -> Short {
-    scratch.clear();
-    scratch.push(b'[');
-    write_time(time, scratch);
-    scratch.extend_from_slice(b",\"");
-    Short::new(scratch)
+/// The text of each step's point up to its value.
+pub fn openings(steps: Steps) -> Vec<Short> {
+    let mut scratch = Vec::new();
+    let opening = |time| {
+        scratch.clear();
+        scratch.push(b'[');
+        write_time(time, &mut scratch);
+        scratch.extend_from_slice(b",\"");
+        Short::new(&scratch)
+    };
+    steps.times().map(opening).collect()
 }
 
 /// Half a point's text, padded so that copying it takes no call.

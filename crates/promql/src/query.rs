@@ -181,7 +181,7 @@ impl Query {
     }
 
     /// Refuses what can be refused before anything is read.
-    fn check_range(&self, steps: Steps) -> Result<(), Error> {
+    pub(crate) fn check_range(&self, steps: Steps) -> Result<(), Error> {
         if steps.count == 0 {
             return Err(Invalid::EmptyRange.into());
         }

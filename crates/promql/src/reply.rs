@@ -1,16 +1,18 @@
 //! A query's result, written as the Prometheus API's JSON straight from its rows.
 
+use std::sync::Arc;
+
 use panewise_engine::{Answer, Route};
 use panewise_model::{Labels, Steps, Timestamp};
 use panewise_summary::{AnySamplesBuf, Histogram, Histograms, is_absent, is_histogram};
 
-use crate::Spellings;
 use crate::annotation::{Annotation, Annotations, Info};
 use crate::histogram_text::write_histogram;
 use crate::json::{write_labels_json, write_list, write_string};
 use crate::matrix::Matrix;
 use crate::matrix_text::MatrixText;
 use crate::number::{write_decimal, write_time, write_value};
+use crate::spelled::Spelled;
 
 const MOST_PIECES_AT_ONCE: usize = 4;
 
@@ -29,6 +31,8 @@ pub enum Body {
     Text(Timestamp, String),
     Vector(Timestamp, Matrix),
     Matrix(Steps, Matrix),
+    /// The text of a matrix of floats.
+    Spelled(Steps, Arc<Spelled>),
     /// A range vector: sorted series, none empty, without stale markers.
     Samples(Vec<(Labels, AnySamplesBuf)>),
 }
@@ -72,7 +76,7 @@ impl Reply {
                 let position = any.samples.times.binary_search(&time).ok()?;
                 return any.histograms.get(any.samples.values[position]);
             }
-            Body::Scalar(..) | Body::Text(..) => return None,
+            Body::Scalar(..) | Body::Text(..) | Body::Spelled(..) => return None,
         };
         let row = matrix.row(matrix.labels.iter().position(|known| known == labels)?);
         matrix.histograms.get(row[steps.times().position(|step| step == time)?])
@@ -80,23 +84,17 @@ impl Reply {
 
     /// As [`Self::write_json`]. Of a large reply it appends only the start, and returns the rest,
     /// after whose pieces the object is still to be closed.
-    ///
-    /// `asked` names the query. If views answer it, it repeats, and so its text is worth keeping.
-    pub fn write_json_start(
-        self,
-        asked: Option<(&Spellings, &str)>,
-        out: &mut Vec<u8>,
-    ) -> Option<MatrixText> {
-        if !matches!(self.body, Body::Matrix(..)) {
+    pub fn write_json_start(self, out: &mut Vec<u8>) -> Option<MatrixText> {
+        if !matches!(self.body, Body::Matrix(..) | Body::Spelled(..)) {
             self.write_json(out);
             return None;
         }
         self.write_type(out);
-        let Body::Matrix(steps, matrix) = self.body else { return None };
-        let mut text = MatrixText::new(steps, matrix);
-        if let Some((spellings, query)) = asked.filter(|_| self.route != Route::Raw) {
-            text = text.reusing(spellings, query);
-        }
+        let text = match self.body {
+            Body::Matrix(steps, matrix) => MatrixText::new(steps, matrix),
+            Body::Spelled(steps, spelled) => MatrixText::spelled(steps, spelled),
+            _ => return None,
+        };
         if text.pieces() > MOST_PIECES_AT_ONCE {
             return Some(text);
         }
@@ -110,7 +108,9 @@ impl Reply {
             Body::Scalar(..) => br#"{"resultType":"scalar","result":"#,
             Body::Text(..) => br#"{"resultType":"string","result":"#,
             Body::Vector(..) => br#"{"resultType":"vector","result":"#,
-            Body::Matrix(..) | Body::Samples(_) => br#"{"resultType":"matrix","result":"#,
+            Body::Matrix(..) | Body::Spelled(..) | Body::Samples(_) => {
+                br#"{"resultType":"matrix","result":"#
+            }
         });
     }
 
@@ -133,6 +133,7 @@ impl Reply {
                 });
             }
             Body::Matrix(steps, matrix) => MatrixText::new(*steps, matrix).write(out),
+            Body::Spelled(steps, text) => MatrixText::spelled(*steps, Arc::clone(text)).write(out),
             Body::Samples(series) => {
                 let series = series.iter().map(|(labels, any)| (labels, any.borrowed()));
                 write_series(series, out, |any, out| {

@@ -1,228 +1,199 @@
-//! The text of the points that repeating queries were last given.
+//! The last reply to each repeating range query.
 //!
-//! Spelling floats is most of a long reply's time, and a refresh has only a few new ones. A text is
-//! reused where the value at its time has the same bits, so it cannot be out of date.
+//! A refresh has only a few new points. Steps before every write since the last reply cannot have
+//! changed, so only the others are evaluated, and only values that differ are spelled again.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use panewise_model::{Grid, Labels, Steps, prefetch};
+use panewise_engine::{Engine, Route, Watch, views_are_bypassed};
+use panewise_model::{Grid, Steps, Timestamp};
 use parking_lot::Mutex;
 
-use crate::matrix_text::{Short, USUAL_POINT_BYTES, write_floats};
-use crate::reply::{open_series, write_field};
+use crate::annotation::Annotations;
+use crate::reply::Body;
+use crate::spelled::{Spelled, kept_bytes};
+use crate::{Error, Query, Reply};
 
-/// Fewer are spelled as soon as they are looked up.
-const FEWEST_POINTS: usize = 64;
+/// Fewer are evaluated as soon as they are looked up.
+const FEWEST_STEPS: usize = 8;
 const LONGEST_IDLE: Duration = Duration::from_mins(6);
-/// A row has room for this part more steps than were asked for, and then sheds its oldest.
-const SLACK: usize = 8;
-const KEPT_POINT_BYTES: usize = USUAL_POINT_BYTES + size_of::<f64>() + size_of::<u32>();
-
-/// In the order of their labels.
-pub type Rows = Arc<Vec<(Labels, Arc<Mutex<Row>>)>>;
+const ENTRY_BYTES: usize = 400;
 
 /// It keeps nothing until it is given room.
 #[derive(Default)]
-pub struct Spellings(Mutex<Kept>);
+pub struct Spellings(Mutex<Book>);
+
+/// The query, its grid, and the magnitude of its number of steps.
+type Key = (Box<str>, Grid, u32);
 
 #[derive(Default)]
-struct Kept {
-    /// By the query, its grid, and the magnitude of its number of steps.
-    replies: HashMap<(Box<str>, Grid, u32), Entry>,
+struct Book {
+    replies: HashMap<Key, Entry>,
     bytes: usize,
     room: usize,
 }
 
 struct Entry {
-    rows: Rows,
+    last: Arc<Mutex<Last>>,
     bytes: usize,
     asked: Instant,
+}
+
+#[derive(Default)]
+struct Last {
+    /// Copied on a change only while a reply is still being sent from it.
+    spelled: Arc<Spelled>,
+    /// `None` if it cannot stand in for an evaluation.
+    basis: Option<Basis>,
+}
+
+/// What a reply was computed from.
+struct Basis {
+    query: Weak<Query>,
+    steps: Steps,
+    watch: Watch,
+    error_bound: Option<f64>,
+}
+
+impl Last {
+    /// How many of the first steps it answers.
+    fn known_steps(&self, query: &Arc<Query>, steps: Steps) -> usize {
+        let is_continued = |basis: &&Basis| {
+            basis.query.as_ptr() == Arc::as_ptr(query)
+                && basis.steps.first <= steps.first
+                && basis.steps.last() <= steps.last()
+        };
+        self.basis.as_ref().filter(is_continued).map_or(0, |Basis { steps: own, watch, .. }| {
+            steps_before(steps, watch.unchanged_before().min(own.last() + own.step))
+        })
+    }
+}
+
+fn steps_before(steps: Steps, time: Timestamp) -> usize {
+    let (grid, time) = (steps.grid(), time.clamp(steps.first, steps.last() + steps.step));
+    (grid.next_slot(time) - grid.slot(steps.first)) as usize
 }
 
 impl Spellings {
     /// Forgets the idle replies, and those that no longer fit.
     pub fn fit_into(&self, room: usize) {
-        let (mut kept, mut bytes) = (self.0.lock(), 0);
-        let forgotten = Vec::from_iter(kept.replies.extract_if(|_, entry| {
+        let (mut book, mut bytes) = (self.0.lock(), 0);
+        let forgotten = Vec::from_iter(book.replies.extract_if(|_, entry| {
             let stays = entry.asked.elapsed() < LONGEST_IDLE && bytes + entry.bytes <= room;
             bytes += if stays { entry.bytes } else { 0 };
             !stays
         }));
-        (kept.bytes, kept.room) = (bytes, room);
-        drop((kept, forgotten));
+        (book.bytes, book.room) = (bytes, room);
+        drop((book, forgotten));
     }
 
-    /// A row for each of the series, which are in order, and whether the query has had any before.
-    pub(crate) fn rows<'a>(
+    /// As [`Query::range`]. If views answer the query, it repeats, and so its reply is kept.
+    pub fn range(
         &self,
-        query: &str,
+        text: &str,
+        query: &Arc<Query>,
+        engine: &Engine,
         steps: Steps,
-        series: impl ExactSizeIterator<Item = &'a Labels> + Clone,
-    ) -> Option<(Rows, bool)> {
-        let points = Some(series.len() * steps.count).filter(|it| *it >= FEWEST_POINTS)?;
-        // A row holds its labels, and their text.
-        let labels = series.clone().map(|labels| 200 + 2 * labels.borrowed().encoded().len());
-        let bytes = points * KEPT_POINT_BYTES + labels.sum::<usize>() + query.len();
-        let key = (query.into(), steps.grid(), steps.count.ilog2());
-        let earlier = {
-            let kept = self.0.lock();
-            let earlier = kept.replies.get(&key);
-            // What is kept stays, or replies that do not all fit would push each other out in turn.
-            let fits = kept.bytes - earlier.map_or(0, |entry| entry.bytes) + bytes <= kept.room;
-            fits.then(|| earlier.map(|entry| Arc::clone(&entry.rows)))?
+    ) -> Result<Reply, Error> {
+        if steps.count < FEWEST_STEPS || views_are_bypassed() {
+            return query.range(engine, steps);
+        }
+        query.check_range(steps)?;
+        let key = (text.into(), steps.grid(), steps.count.ilog2());
+        let last = self.0.lock().replies.get(&key).map(|entry| Arc::clone(&entry.last));
+        let watch = || {
+            let inputs = query.inputs(steps).filter(|_| query.is_step_local())?;
+            engine.watch(inputs.iter().map(|input| (input.metric, input.span)))
         };
-        let mut known = earlier.iter().flat_map(|rows| rows.iter()).peekable();
-        let rows = series.map(|labels| {
-            while known.next_if(|(other, _)| other != labels && other < labels).is_some() {}
-            let found = known.next_if(|(other, _)| other == labels).cloned();
-            found.unwrap_or_else(|| (labels.clone(), Arc::default()))
-        });
-        let rows: Rows = Arc::new(rows.collect());
-        let entry = Entry { rows: Arc::clone(&rows), bytes, asked: Instant::now() };
-        let mut kept = self.0.lock();
-        let replaced = kept.replies.insert(key, entry);
-        kept.bytes = kept.bytes + bytes - replaced.as_ref().map_or(0, |entry| entry.bytes);
-        drop(kept);
-        Some((rows, earlier.is_some()))
-    }
-}
-
-/// One series at successive steps of a grid.
-#[derive(Default)]
-pub struct Row {
-    first_slot: i64,
-    values: Vec<f64>,
-    /// The series up to its first point, and then each point with a comma.
-    text: Vec<u8>,
-    /// Where each value's text starts, and where the last one's ends.
-    starts: Vec<u32>,
-}
-
-impl Row {
-    /// Appends the series up to its last point's comma. Takes an opening for each value.
-    pub(crate) fn write(
-        &mut self,
-        labels: &Labels,
-        first_slot: i64,
-        values: &[f64],
-        openings: &[Short],
-        out: &mut Vec<u8>,
-    ) {
-        if self.starts.is_empty() {
-            open_series(labels, &mut self.text);
-            write_field("values", &mut self.text);
-            self.text.push(b'[');
-            self.starts.push(self.text.len() as u32);
+        let basis = || {
+            Some(Basis { query: Arc::downgrade(query), steps, watch: watch()?, error_bound: None })
+        };
+        if let Some(last) = last
+            && let Some(basis) = basis()
+            && let Some((reply, bytes)) = resume(&last, query, engine, basis)?
+        {
+            self.account(key, bytes, usize::MAX);
+            return Ok(reply);
         }
-        let skipped = usize::try_from(first_slot - self.first_slot).ok();
-        let mut skipped = skipped.filter(|it| *it <= self.values.len()).unwrap_or_else(|| {
-            self.truncate(0);
-            self.first_slot = first_slot;
-            0
-        });
-        let pairs = self.values[skipped..].iter().zip(values);
-        let same = pairs.take_while(|(known, new)| known.to_bits() == new.to_bits()).count();
-        if same < values.len() {
-            self.truncate(skipped + same);
-            if skipped > values.len() / SLACK {
-                self.shed(std::mem::take(&mut skipped));
-            }
-            self.extend(&values[same..], &openings[same..], values.len() / SLACK, out);
+
+        let (basis, mut reply) = (basis(), query.range(engine, steps)?);
+        if let Body::Matrix(_, matrix) = &reply.body
+            && reply.route != Route::Raw
+            && matrix.histograms.is_empty()
+            && let Some(last) = self.account(key, kept_bytes(matrix.labels.iter(), steps), 0)
+        {
+            let mut last = last.lock();
+            last.basis = None;
+            Arc::make_mut(&mut last.spelled).amend(steps, Some(matrix));
+            last.settle(basis, &mut reply, steps);
         }
-        let [head, start, end] = [0, skipped, skipped + values.len()].map(|at| self.starts[at]);
-        out.extend_from_slice(&self.text[..head as usize]);
-        out.extend_from_slice(&self.text[start as usize..end as usize]);
+        Ok(reply)
     }
 
-    /// Hints that it is about to be written.
-    pub(crate) fn expect(&self) {
-        prefetch::start(&*self.values);
-        prefetch::start(&*self.starts);
-        prefetch::start(&*self.text);
-        prefetch::element(&self.starts, self.starts.len());
-        prefetch::element(&self.text, self.text.len());
-    }
-
-    fn truncate(&mut self, count: usize) {
-        self.text.truncate(self.starts[count] as usize);
-        self.starts.truncate(count + 1);
-        self.values.truncate(count);
-    }
-
-    /// Drops its first values.
-    fn shed(&mut self, count: usize) {
-        let (head, end) = (self.starts[0], self.starts[count]);
-        self.text.drain(head as usize..end as usize);
-        self.starts.drain(..count);
-        self.starts.iter_mut().for_each(|start| *start -= end - head);
-        self.values.drain(..count);
-        self.first_slot += count as i64;
-    }
-
-    /// The text is spelled at the end of `scratch`, so that its size is known before it is kept.
-    fn extend(&mut self, values: &[f64], openings: &[Short], spare: usize, scratch: &mut Vec<u8>) {
-        let (start, kept) = (scratch.len(), self.text.len());
-        make_room(&mut self.starts, values.len(), spare);
-        write_floats(openings, values, scratch, |end| {
-            self.starts.push((kept + end - start) as u32);
-        });
-        make_room(&mut self.text, scratch.len() - start, spare * USUAL_POINT_BYTES);
-        self.text.extend_from_slice(&scratch[start..]);
-        scratch.truncate(start);
-        make_room(&mut self.values, values.len(), spare);
-        self.values.extend_from_slice(values);
+    /// Notes what a reply takes, unless that goes beyond the room by more than `excess`.
+    fn account(&self, key: Key, bytes: usize, excess: usize) -> Option<Arc<Mutex<Last>>> {
+        let (book, bytes) = (&mut *self.0.lock(), bytes + key.0.len() + ENTRY_BYTES);
+        // What is kept stays, or replies that do not all fit would push each other out in turn.
+        let total = book.bytes - book.replies.get(&key).map_or(0, |entry| entry.bytes) + bytes;
+        (total.saturating_sub(book.room) <= excess).then(|| {
+            let asked = Instant::now();
+            let entry = book.replies.entry(key);
+            let entry = entry.or_insert_with(|| Entry { last: Arc::default(), bytes, asked });
+            (entry.bytes, entry.asked, book.bytes) = (bytes, asked, total);
+            Arc::clone(&entry.last)
+        })
     }
 }
 
-/// Doubling would leave half of it unused.
-fn make_room<T>(list: &mut Vec<T>, needed: usize, spare: usize) {
-    if list.capacity() - list.len() < needed {
-        list.reserve_exact(needed + spare);
+/// Evaluates only the steps that the last reply lacks. Also returns the memory that it then takes.
+fn resume(
+    last: &Mutex<Last>,
+    query: &Arc<Query>,
+    engine: &Engine,
+    basis: Basis,
+) -> Result<Option<(Reply, usize)>, Error> {
+    let steps = basis.steps;
+    let known = last.lock().known_steps(query, steps);
+    if known == 0 {
+        return Ok(None);
     }
+    let rest = (known < steps.count).then(|| query.range(engine, steps.part(known..steps.count)));
+    let rest = rest.transpose()?;
+    let matrix = match rest.as_ref().map(|rest| &rest.body) {
+        Some(Body::Matrix(_, matrix)) if matrix.histograms.is_empty() => Some(matrix),
+        Some(_) => return Ok(None),
+        None => None,
+    };
+
+    // Both parts must be as of one commit, whatever was written or asked meanwhile.
+    let mut last = last.lock();
+    let unchanged = steps_before(steps, basis.watch.unchanged_before());
+    if last.known_steps(query, steps).min(unchanged) < known {
+        return Ok(None);
+    }
+    let Some(earlier) = last.basis.take() else { return Ok(None) };
+    if matrix.is_some() || earlier.steps != steps {
+        Arc::make_mut(&mut last.spelled).amend(steps, matrix);
+    }
+    let (route, error_bound, annotations) = match rest {
+        Some(rest) => (rest.route.and(Route::Summary), rest.error_bound, rest.annotations),
+        None => (Route::Summary, None, Annotations::default()),
+    };
+    let (error_bound, body) =
+        (error_bound.or(earlier.error_bound), Body::Spelled(steps, Arc::clone(&last.spelled)));
+    let mut reply = Reply { route, error_bound, body, annotations };
+    last.settle(Some(basis), &mut reply, steps);
+    Ok(Some((reply, kept_bytes(last.spelled.series(), steps))))
 }
 
-#[cfg(test)]
-mod tests {
-    use panewise_model::Timestamp;
-    use panewise_summary::ABSENT;
-    use rand::prelude::*;
-
-    use super::*;
-    use crate::matrix::Matrix;
-    use crate::matrix_text::MatrixText;
-
-    #[test]
-    fn reused_text_equals_fresh_text_while_ranges_slide_and_values_and_series_change() {
-        let (random, spellings) = (&mut StdRng::seed_from_u64(1), Spellings::default());
-        let choices = [ABSENT, ABSENT, 0.0, -0.0, 7.0, 0.1 + 0.2, 1e-9, f64::NAN];
-        let mut data = [[ABSENT; 700]; 6];
-        data.as_flattened_mut().fill_with(|| *choices.choose(random).unwrap());
-        let (mut first, mut recalled) = (50, 0);
-        for round in 0..300 {
-            spellings.fit_into(if round % 50 == 49 { 0 } else { 1 << 20 });
-            first += *[-3, 0, 1, 1, 1, 2, 40].choose(random).unwrap();
-            first = first.clamp(0, 1_000) % 600;
-            let (start, count) = (first as usize, random.random_range(32..40));
-            let changed = data.choose_mut(random).unwrap()[start..][..count].choose_mut(random);
-            *changed.unwrap() = *choices.choose(random).unwrap();
-            let series = Vec::from_iter((0..6).filter(|_| random.random_bool(0.8)));
-            let labels = series.iter().map(|n| Labels::from_pairs([("n", &*n.to_string())]));
-            let values = series.iter().flat_map(|n| &data[*n][start..][..count]).copied();
-            let matrix = Matrix::of_floats(labels.collect(), values.collect(), count);
-            let step = panewise_model::Duration::from_secs(1);
-            let steps = Steps { first: Timestamp::from_secs(first), step, count };
-            let fresh = MatrixText::new(steps, &matrix);
-            let reused = MatrixText::new(steps, &matrix).reusing(&spellings, "q");
-            recalled += usize::from(reused.is_mostly_spelled());
-            let [fresh, reused] = [fresh, reused].map(|text| {
-                let mut out = Vec::new();
-                text.write(&mut out);
-                String::from_utf8(out).unwrap()
-            });
-            assert_eq!(reused, fresh);
-        }
-        assert!((250..295).contains(&recalled), "{recalled}");
+impl Last {
+    /// Gives the reply its text. An annotation may be of any step, so a reply with one is no basis.
+    fn settle(&mut self, basis: Option<Basis>, reply: &mut Reply, steps: Steps) {
+        let is_plain = reply.route == Route::Summary && reply.annotations.iter().next().is_none();
+        let error_bound = reply.error_bound;
+        self.basis = basis.filter(|_| is_plain).map(|basis| Basis { error_bound, ..basis });
+        reply.body = Body::Spelled(steps, Arc::clone(&self.spelled));
     }
 }

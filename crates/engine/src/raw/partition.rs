@@ -93,15 +93,23 @@ impl Partition {
         prefetch::element(&tail.values, tail.values.len());
     }
 
+    /// Hints that one series' tail is read soon, and another's after that.
+    #[inline]
+    pub fn expect_read(&self, soon: Option<Id>, later: Option<Id>) {
+        later.inspect(|id| prefetch::start(&self.series[*id as usize]));
+        if let Some(id) = soon {
+            let tail = &self.series[id as usize].tail;
+            prefetch::element(&tail.times, 0);
+            prefetch::end(&tail.times);
+            prefetch::end(&tail.values);
+        }
+    }
+
     /// Visits the tails of some series, each already on its way into the cache.
     #[inline]
     pub fn each_tail(&self, ids: &[Id], mut visit: impl FnMut(Id, Samples<'_>)) {
         for (position, id) in ids.iter().enumerate() {
-            if let Some(soon) = ids.get(position + prefetch::AHEAD) {
-                let tail = &self.series[*soon as usize].tail;
-                prefetch::end(&tail.times);
-                prefetch::end(&tail.values);
-            }
+            self.expect_read(ids.get(position + prefetch::AHEAD).copied(), None);
             visit(*id, self.series[*id as usize].tail.borrowed());
         }
     }

@@ -12,6 +12,7 @@ use crate::views::tile::Tile;
 
 /// A refresh reads no more runs than these, and a longer read would flood the cache.
 const RUNS_AHEAD: usize = 3;
+const SOURCES_AT_ONCE: usize = 256;
 
 /// What a read has pinned of a view. It needs no lock.
 pub struct Assembly {
@@ -79,24 +80,25 @@ impl Assembly {
         }
 
         let (mut values, mut results) = (Vec::new(), Histograms::default());
-        // Where the next few groups start in each tile, as a ring.
-        let mut coming: [Vec<_>; prefetch::AHEAD] = Default::default();
-        for (source, starts) in coming.iter_mut().enumerate() {
-            self.locate(source, &tiles, starts);
-        }
-        let (mut starts, mut source) = (Vec::new(), 0);
+        let (mut located, mut source) = (Vec::new(), 0);
         for sources in self.rollup.sources.chunk_by(|a, b| a.0 == b.0) {
             crate::Deadline::check_in(sources[0].0 as usize);
             for position in 0..sources.len() {
-                let next = &mut coming[source % prefetch::AHEAD];
-                std::mem::swap(&mut starts, next);
-                self.locate(source + prefetch::AHEAD, &tiles, next);
+                if source % SOURCES_AT_ONCE == 0 {
+                    self.locate(source, &tiles, &mut located);
+                }
+                let mut coming =
+                    located[source % SOURCES_AT_ONCE * tiles.len()..].chunks(tiles.len());
+                let starts = coming.next().unwrap_or_default();
+                if let Some(soon) = coming.nth(prefetch::AHEAD - 1) {
+                    self.expect(source + prefetch::AHEAD, &tiles, soon);
+                }
                 source += 1;
                 let Some(function) = per_series else {
-                    self.merge_runs(&tiles, &starts, &mut rows, position == 0);
+                    self.merge_runs(&tiles, starts, &mut rows, position == 0);
                     continue;
                 };
-                self.merge_runs(&tiles, &starts, &mut series_rows, true);
+                self.merge_runs(&tiles, starts, &mut series_rows, true);
                 for (panes, row) in series_rows.iter_mut().zip(&mut rows) {
                     values.clear();
                     panes.finish_panes(function, windows, &mut values);
@@ -120,13 +122,20 @@ impl Assembly {
         Ok(())
     }
 
-    /// Finds where one of the rollup's sources starts in each tile, and asks for its newest cells.
-    #[inline]
-    fn locate(&self, source: usize, tiles: &[&Tile], starts: &mut Vec<Option<usize>>) {
-        let Some((output, group)) = self.rollup.sources.get(source) else { return };
+    /// Finds where the next sources start in each tile. In one loop the cache's misses overlap.
+    fn locate(&self, first: usize, tiles: &[&Tile], starts: &mut Vec<Option<usize>>) {
         starts.clear();
-        starts.extend(tiles.iter().map(|tile| tile.row(*group)));
-        prefetch::labels(self.rollup.outputs.get(*output as usize));
+        for (_, group) in
+            self.rollup.sources[first..].iter().take(SOURCES_AT_ONCE + prefetch::AHEAD)
+        {
+            starts.extend(tiles.iter().map(|tile| tile.row(*group)));
+        }
+    }
+
+    /// Asks for the newest cells of one of the rollup's sources.
+    #[inline]
+    fn expect(&self, source: usize, tiles: &[&Tile], starts: &[Option<usize>]) {
+        prefetch::labels(self.rollup.outputs.get(self.rollup.sources[source].0 as usize));
         for run in self.pieces.runs.iter().rev().take(RUNS_AHEAD) {
             let Some((page, start)) = run.page.and_then(|page| Some((page, starts[page]?))) else {
                 continue;

@@ -2,13 +2,14 @@
 
 use panewise_model::{
     Aggregation, Duration, Edges, Keys, Labels, Layout, Reason, Schedule, Span, StateKind,
-    Statistic, serves,
+    Statistic, prefetch, serves,
 };
 
 use super::assemble::Assembly;
 use super::choose::{Choice, aligned_times};
 use super::pieces::Pieces;
 use super::{Leaf, MOST_VALUES, Route, TOO_LARGE};
+use crate::index::Id;
 use crate::label_order::Place;
 use crate::parallel::Lane;
 use crate::scan::{Member, Scan};
@@ -172,7 +173,11 @@ impl State {
         let (outputs, groups) = match keys {
             Keys::Series => {
                 self.metrics[metric].order.lock().sort(self.raw_data(metric), &mut selected);
-                selected.iter().map(|(_, labels)| (*labels).clone()).zip(0..).unzip()
+                let clone = |(position, (_, labels)): (usize, &(Place, &Labels))| {
+                    prefetch::labels(selected.get(position + prefetch::AHEAD).map(|it| it.1));
+                    ((*labels).clone(), position as Id)
+                };
+                selected.iter().enumerate().map(clone).unzip()
             }
             _ => group_by(keys, selected.iter().map(|(_, labels)| *labels)),
         };

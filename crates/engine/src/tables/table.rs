@@ -52,7 +52,7 @@ impl Table {
         raw_data_retained: bool,
     ) {
         let definition = &self.compiler.definition;
-        let SourceState { timeline, views, order: _ } = &mut self.source;
+        let SourceState { timeline, views, order: _, watches: _ } = &mut self.source;
         let count_groups =
             |views: &[KeptView]| views.iter().map(|view| view.groups.index.len()).sum::<usize>();
         let groups_before = count_groups(views);

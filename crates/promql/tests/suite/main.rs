@@ -7,6 +7,7 @@ mod database;
 mod derived;
 mod histograms;
 mod leaves;
+mod refreshes;
 mod refusals;
 mod replies;
 mod runner;

@@ -9,7 +9,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use panewise_engine::Route;
-use panewise_promql::{MatrixText, Reply, Spellings};
+use panewise_promql::{MatrixText, Reply};
 use serde_json::{Value, json};
 
 use crate::http::failure::{Failure, Kind};
@@ -40,12 +40,7 @@ impl Envelope {
         respond(route, self.0.into())
     }
 
-    pub fn reply(self, reply: Reply) -> Response {
-        self.reply_to(None, reply)
-    }
-
-    /// For a query whose text may be kept.
-    pub fn reply_to(mut self, asked: Option<(&Spellings, &str)>, reply: Reply) -> Response {
+    pub fn reply(mut self, reply: Reply) -> Response {
         for (name, lines) in [("warnings", reply.warnings()), ("infos", reply.infos())] {
             if !lines.is_empty() {
                 self = self.field(name, lines);
@@ -53,7 +48,7 @@ impl Envelope {
         }
         let Reply { route, error_bound, .. } = reply;
         self.0.extend_from_slice(DATA);
-        let mut response = match reply.write_json_start(asked, &mut self.0) {
+        let mut response = match reply.write_json_start(&mut self.0) {
             Some(series) => respond(route, streamed(self.0, series)),
             None => {
                 self.0.push(b'}');
@@ -74,7 +69,7 @@ fn respond(route: Route, body: Body) -> Response {
 
 /// Spelling floats is most of a large reply's time, so it runs on every core, just ahead of the socket.
 fn streamed(start: Vec<u8>, series: MatrixText) -> Body {
-    let (count, is_only_copied) = (series.pieces(), series.is_mostly_spelled());
+    let (count, is_only_copied) = (series.pieces(), series.is_spelled());
     let series = Arc::new(series);
     let pieces = stream::iter(0..count).map(move |piece| {
         let series = Arc::clone(&series);

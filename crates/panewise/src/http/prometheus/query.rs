@@ -23,12 +23,14 @@ const LOOKBACK: Duration = Duration::from_mins(5);
 
 pub fn instant(service: &Service, params: &Params) -> Result<Response, Failure> {
     let time = requested_time(params, service.engine.now())?;
-    answer(service, params, Steps::at(time), |query| query.instant(&service.engine, time))
+    answer(service, params, Steps::at(time), |_, query| query.instant(&service.engine, time))
 }
 
 pub fn range(service: &Service, params: &Params) -> Result<Response, Failure> {
     let steps = requested_steps(params)?;
-    answer(service, params, steps, |query| query.range(&service.engine, steps))
+    answer(service, params, steps, |text, query| {
+        service.spellings.range(text, query, &service.engine, steps)
+    })
 }
 
 /// Whether the same query took next to no time when it was last asked.
@@ -51,18 +53,18 @@ fn answer(
     service: &Service,
     params: &Params,
     steps: Steps,
-    evaluate: impl FnOnce(&Query) -> Result<Reply, panewise_promql::Error>,
+    evaluate: impl FnOnce(&str, &Arc<Query>) -> Result<Reply, panewise_promql::Error>,
 ) -> Result<Response, Failure> {
     if let Some(limit) = params.optional("timeout", params::duration)?.and_then(as_limit) {
         Deadline::current().shorten(limit);
     }
     let (query, started) = (query(service, params)?, Instant::now());
     query.was_brief.store(false, Ordering::Relaxed);
-    let reply = evaluate(&query)?;
-    let (text, took) = (params.required("query", Ok)?, started.elapsed());
+    let text = params.required("query", Ok)?;
+    let (reply, took) = (evaluate(text, &query)?, started.elapsed());
     service.observe(Sighting { query: Asked::Promql(text), steps, took, route: reply.route });
     let (via, error_bound) = (reply.route.into(), reply.error_bound);
-    let response = Envelope::success().reply_to(Some((&service.spellings, text)), reply);
+    let response = Envelope::success().reply(reply);
     query.was_brief.store(started.elapsed() < BRIEF, Ordering::Relaxed);
     service.activity.note(&Answered {
         language: Language::Promql,
