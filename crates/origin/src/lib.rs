@@ -5,6 +5,8 @@
 //! long as that costs it less than the requests that it is spared.
 
 mod access;
+mod audits;
+mod backoff;
 mod clickhouse;
 mod coalesce;
 mod demand;
@@ -24,8 +26,8 @@ pub use clickhouse::ClickHouse;
 pub use elasticsearch::Elasticsearch;
 pub use forward::{Forwarded, Payload, end_to_end};
 pub use postgres::{Address, Door, Postgres};
-pub use prometheus::{Asked, Counts, Lane, Pinned, Prometheus, Sent, Zoom};
+pub use prometheus::{Asked, Lane, Pinned, Prometheus, Sent, Zoom};
 pub use relayed::{Relayed, Served};
-pub use report::{FillRecord, RecentFills, Standing};
+pub use report::{FillRecord, RecentFills, Standing, Tally, count};
 pub use reqwest::Url;
 pub use upstream::{Connection, Health, OriginError, Upstream};

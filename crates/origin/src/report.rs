@@ -1,11 +1,29 @@
 //! What any origin tells of its work, for people to look at.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use panewise_model::{Span, Timestamp};
 use parking_lot::Mutex;
 
 const REMEMBERED_FILLS: usize = 100;
+
+#[derive(Default)]
+pub struct Tally {
+    pub served: AtomicU64,
+    pub forwarded: AtomicU64,
+    pub fills: AtomicU64,
+    pub checks: AtomicU64,
+    pub failures: AtomicU64,
+    pub upkeep_micros: AtomicU64,
+    pub audits: AtomicU64,
+    pub mismatches: AtomicU64,
+    pub recent_fills: RecentFills,
+}
+
+pub fn count(counter: &AtomicU64) {
+    counter.fetch_add(1, Ordering::Relaxed);
+}
 
 #[derive(Clone)]
 pub struct FillRecord {

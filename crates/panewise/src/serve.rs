@@ -46,7 +46,7 @@ pub fn run(args: Args) -> miette::Result<()> {
         tracing::debug!("cannot raise the limit on open files: {error}");
     }
     if let Some(database) = args.tables.database(&args.credentials)? {
-        return http::run_before(database, args.tables.budget(), args.http);
+        return http::run_before(database, args.tables.budget(), &args.data_dir, args.http);
     }
     // A start that cannot listen must leave the directory and its saved workload as they are.
     let server = Server::bind(&args.http)?;

@@ -68,7 +68,9 @@ pub(crate) fn propose(
         candidates.extend(views);
     }
     if statistics.at_origin {
-        candidates.retain(|view| can_be_fetched(view, readers));
+        candidates.retain(|view| {
+            matches!(view.source, Source::Table(_)) || can_be_fetched(view, readers)
+        });
     }
     candidates.into_iter().collect()
 }

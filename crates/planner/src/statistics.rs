@@ -21,7 +21,7 @@ const GROUP_HORIZON_SECS: f64 = 3_600.0;
 pub struct Statistics {
     pub metrics: Metrics,
     pub tables: BTreeMap<String, TableStatistics>,
-    /// The samples lie in an origin, which fills views with finished values at steps.
+    /// The data lies in an origin, which fills a metric's views with finished values at steps.
     pub at_origin: bool,
 }
 

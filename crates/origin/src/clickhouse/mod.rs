@@ -16,7 +16,7 @@ use crate::sql::{
     Cell, Column, Dialect, Flavor, Measure, Merge, Partial, Schema, Table, Zoning, name_parts,
     texts,
 };
-use crate::tables::{Changes, Result, Source, State, unusable};
+use crate::tables::{Changes, Comparable, Literal, Result, Source, State, unusable};
 use crate::{Connection, Upstream};
 
 /// A little less than the default of `max_query_size`.
@@ -106,7 +106,8 @@ impl Dialect for ClickHouse {
         );
         let time = name_parts(&source.time, Flavor::ClickHouse)?.concat();
         let computed = VIRTUAL_COLUMNS.split_whitespace().map(str::to_owned).collect();
-        let mut schema = Schema { columns: HashMap::default(), computed, is_utc: false };
+        let (columns, comparable) = Default::default();
+        let mut schema = Schema { columns, comparable, computed, is_utc: false };
         for [name, type_name, kind, zone] in self.select(&sql).await?.iter().map(|row| texts(row)) {
             if matches!(kind, "ALIAS" | "EPHEMERAL") {
                 schema.computed.push(name.to_owned());
@@ -114,6 +115,7 @@ impl Dialect for ClickHouse {
             }
             let is_time = unwrapped(type_name).starts_with("DateTime");
             schema.columns.insert(name.to_owned(), is_time.then_some(Zoning::Universal));
+            schema.comparable.extend(values::comparable(type_name).map(|it| (name.to_owned(), it)));
             if name == time {
                 let zones = [zone, type_name.split('\'').nth(1).unwrap_or(zone)];
                 schema.is_utc = zones.iter().all(|zone| matches!(*zone, "UTC" | "Etc/UTC"));
@@ -162,6 +164,10 @@ impl Dialect for ClickHouse {
 
     fn exported(name: &str, partial: &Partial) -> Option<String> {
         values::exported(name, partial)
+    }
+
+    fn key_text(kind: Comparable, value: &Literal) -> Option<String> {
+        values::key_text(kind, value)
     }
 
     fn literal<'a>(columns: impl Iterator<Item = (&'a Partial, Vec<Cell<'a>>)>) -> String {

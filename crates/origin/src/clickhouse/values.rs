@@ -7,7 +7,9 @@ use panewise_engine::protobuf::take_varint;
 
 use super::ClickHouse;
 use crate::sql::{Cell, Class, Dialect, Function, Measure, Merge, Partial};
-use crate::tables::{Number, ROUNDED_BITS, SLOT_BITS, State, distinct_precision};
+use crate::tables::{
+    Comparable, Literal, Number, ROUNDED_BITS, SLOT_BITS, State, distinct_precision,
+};
 
 /// How a value is written as a text of digits and letters.
 #[derive(PartialEq)]
@@ -38,6 +40,22 @@ pub fn class(type_name: &str) -> Class {
         "String" | "FixedString" | "Enum8" | "Enum16" | "Bool" | "UUID" | "IPv4" | "IPv6"
         | "Date" | "Date32" | "DateTime" | "DateTime64" | "Float32" => Class::Portable,
         _ => Class::Other,
+    }
+}
+
+pub fn comparable(type_name: &str) -> Option<Comparable> {
+    match class(type_name) {
+        Class::Integer => Some(Comparable::Integer),
+        _ => (unwrapped(type_name) == "String").then_some(Comparable::Text),
+    }
+}
+
+pub fn key_text(kind: Comparable, value: &Literal) -> Option<String> {
+    let text = value.printed(kind)?;
+    match kind {
+        Comparable::Text => Some(text.bytes().map(|byte| format!("{byte:02X}")).collect()),
+        // A text may wrap around on its way to a narrow integer.
+        Comparable::Integer => (!value.is_quoted).then(|| text.to_owned()),
     }
 }
 

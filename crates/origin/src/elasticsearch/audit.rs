@@ -7,11 +7,12 @@ use serde_json::{Value as Json, json};
 use super::Elasticsearch;
 use super::plan::{Plan, whole};
 use super::search::each_aggregation;
-use crate::tables::{Result, Rows, is_near, unusable};
+use crate::tables::{Result, Rows, Selection, is_near, unusable};
 
 pub async fn compare(
     origin: &Elasticsearch,
     plan: &Plan,
+    selection: &Selection,
     spans: &[Span],
     rows: &Rows,
 ) -> Result<Option<String>> {
@@ -29,7 +30,7 @@ pub async fn compare(
     });
     let aggs = exact.get("aggs").or(exact.get("aggregations")).filter(|aggs| **aggs != json!({}));
     let Some(aggs) = aggs else { return Ok(None) };
-    let theirs = origin.search(&plan.selection, spans, aggs).await?;
+    let theirs = origin.search(selection, spans, aggs).await?;
     let ours = parse_json(&plan.reply(plan.template.clone(), Timestamp::EPOCH, rows)?)
         .map_err(unusable)?;
     Ok(difference(&ours["aggregations"], whole(&theirs)?, tolerance)

@@ -13,18 +13,19 @@ use serde_json::{Value as Json, json};
 
 use super::plan::{Plan, range_test, search_at, whole};
 use crate::freshness::UNSETTLED_BOUND;
-use crate::tables::{Pinned, Result, Rows, unusable};
+use crate::tables::{Pinned, Result, Rows, Selection, unusable};
 
 /// How far a later range may have moved.
 const SLIDE: Duration = UNSETTLED_BOUND;
 /// With more documents in a slide, their buckets would cost more than the searches that they spare.
 const MOST_SLIDING: f64 = 2_000.0;
 const FEWEST_SHARERS: f64 = 2.0;
-const MOST_KEPT: usize = 4;
+const MOST_KEPT: usize = 16;
 
 /// What is asked of the origin.
 #[derive(Clone)]
 pub struct Wanted {
+    selection: Selection,
     range: Span,
     gaps: Vec<Span>,
     is_shared: bool,
@@ -52,7 +53,13 @@ impl Wanted {
             && pinned.first_rows_per_second * SLIDE.secs_f64() <= MOST_SLIDING
             && range.start + SLIDE <= range.end;
         let gaps = pinned.gaps.iter().map(|gap| gap.intersect(range)).filter(|gap| !gap.is_empty());
-        Self { range, gaps: gaps.collect(), is_shared, as_of: now }
+        Self {
+            selection: pinned.selection.clone(),
+            range,
+            gaps: gaps.collect(),
+            is_shared,
+            as_of: now,
+        }
     }
 
     /// The sliding start, the rest of the range, and what lies just past it.
@@ -62,7 +69,8 @@ impl Wanted {
         [Span::new(start, start + SLIDE), Span::new(start + SLIDE, end), Span::new(end, beyond)]
     }
 
-    pub fn search(&self, Plan { selection, aggs, .. }: &Plan) -> String {
+    pub fn search(&self, Plan { aggs, .. }: &Plan) -> String {
+        let selection = &self.selection;
         if !self.is_shared {
             return search_at(selection, &self.gaps, aggs);
         }
@@ -120,12 +128,13 @@ impl Edges {
         (Duration::ZERO..UNSETTLED_BOUND).contains(&(now - self.wanted.as_of))
     }
 
-    fn hold(&self, Wanted { range, gaps, as_of, .. }: &Wanted) -> bool {
+    fn hold(&self, Wanted { selection, range, gaps, as_of, .. }: &Wanted) -> bool {
         let ([sliding, _, beyond], mut moved) =
             (self.wanted.parts(), Spans::from_iter(self.wanted.gaps.iter().copied()));
         moved.insert(Span::new(beyond.start, range.end));
         let last_end = if self.is_empty_beyond { beyond.end } else { beyond.start };
         self.is_fresh(*as_of)
+            && self.wanted.selection == *selection
             && (sliding.start..=sliding.end).contains(&range.start)
             && (beyond.start..=last_end).contains(&range.end)
             && moved.within(*range).eq(gaps.iter().copied())

@@ -6,6 +6,7 @@ mod edges;
 mod plan;
 mod request;
 mod search;
+mod test;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,11 +18,14 @@ use serde_json::{Value as Json, json};
 use self::plan::{Plan, search_at, whole};
 use self::search::{Plain, is_among};
 use crate::tables::{
-    Changes, Print, Query, Result, Rows, Selection, Source, System, unsuited, unusable,
+    Changes, Comparable, Literal, Measurement, Print, Query, Result, Rows, SAMPLED_ROWS, Selection,
+    Source, System, unsuited, unusable,
 };
 use crate::{Connection, OriginError, Upstream};
 
 const FIELD_TYPES: &str = "keyword long integer short byte double float boolean date ip";
+const ESSENCE: [&str; 5] =
+    ["type", "format", "script", "normalizer", "split_queries_on_whitespace"];
 const STATISTICS: &str = "_stats/docs,refresh?level=shards&filter_path=indices.*.uuid,indices.*.shards.*.docs.count,\
     indices.*.shards.*.seq_no.max_seq_no,indices.*.shards.*.refresh.external_total&";
 /// A change of an alias's filter or of a role shows in no statistics.
@@ -74,7 +78,7 @@ impl Elasticsearch {
             let mappings =
                 indices.as_object()?.values().map(|index| &index["mappings"][*field]["mapping"]);
             let mut found = mappings.filter_map(|mapping| mapping.as_object()?.values().next());
-            let essence = |it: &Json| json!({"type": it["type"], "format": it["format"], "script": it["script"]});
+            let essence = |it: &Json| Json::from_iter(ESSENCE.map(|key| (key, it[key].clone())));
             let first = essence(found.next()?);
             let is_plain =
                 is_among(first["type"].as_str()?, FIELD_TYPES) && first["script"].is_null();
@@ -125,11 +129,21 @@ impl Elasticsearch {
     }
 }
 
+/// A keyword's options may change the value that a query asks for.
+fn comparable(definition: &Json) -> Option<Comparable> {
+    let is_literal =
+        definition["normalizer"].is_null() && definition["split_queries_on_whitespace"] != true;
+    match definition["type"].as_str()? {
+        "keyword" => is_literal.then_some(Comparable::Text),
+        kind => is_among(kind, "long integer short byte").then_some(Comparable::Integer),
+    }
+}
+
 impl System for Elasticsearch {
     type Plan = Plan;
     type Watch = Watch;
 
-    async fn plan(&self, Query { selection, text, .. }: &Query) -> Result<Plan> {
+    async fn plan(&self, Query { selection, text, lifted, .. }: &Query) -> Result<Plan> {
         let (template, source) = (parse_json(text).map_err(unusable)?, &selection.source);
         let plain = Plain::of(template.clone())
             .ok_or_else(|| unsuited("an aggregation cannot be merged"))?;
@@ -141,7 +155,13 @@ impl System for Elasticsearch {
         {
             return Err(unsuited(format!("{} is no date", source.time)));
         }
-        Plan::new(selection, template, &plain, fields)
+        let mut kinds = Vec::new();
+        for name in lifted {
+            let found = self.definitions(source, &[name].into()).await?.pop();
+            let kind = found.and_then(|(_, definition)| comparable(&definition));
+            kinds.push(kind.ok_or_else(|| unsuited(format!("only the origin can test {name}")))?);
+        }
+        Plan::new(selection, (lifted.clone(), kinds), template, &plain, fields)
     }
 
     async fn fill(
@@ -152,9 +172,35 @@ impl System for Elasticsearch {
     ) -> Result<BTreeMap<i64, (Rows, Print)>> {
         let read = |bucket: &Json, print| {
             let mut rows = Rows::default();
-            plan.read(bucket, &mut rows).map(|()| (rows, print))
+            let mut add = |inner: &_, key: &[_]| plan.read_after(key, inner, &mut rows);
+            test::each_bucket(&plan.lifted.0, bucket, &mut Vec::new(), &mut add)?;
+            Ok((rows, print))
         };
-        self.slots(&plan.selection, spans, width, plan.aggs.clone(), read).await
+        let aggs = test::nest(&plan.lifted.0, plan.aggs.clone());
+        self.slots(&plan.selection, spans, width, aggs, read).await
+    }
+
+    fn key_text(plan: &Plan, column: usize, value: &Literal) -> Option<String> {
+        value.printed(plan.lifted.1[column]).map(str::to_owned)
+    }
+
+    async fn measure(&self, source: &Source, column: &str, span: Span) -> Result<Measurement> {
+        let (filter, tests) = (json!({"match_all": {}}).to_string(), Vec::new());
+        let all = Selection { source: source.clone(), filter, tests };
+        let aggs = json!({"values": {"cardinality": {"field": column}}, "times": {"stats": {"field": source.time}}});
+        let call = format!("_search?terminate_after={SAMPLED_ROWS}&");
+        let reply = self.ask(source, &call, Some(search_at(&all, &[span], &aggs))).await?;
+        let found = whole(&reply)?;
+        let paths = ["/values/value", "/times/count", "/times/min", "/times/max"];
+        let [Some(distinct), Some(rows), Some(first), Some(last)] =
+            paths.map(|path| found.pointer(path)?.as_f64())
+        else {
+            return Err(unusable("it has no documents"));
+        };
+        Ok(Measurement {
+            rows_per_second: rows / ((last - first) / 1e3 + 1.0),
+            distinct: distinct as u64,
+        })
     }
 
     async fn prints(
@@ -190,8 +236,14 @@ impl System for Elasticsearch {
         Ok(changes)
     }
 
-    async fn audit(&self, plan: &Plan, spans: &[Span], rows: Rows) -> Result<Option<String>> {
-        audit::compare(self, plan, spans, &rows).await
+    async fn audit(
+        &self,
+        plan: &Plan,
+        selection: &Selection,
+        spans: &[Span],
+        rows: Rows,
+    ) -> Result<Option<String>> {
+        audit::compare(self, plan, selection, spans, &rows).await
     }
 }
 

@@ -11,13 +11,15 @@ use super::distinct;
 use super::edges::Recent;
 use super::search::{FLAG, Plain, ROUNDED};
 use crate::tables::{
-    Key, Number, ROUNDED_BITS, Result, Rows, Selection, State, unsuited, unusable,
+    Comparable, Key, Number, ROUNDED_BITS, Result, Rows, Selection, State, unsuited, unusable,
 };
 
-const MOST_TERMS: usize = 10_000;
+pub const MOST_TERMS: usize = 10_000;
 
 pub struct Plan {
     pub selection: Selection,
+    /// The fields whose values lead the keys in tiles, and their types.
+    pub lifted: (Vec<String>, Vec<Comparable>),
     /// The search without its query.
     pub template: Json,
     pub error_bound: Option<f64>,
@@ -46,7 +48,8 @@ pub fn search_at(selection: &Selection, spans: &[Span], aggs: &Json) -> String {
             json!({"bool": {"should": Vec::from_iter(spans.iter().map(range)), "minimum_should_match": 1}})
         }
     };
-    let filter = &selection.filter;
+    let tests = selection.tests.iter().flat_map(|test| [",", &test.text]);
+    let filter = String::from_iter([selection.filter.as_str()].into_iter().chain(tests));
     format!(
         r#"{{"size":0,"track_total_hits":false,"query":{{"bool":{{"filter":[{times},{filter}]}}}},"aggs":{aggs}}}"#
     )
@@ -67,6 +70,7 @@ impl Plan {
     /// `fields` has the definitions of those of `plain`.
     pub fn new(
         selection: &Selection,
+        lifted: (Vec<String>, Vec<Comparable>),
         template: Json,
         plain: &Plain,
         mut fields: Vec<(String, Json)>,
@@ -100,6 +104,7 @@ impl Plan {
         let errors = statistics.filter_map(|statistic| Accuracy::default_for(statistic).error());
         Ok(Self {
             selection: selection.clone(),
+            lifted,
             template,
             error_bound: errors.reduce(f64::max),
             recent: Recent::default(),
@@ -111,9 +116,20 @@ impl Plan {
 
     /// Adds the buckets that `holder` has for [`Self::aggs`].
     pub fn read(&self, holder: &Json, rows: &mut Rows) -> Result<()> {
+        self.read_after(&[], holder, rows)
+    }
+
+    /// With keys that begin with `lifted`.
+    pub fn read_after(
+        &self,
+        lifted: &[Option<Box<str>>],
+        holder: &Json,
+        rows: &mut Rows,
+    ) -> Result<()> {
         self.leaves.iter().enumerate().try_for_each(|(at, leaf)| {
             let name = at.to_string();
-            read_bucket(leaf, &holder[&name], &mut vec![Some(name.as_str().into())], rows)
+            let mut key = [lifted, &[Some(name.as_str().into())]].concat();
+            read_bucket(leaf, leaf.groupings.len(), &holder[&name], &mut key, rows)
         })
     }
 
@@ -170,15 +186,21 @@ fn nest(leaf: &RemoteLeaf, flags: &[Json]) -> Option<Json> {
     Some(json!({"filter": {"bool": {"filter": tests}}, "aggs": inner}))
 }
 
+pub fn key_text(key: &Json) -> Box<str> {
+    key.as_str().map_or_else(|| key.to_string().into(), Box::from)
+}
+
+/// Takes how many levels of buckets lie below this one.
 fn read_bucket(
     leaf: &RemoteLeaf,
+    levels: usize,
     bucket: &Json,
     key: &mut Vec<Option<Box<str>>>,
     rows: &mut Rows,
 ) -> Result<()> {
     let count =
         |bucket: &Json| bucket["doc_count"].as_f64().ok_or_else(|| unusable("a count is missing"));
-    if key.len() <= leaf.groupings.len() {
+    if levels > 0 {
         let grouping = &bucket["by"];
         let buckets =
             grouping["buckets"].as_array().ok_or_else(|| unusable("buckets are missing"))?;
@@ -192,10 +214,8 @@ fn read_bucket(
             return Err(unsuited("a document has nearly equal values for percentiles"));
         }
         return buckets.iter().try_for_each(|inner| {
-            let text =
-                inner["key"].as_str().map_or_else(|| inner["key"].to_string(), str::to_owned);
-            key.push(Some(text.into()));
-            read_bucket(leaf, inner, key, rows).map(|()| drop(key.pop()))
+            key.push(Some(key_text(&inner["key"])));
+            read_bucket(leaf, levels - 1, inner, key, rows).map(|()| drop(key.pop()))
         });
     }
     let documents = count(bucket)?;

@@ -112,7 +112,7 @@ impl Tables<Elasticsearch> {
                 items.iter().filter_map(|item| Some((item, item.search.as_ref()?)))
             {
                 let forwarded = Outcome::Forwarded(took / items.len() as u32);
-                self.observe(&search.written, &search.asked, forwarded, None);
+                self.observe(&search.written, std::slice::from_ref(&search.asked), forwarded, None);
                 self.note(
                     &search.asked,
                     if item.pinned.is_some() { Outcome::Failed } else { forwarded },
@@ -126,10 +126,10 @@ impl Tables<Elasticsearch> {
         let item = |header: Option<&'a str>, body: &'a str| {
             let indices =
                 header.map_or(Some(indices.to_owned()), |header| indices_of(header, indices));
-            let search = indices
+            let mut search = indices
                 .filter(|it| !it.is_empty())
                 .and_then(|it| Search::of(&it, parse_json(body).ok()?, self.now()));
-            let pinned = search.as_ref().and_then(|search| self.pin(&search.asked));
+            let pinned = search.as_mut().and_then(|search| self.pin(&mut search.asked));
             Item { header, body, search, pinned }
         };
         let lines = Vec::from_iter(text.split_terminator('\n'));
@@ -227,7 +227,12 @@ impl Tables<Elasticsearch> {
         }
         for (search, outcome, error_bound) in outcomes {
             self.note(&search.asked, outcome);
-            self.observe(&search.written, &search.asked, outcome, error_bound);
+            self.observe(
+                &search.written,
+                std::slice::from_ref(&search.asked),
+                outcome,
+                error_bound,
+            );
         }
         let mut body = replies.join(",");
         if is_many {

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use panewise_model::{Duration, Span, Timestamp};
 use serde_json::{Value as Json, json};
 
+use super::test;
 use crate::sql::local_time;
-use crate::tables::{Asked, Query, Selection, Source};
+use crate::tables::{Asked, Query, Selection, Source, Test};
 
 pub const FLAG: &str = "panewise.flag.";
 pub const ROUNDED: &str = "panewise.rounded.";
@@ -63,10 +64,13 @@ impl Search {
             body.as_object_mut()?.retain(|key, _| !is_among(key, "extended_bounds hard_bounds"));
             Some(())
         })?;
-        let selection = Selection { source, filter: query.to_string() };
-        let query = Query { selection, text: template.to_string(), assumes_utc: false };
+        let mut tests = Vec::new();
+        take_tests(&mut query, &mut tests);
+        let selection = Selection { source, filter: query.to_string(), tests };
+        let query =
+            Query { selection, text: template.to_string(), assumes_utc: false, lifted: Vec::new() };
         let is_bounded = span.start >= Timestamp::EPOCH && !span.is_empty();
-        is_bounded.then_some(Self { asked: Asked { query, inner: span }, body, written })
+        is_bounded.then_some(Self { asked: Asked::new(query, span), body, written })
     }
 }
 
@@ -80,16 +84,29 @@ fn take_times(query: &mut Json, now: Timestamp, time: &mut Option<String>, span:
         (*time, *span) = (Some(field.clone()), span.intersect(found));
         *query = json!({"match_all": {}});
     }
+    each_conjunct(query, &mut |inner| take_times(inner, now, time, span));
+}
+
+/// The same for the tests that a variable may have written.
+fn take_tests(query: &mut Json, tests: &mut Vec<Test>) {
+    if let Some(found) = test::read(query) {
+        tests.extend(found);
+        *query = json!({"match_all": {}});
+    }
+    each_conjunct(query, &mut |inner| take_tests(inner, tests));
+}
+
+fn each_conjunct(query: &mut Json, visit: &mut dyn FnMut(&mut Json)) {
     for path in ["/bool/filter", "/bool/must"] {
         match query.pointer_mut(path) {
-            Some(Json::Array(all)) => all.iter_mut().for_each(|it| take_times(it, now, time, span)),
-            Some(one) => take_times(one, now, time, span),
+            Some(Json::Array(all)) => all.iter_mut().for_each(&mut *visit),
+            Some(one) => visit(one),
             None => {}
         }
     }
 }
 
-fn only(object: &Json) -> Option<(&String, &Json)> {
+pub fn only(object: &Json) -> Option<(&String, &Json)> {
     object.as_object().filter(|members| members.len() == 1)?.iter().next()
 }
 

@@ -20,7 +20,7 @@ pub use self::greeting::Door;
 use self::replication::Follower;
 use self::wire::Session;
 use crate::sql::{Cell, Class, Column, Dialect, Flavor, Partial, Schema, Table, Zoning, texts};
-use crate::tables::{Changes, Result, Source, unsuited};
+use crate::tables::{Changes, Comparable, Literal, Result, Source, unsuited};
 
 /// They can change what an expression or a literal means.
 const SETTINGS: &str = "DateStyle standard_conforming_strings TimeZone client_encoding search_path \
@@ -127,7 +127,8 @@ impl Dialect for Postgres {
 
     async fn schema(&self, source: &Source) -> Result<Schema> {
         let sql = format!(
-            "SELECT attname, atttypid::regtype FROM pg_attribute \
+            "SELECT attname, atttypid::regtype, \
+               (SELECT collisdeterministic FROM pg_collation WHERE oid = attcollation) FROM pg_attribute \
              WHERE attrelid = to_regclass({}) AND attnum > 0 AND NOT attisdropped",
             escape_literal(&source.table)
         );
@@ -137,13 +138,25 @@ impl Dialect for Postgres {
             [name, "timestamp without time zone"] => (name.to_owned(), Some(Zoning::Local)),
             [name, _] => (name.to_owned(), None),
         });
+        let comparable = table.iter().filter_map(|row| match texts(row) {
+            [name, "text" | "character varying", "t"] => Some((name.to_owned(), Comparable::Text)),
+            [name, "smallint" | "integer" | "bigint", _] => {
+                Some((name.to_owned(), Comparable::Integer))
+            }
+            _ => None,
+        });
         let [dates, conforming, zone] = texts(self.identity.get().map_or(&[], Vec::as_slice));
         if !dates.starts_with("ISO") || conforming != "on" {
             return Err(unsuited("DateStyle is not ISO, or standard_conforming_strings is off"));
         }
         let (computed, is_utc) =
             (SYSTEM_COLUMNS.map(str::to_owned).into(), matches!(zone, "UTC" | "Etc/UTC" | "GMT"));
-        Ok(Schema { columns: columns.collect(), computed, is_utc })
+        Ok(Schema {
+            columns: columns.collect(),
+            comparable: comparable.collect(),
+            computed,
+            is_utc,
+        })
     }
 
     /// A function that a user wrote may be replaced unseen, so only the server's own and compiled ones count.
@@ -188,6 +201,10 @@ impl Dialect for Postgres {
     fn aggregate(name: &str, input: &str, condition: Option<&str>) -> String {
         let filter = condition.map(|test| format!(" FILTER (WHERE {test})"));
         format!("{name}({input}){}", filter.unwrap_or_default())
+    }
+
+    fn key_text(kind: Comparable, value: &Literal) -> Option<String> {
+        value.printed(kind).map(str::to_owned)
     }
 
     fn literal<'a>(columns: impl Iterator<Item = (&'a Partial, Vec<Cell<'a>>)>) -> String {

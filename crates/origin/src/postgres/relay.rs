@@ -17,8 +17,9 @@ use tokio::sync::oneshot;
 
 use super::wire::{self, ASKS_FOR_SASL, Stream, message, read_body, read_head};
 use super::{Door, Postgres, probe};
+use crate::count;
 use crate::sql::MOST_STATEMENT_BYTES;
-use crate::tables::{Outcome, Tables, count};
+use crate::tables::{Outcome, Tables};
 use crate::upstream::MOST_REPLY_BYTES;
 
 const GREETING_LIMIT: Duration = Duration::from_secs(30);

@@ -13,6 +13,7 @@ use super::fingerprint::{Fingerprint, Selector};
 use super::recipe::{Part, Recipe, Views};
 use super::track::{FEW_SLOTS, Track, TrackId, Turn, Upkeep, Want};
 use super::{Asked, Zoom};
+use crate::audits::Audits;
 use crate::demand::Demand;
 use crate::freshness::{OLD_BOUND, RECENT, UNSETTLED, UNSETTLED_BOUND};
 use crate::upstream::Term;
@@ -50,8 +51,7 @@ pub struct Seen {
     pub zooms: Vec<Zoom>,
     /// Mismatches in a row.
     pub strikes: u8,
-    /// Answers from views since one was compared with the origin's; `None` before the first.
-    pub unaudited: Option<u32>,
+    pub audits: Audits,
 }
 
 impl Seen {
@@ -63,7 +63,7 @@ impl Seen {
         // A match forgives one mismatch, but does not bring back a recipe that was given up.
         self.strikes =
             if matched { self.strikes / STRIKES * STRIKES } else { self.strikes.saturating_add(1) };
-        self.unaudited = matched.then_some(0);
+        self.audits = if matched { Audits::MATCHED } else { Audits::default() };
     }
 }
 
@@ -106,7 +106,7 @@ impl Book {
                 repeats_since: None,
                 zooms: Vec::new(),
                 strikes: 0,
-                unaudited: None,
+                audits: Audits::default(),
             })
         })
     }

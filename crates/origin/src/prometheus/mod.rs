@@ -13,7 +13,7 @@ mod setup;
 mod track;
 mod upkeep;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use panewise_engine::{Clock, Route};
@@ -27,10 +27,7 @@ use self::head::Head;
 pub use self::head::Sent;
 pub use self::pinned::Pinned;
 use self::recipe::Recipe;
-use crate::{Connection, OriginError, Upstream};
-
-/// One answer in this many is compared with the origin's, and so is each query's first.
-const AUDIT_INTERVAL: u32 = 300;
+use crate::{Connection, OriginError, Tally, Upstream};
 
 /// A range query.
 #[derive(Clone, Copy)]
@@ -48,19 +45,9 @@ pub struct Zoom {
     pub range: Duration,
 }
 
-#[derive(Default)]
-pub struct Counts {
-    pub fetches: AtomicU64,
-    pub failed_fetches: AtomicU64,
-    pub fetch_micros: AtomicU64,
-    pub audits: AtomicU64,
-    pub mismatches: AtomicU64,
-    pub recent_fills: crate::RecentFills,
-}
-
 pub struct Prometheus {
     pub upstream: Upstream,
-    pub counts: Counts,
+    pub tally: Tally,
     book: Mutex<Book>,
     head: OnceLock<Head>,
     clock: Arc<dyn Clock>,
@@ -71,7 +58,7 @@ impl Prometheus {
         let upstream = Upstream::new(connection, api::PROBE)?;
         Ok(Self {
             upstream,
-            counts: Counts::default(),
+            tally: Tally::default(),
             book: Mutex::default(),
             head: OnceLock::new(),
             clock,
@@ -133,9 +120,9 @@ impl Prometheus {
         for recipe in book.recipes(asked, strikes).0 {
             match Pinned::new(asked, recipe, &book.tracks, now) {
                 Ok(mut pinned) => {
-                    let unaudited = &mut book.seen(asked).ok_or(None)?.unaudited;
-                    *unaudited = unaudited.map(|answers| answers.saturating_add(1));
-                    pinned.wants_audit = unaudited.is_none_or(|answers| answers >= AUDIT_INTERVAL);
+                    let audits = &mut book.seen(asked).ok_or(None)?.audits;
+                    audits.note_answer();
+                    pinned.wants_audit = audits.is_due();
                     return Ok(pinned);
                 }
                 Err(recipe) => {
@@ -163,8 +150,8 @@ impl Prometheus {
 
     /// Takes the outcome of comparing an answer with the origin's. A mismatch withdraws its range.
     pub fn note_audit(&self, asked: &Asked<'_>, matched: bool) {
-        self.counts.audits.fetch_add(1, Ordering::Relaxed);
-        self.counts.mismatches.fetch_add((!matched).into(), Ordering::Relaxed);
+        self.tally.audits.fetch_add(1, Ordering::Relaxed);
+        self.tally.mismatches.fetch_add((!matched).into(), Ordering::Relaxed);
         let mut book = self.book();
         let Some(seen) = book.seen(asked) else { return };
         let strikes = seen.strikes;

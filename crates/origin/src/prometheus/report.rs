@@ -51,7 +51,7 @@ impl Prometheus {
         took: std::time::Duration,
         error: Option<&OriginError>,
     ) {
-        self.counts.recent_fills.note(FillRecord {
+        self.tally.recent_fills.note(FillRecord {
             at: self.clock.now(),
             expression: fetch.track.source.expression.clone(),
             slots: fetch.track.grid.span(fetch.slots.clone()),

@@ -99,9 +99,9 @@ impl Prometheus {
     ) -> Result<Rows, OriginError> {
         let started = Instant::now();
         let rows = self.upstream.range(term, expression, steps).await;
-        self.counts.fetches.fetch_add(1, Ordering::Relaxed);
-        self.counts.failed_fetches.fetch_add(rows.is_err().into(), Ordering::Relaxed);
-        self.counts.fetch_micros.fetch_add(started.elapsed().as_micros() as u64, Ordering::Relaxed);
+        self.tally.fills.fetch_add(1, Ordering::Relaxed);
+        self.tally.failures.fetch_add(rows.is_err().into(), Ordering::Relaxed);
+        self.tally.upkeep_micros.fetch_add(started.elapsed().as_micros() as u64, Ordering::Relaxed);
         rows
     }
 

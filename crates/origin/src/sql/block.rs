@@ -5,6 +5,7 @@ use std::ops::Range;
 use panewise_model::{Span, Timestamp};
 
 use super::bounds::Bounds;
+use super::test;
 use super::tokens::{self, Flavor, Kind, Token, Tokens};
 use crate::tables::{Asked, Query, Selection, Source};
 
@@ -140,28 +141,41 @@ impl<'t> Block<'t> {
     }
 
     fn found(&self, sql: &str, flavor: Flavor, now: Timestamp) -> Option<Found> {
-        let tests = conjuncts(self.filter)?.into_iter().filter_map(|test| {
+        let all = conjuncts(self.filter)?;
+        let times = all.iter().filter_map(|test| {
             let (column, rest) = self.column(test, flavor)?;
-            Some((test, column, Bounds::of(rest, now)?))
+            Some((*test, column, Bounds::of(rest, now)?))
         });
-        let mut tests = Vec::from_iter(tests);
-        let (_, time, _) = *tests.iter().find(|(.., it)| it.inner.start > Timestamp::MIN)?;
-        tests.retain(|(_, column, _)| column.name(flavor) == time.name(flavor));
-        let inner = tests.iter().map(|it| it.2.inner).fold(Span::ALL, Span::intersect);
+        let mut times = Vec::from_iter(times);
+        let (_, time, _) = *times.iter().find(|(.., it)| it.inner.start > Timestamp::MIN)?;
+        times.retain(|(_, column, _)| column.name(flavor) == time.name(flavor));
+        let inner = times.iter().map(|it| it.2.inner).fold(Span::ALL, Span::intersect);
 
-        let edits =
-            Vec::from_iter(tests.iter().map(|it| (tokens::range(it.0), "1 = 1".to_owned())));
-        let filter = tokens::edited(sql, tokens::range(self.filter), &edits);
+        let (mut filter, mut tests) = ("1 = 1".to_owned(), Vec::new());
+        for other in all.iter().filter(|it| !times.iter().any(|time| std::ptr::eq(time.0, **it))) {
+            match test::read(self, other, flavor) {
+                Some(test) => tests.push(test),
+                None if test::is_always_true(other) => {}
+                None => filter.extend([" AND ", tokens::text(other)]),
+            }
+        }
+        let text = tokens::edited(
+            sql,
+            tokens::range(self.all),
+            &[(tokens::range(self.filter), filter.clone())],
+        );
         let source =
             Source { table: tokens::text(self.table).to_owned(), time: time.text().to_owned() };
         let filter = format!("FROM {} WHERE ({filter})", tokens::text(self.from));
         let query = Query {
-            selection: Selection { source, filter },
-            text: tokens::edited(sql, tokens::range(self.all), &edits),
-            assumes_utc: tests.iter().any(|(.., bounds)| bounds.assumes_utc),
+            selection: Selection { source, filter, tests },
+            text,
+            assumes_utc: times.iter().any(|(.., bounds)| bounds.assumes_utc),
+            lifted: Vec::new(),
         };
-        let bounds = Vec::from_iter(tests.iter().map(|it| tokens::text(it.0))).join(" AND ");
-        let found = Found { place: tokens::range(self.all), asked: Asked { query, inner }, bounds };
+        let bounds = Vec::from_iter(times.iter().map(|it| tokens::text(it.0))).join(" AND ");
+        let found =
+            Found { place: tokens::range(self.all), asked: Asked::new(query, inner), bounds };
         (!inner.is_empty()).then_some(found)
     }
 }

@@ -10,6 +10,7 @@ mod call;
 mod plan;
 mod split;
 mod statements;
+mod test;
 mod tokens;
 
 use std::collections::BTreeMap;
@@ -25,8 +26,8 @@ pub use self::split::Measure;
 pub use self::tokens::Flavor;
 use crate::Served;
 use crate::tables::{
-    Asked, Changes, Number, Outcome, Print, Query, Result, Rows, Selection, Source, State, System,
-    Tables, unsuited,
+    Asked, Changes, Comparable, Literal, Measurement, Number, Outcome, Print, Query, Result, Rows,
+    Selection, Source, State, System, Tables, unsuited,
 };
 
 /// Each value as text.
@@ -52,6 +53,7 @@ pub enum Class {
 pub struct Schema {
     /// Those that hold instants say whether they need a zone to do so.
     pub columns: HashMap<String, Option<Zoning>>,
+    pub comparable: HashMap<String, Comparable>,
     /// Names whose values are not stored in the row.
     pub computed: Vec<String>,
     /// Whether a time without a zone is one in UTC.
@@ -103,6 +105,9 @@ pub trait Dialect: Send + Sync + 'static {
         None
     }
 
+    /// As a fill gives that value of a column; `None` if only the origin can tell.
+    fn key_text(kind: Comparable, value: &Literal) -> Option<String>;
+
     /// A `SELECT` of the cells, which come column by column.
     fn literal<'a>(columns: impl Iterator<Item = (&'a Partial, Vec<Cell<'a>>)>) -> String;
 
@@ -130,7 +135,17 @@ impl<D: Dialect> System for D {
         spans: &[Span],
         width: Duration,
     ) -> Result<BTreeMap<i64, (Rows, Print)>> {
-        statements::fetch(self, &plan.selection, &plan.partials, spans, Some(width), None).await
+        let lifted = plan.lifted.iter().map(|(partial, _)| partial);
+        let partials = Vec::from_iter(lifted.chain(&plan.partials).cloned());
+        statements::fetch(self, &plan.selection, &partials, spans, Some(width), None).await
+    }
+
+    fn key_text(plan: &Plan, column: usize, value: &Literal) -> Option<String> {
+        <D as Dialect>::key_text(plan.lifted[column].1, value)
+    }
+
+    async fn measure(&self, source: &Source, column: &str, span: Span) -> Result<Measurement> {
+        statements::measure(self, source, column, span).await
     }
 
     async fn prints(
@@ -147,8 +162,14 @@ impl<D: Dialect> System for D {
         Dialect::changes(self, source, watch).await
     }
 
-    async fn audit(&self, plan: &Plan, spans: &[Span], rows: Rows) -> Result<Option<String>> {
-        plan.audit(self, spans, &rows).await
+    async fn audit(
+        &self,
+        plan: &Plan,
+        selection: &Selection,
+        spans: &[Span],
+        rows: Rows,
+    ) -> Result<Option<String>> {
+        plan.audit(self, selection, spans, &rows).await
     }
 }
 
@@ -156,8 +177,8 @@ impl<D: Dialect> System for D {
 #[derive(Default)]
 pub struct Statement {
     text: String,
-    /// With whether each is rewritten.
-    blocks: Vec<(Asked, bool)>,
+    blocks: Vec<Asked>,
+    are_rewritten: Vec<bool>,
     pub rewritten: Option<(String, Served)>,
 }
 
@@ -175,9 +196,9 @@ impl<D: Dialect> Tables<D> {
     pub(crate) async fn rewrite(&self, sql: &str) -> Statement {
         let (mut statement, mut edits) = (Statement::default(), Vec::new());
         let mut served = Served { as_of: Timestamp::MAX, error_bound: None };
-        for found in block::find(sql, D::FLAVOR, self.now() + self.system.skew()) {
+        for mut found in block::find(sql, D::FLAVOR, self.now() + self.system.skew()) {
             let before = edits.len();
-            if let Some(pinned) = self.pin(&found.asked) {
+            if let Some(pinned) = self.pin(&mut found.asked) {
                 match pinned.plan.finish(&self.system, &pinned, &found.bounds).await {
                     Ok(text) => {
                         edits.push((found.place, text));
@@ -192,7 +213,8 @@ impl<D: Dialect> Tables<D> {
                     }
                 }
             }
-            statement.blocks.push((found.asked, edits.len() > before));
+            statement.blocks.push(found.asked);
+            statement.are_rewritten.push(edits.len() > before);
         }
         if statement.is_candidate() {
             sql.clone_into(&mut statement.text);
@@ -203,12 +225,12 @@ impl<D: Dialect> Tables<D> {
 
     /// Its blocks share the time equally.
     pub(crate) fn note_statement(&self, statement: &Statement, outcome: Outcome) {
-        if let Some((asked, _)) = statement.blocks.first() {
+        if statement.is_candidate() {
             let bound = statement.rewritten.as_ref().and_then(|(_, served)| served.error_bound);
-            self.observe(&statement.text, asked, outcome, bound);
+            self.observe(&statement.text, &statement.blocks, outcome, bound);
         }
         let shares = statement.blocks.len() as u32;
-        for (asked, is_rewritten) in &statement.blocks {
+        for (asked, is_rewritten) in statement.blocks.iter().zip(&statement.are_rewritten) {
             match outcome {
                 Outcome::Served(took) if *is_rewritten => {
                     self.note(asked, Outcome::Served(took / shares))

@@ -4,11 +4,11 @@ use panewise_model::{Accuracy, Statistic};
 
 use super::block::Block;
 use super::call::Function;
-use super::split::{Measure, Split, called_names};
+use super::split::{Measure, Split, called_names, quoted};
 use super::tokens::{self, Flavor};
 use super::{Class, Column, Dialect, Zoning, name_parts};
 use crate::OriginError;
-use crate::tables::{Query, Result, Rows, Selection, unsuited};
+use crate::tables::{Comparable, Query, Result, Rows, Selection, unsuited};
 
 /// How Panewise merges a column across tiles.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,6 +25,7 @@ pub enum Merge {
     Distinct,
 }
 
+#[derive(Clone)]
 pub struct Partial {
     pub expression: String,
     /// With the type of the value that the remainder gets.
@@ -42,6 +43,8 @@ pub struct Output {
 
 pub struct Plan {
     pub selection: Selection,
+    /// The columns that only tiles have.
+    pub lifted: Vec<(Partial, Comparable)>,
     pub partials: Vec<Partial>,
     pub keys: Vec<Output>,
     pub measures: Vec<Output>,
@@ -60,7 +63,7 @@ impl Plan {
             }
             outcome => outcome,
         };
-        let Query { selection, text, assumes_utc } = query;
+        let Query { selection, text, assumes_utc, lifted } = query;
         let all = tokens::read(text, D::FLAVOR).unwrap_or_default();
         let block = Block::of(&all).ok_or_else(|| unsuited("it cannot be read"))?;
         let schema = dialect.schema(&selection.source).await?;
@@ -77,11 +80,17 @@ impl Plan {
             return Err(unsuited(format!("{time} also names a result")));
         }
         let functions = dialect.functions(&called_names(&block)).await?;
-        let Split { keys, calls, mut edits, .. } =
-            Split::of(&block, &outputs, &schema, &functions, D::FLAVOR)?;
+        let split = Split::of(&block, &outputs, &schema, &functions, D::FLAVOR)?;
+        let names = Vec::from_iter(lifted.iter().map(|name| quoted(name, D::FLAVOR)));
+        for text in selection.tests.iter().map(|test| &test.text).chain(&names) {
+            let tokens = tokens::read(text, D::FLAVOR);
+            split.require_of_a_row(&tokens.ok_or_else(|| unsuited("it cannot be read"))?, None)?;
+        }
+        let Split { keys, calls, mut edits, .. } = split;
 
         let mut plan = Self {
             selection: selection.clone(),
+            lifted: Vec::new(),
             partials: Vec::new(),
             keys: Vec::new(),
             measures: Vec::new(),
@@ -89,6 +98,13 @@ impl Plan {
             foot: String::new(),
             error_bound: None,
         };
+        for (name, expression) in lifted.iter().zip(names) {
+            let kind = schema.comparable.get(name);
+            let kind = *kind.ok_or_else(|| unsuited(format!("only the origin can test {name}")))?;
+            let class = if kind == Comparable::Text { Class::Portable } else { Class::Integer };
+            let column = Column { name: name.clone(), type_name: String::new(), class };
+            plan.lifted.push((Partial { expression, column, merge: Merge::Key }, kind));
+        }
         // All types are asked for at once: the keys', then for each call its own and its input's.
         let key_texts = keys.iter().map(|key| tokens::text(key.tokens).to_owned());
         let typed = key_texts
@@ -131,7 +147,8 @@ impl Plan {
         plan.head = tokens::edited(text, 0..tokens::range(block.from).start, &edits);
         let tail = tokens::edited(text, tokens::range(block.tail), &edits);
         plan.foot = format!("AS {}{names} {tail}", block.known_as.text());
-        let trial = plan.block::<D>(&Rows::default(), &[panewise_model::Span::ALL], "1 = 1");
+        let trial =
+            plan.block::<D>(selection, &Rows::default(), &[panewise_model::Span::ALL], "1 = 1");
         match describe(&trial).await? == outputs {
             true => Ok(plan),
             false => Err(unsuited("its columns would have other names or types")),

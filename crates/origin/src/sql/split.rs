@@ -209,7 +209,7 @@ impl<'t> Split<'t> {
         }
     }
 
-    fn require_of_a_row(&self, tokens: Tokens<'_>, own_alias: Option<&str>) -> Result<()> {
+    pub fn require_of_a_row(&self, tokens: Tokens<'_>, own_alias: Option<&str>) -> Result<()> {
         let is_shadowed =
             |name: String| Some(name.as_str()) != own_alias && self.shadowed.contains(&name);
         for (at, token) in tokens.iter().enumerate() {

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use panewise_model::{Duration, Span, Timestamp};
 
 use super::plan::{Output, group_by};
+use super::split::quoted;
 use super::{Cell, Class, Dialect, Flavor, Merge, Partial, Plan, texts};
 use crate::tables::{
-    Key, Number, Pinned, Print, Result, Rows, Selection, State, is_near, unsuited, unusable,
+    Key, Measurement, Number, Pinned, Print, Result, Rows, SAMPLED_ROWS, Selection, Source, State,
+    is_near, unsuited, unusable,
 };
 
 /// `FROM` and `WHERE`, for the rows at these times.
@@ -25,7 +27,36 @@ fn rows_at<D: Dialect>(selection: &Selection, spans: &[Span], bounds: Option<&st
     } else {
         Vec::from_iter(spans.iter().map(test)).join(" OR ")
     };
-    format!("{} AND {} AND ({times})", selection.filter, bounds.unwrap_or("1 = 1"))
+    let tests = selection.tests.iter().map(|test| test.text.as_str()).chain(bounds);
+    format!(
+        "{}{} AND ({times})",
+        selection.filter,
+        String::from_iter(tests.flat_map(|it| [" AND ", it]))
+    )
+}
+
+pub async fn measure<D: Dialect>(
+    dialect: &D,
+    source: &Source,
+    column: &str,
+    span: Span,
+) -> Result<Measurement> {
+    let filter = format!("FROM {} WHERE 1 = 1", source.table);
+    let all = Selection { source: source.clone(), filter, tests: Vec::new() };
+    let sql = format!(
+        "SELECT count(DISTINCT panewise_value), count(*), max(panewise_slot) - min(panewise_slot) + 1 \
+         FROM (SELECT {} AS panewise_value, {} AS panewise_slot {} LIMIT {SAMPLED_ROWS}) AS sample",
+        quoted(column, D::FLAVOR),
+        D::slot(&source.time, 1),
+        rows_at::<D>(&all, &[span], None)
+    );
+    let row = dialect.select(&sql).await?.pop().unwrap_or_default();
+    match texts(&row).map(|text| text.parse::<u64>().ok()) {
+        [Some(distinct), Some(rows @ 1..), Some(secs)] => {
+            Ok(Measurement { rows_per_second: rows as f64 / secs as f64, distinct })
+        }
+        _ => Err(unusable("it has no rows")),
+    }
 }
 
 /// Takes each column's expression, and whether it is a key. Where no row passes, it gives none.
@@ -117,21 +148,26 @@ impl Plan {
         pinned: &Pinned<Self>,
         bounds: &str,
     ) -> Result<String> {
-        let mut rows = pinned.rows()?;
+        let (mut rows, selection) = (pinned.rows()?, &pinned.selection);
         if self.error_bound.is_none() {
-            return Ok(self.block::<D>(&rows, &pinned.gaps, bounds));
+            return Ok(self.block::<D>(selection, &rows, &pinned.gaps, bounds));
         }
         // Sketches are merged and finished here, so their edges must come first.
-        let edges =
-            fetch(dialect, &self.selection, &self.partials, &pinned.gaps, None, Some(bounds));
+        let edges = fetch(dialect, selection, &self.partials, &pinned.gaps, None, Some(bounds));
         edges.await?.values().try_for_each(|(edge, _)| rows.merge(edge))?;
         match rows.is_empty() && self.keys.is_empty() {
             true => Err(unsuited("there is nothing to estimate")),
-            false => Ok(self.block::<D>(&rows, &[], bounds)),
+            false => Ok(self.block::<D>(selection, &rows, &[], bounds)),
         }
     }
 
-    pub(super) fn block<D: Dialect>(&self, rows: &Rows, gaps: &[Span], bounds: &str) -> String {
+    pub(super) fn block<D: Dialect>(
+        &self,
+        selection: &Selection,
+        rows: &Rows,
+        gaps: &[Span],
+        bounds: &str,
+    ) -> String {
         let mut sql = format!("{} ({}", self.head, self.literal::<D>(rows));
         // PostgreSQL plans each range best alone, and ClickHouse takes long over each SELECT.
         let at_once = if D::FLAVOR == Flavor::Postgres { 1 } else { usize::MAX };
@@ -139,7 +175,7 @@ impl Plan {
             let columns = self.partials.iter().map(Partial::as_column);
             sql.extend([
                 " UNION ALL ",
-                &grouping(columns, &rows_at::<D>(&self.selection, gaps, Some(bounds))),
+                &grouping(columns, &rows_at::<D>(selection, gaps, Some(bounds))),
             ]);
         }
         sql + ") " + &self.foot
@@ -168,6 +204,7 @@ impl Plan {
     pub(super) async fn audit<D: Dialect>(
         &self,
         dialect: &D,
+        selection: &Selection,
         spans: &[Span],
         rows: &Rows,
     ) -> Result<Option<String>> {
@@ -184,7 +221,7 @@ impl Plan {
         };
         let ours = results(|it| &it.merged, format!("FROM ({}) AS tiles", self.literal::<D>(rows)))
             .await?;
-        let theirs = results(|it| &it.exact, rows_at::<D>(&self.selection, spans, None)).await?;
+        let theirs = results(|it| &it.exact, rows_at::<D>(selection, spans, None)).await?;
         if ours.len() != theirs.len() {
             return Ok(Some(format!("it has {} groups, and not {}", ours.len(), theirs.len())));
         }

@@ -3,28 +3,32 @@
 //! A view holds one query's partial states for aligned tiles of time. The origin computes them from
 //! the query's own expressions, so Panewise only ever adds numbers and compares keys as text.
 
+mod query;
 mod report;
 mod rows;
 mod tiles;
 mod upkeep;
+mod variables;
 mod view;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashMap;
 use panewise_engine::Clock;
 use panewise_model::{Duration, Span, Spans, Timestamp};
 use parking_lot::Mutex;
 
+pub use self::query::{Asked, Comparable, Literal, Query, Selection, Source, Test};
 pub use self::report::{Observation, Probed, Report};
 pub use self::rows::{
     Key, Number, Print, ROUNDED_BITS, Rows, SLOT_BITS, State, distinct_precision,
 };
 pub use self::upkeep::Memory;
+pub use self::variables::{Measurement, SAMPLED_ROWS};
+use self::variables::{Narrowing, Variables};
 use self::view::View;
-use crate::OriginError;
+use crate::{OriginError, Tally, count};
 
 const MOST_QUERIES: usize = 4_096;
 const MOST_QUERY_BYTES: usize = 32 << 10;
@@ -38,6 +42,17 @@ pub trait System: Send + Sync + 'static {
 
     /// [`OriginError::Unsuited`] if the answer from partial states might not be the origin's own.
     fn plan(&self, query: &Query) -> impl Future<Output = Result<Self::Plan>> + Send;
+
+    /// A value of one of the lifted columns as tiles have it; `None` if only the origin can tell.
+    fn key_text(plan: &Self::Plan, column: usize, value: &Literal) -> Option<String>;
+
+    /// From at most [`SAMPLED_ROWS`] of those in `span`.
+    fn measure(
+        &self,
+        source: &Source,
+        column: &str,
+        span: Span,
+    ) -> impl Future<Output = Result<Measurement>> + Send;
 
     /// The partial states and the fingerprint of each slot of `width` that has rows.
     fn fill(
@@ -66,42 +81,13 @@ pub trait System: Send + Sync + 'static {
     fn audit(
         &self,
         plan: &Self::Plan,
+        selection: &Selection,
         spans: &[Span],
         rows: Rows,
     ) -> impl Future<Output = Result<Option<String>>> + Send;
 }
 
 pub type Result<T, E = OriginError> = std::result::Result<T, E>;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Source {
-    /// As the query wrote it. It may be an alias, or a pattern of indices.
-    pub table: String,
-    pub time: String,
-}
-
-/// The rows that a query reads, at any time. Queries over the same rows are checked together.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Selection {
-    pub source: Source,
-    pub filter: String,
-}
-
-/// A request without its time bounds.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Query {
-    pub selection: Selection,
-    pub text: String,
-    /// Whether its bounds were read as if the origin's time zone were UTC.
-    pub assumes_utc: bool,
-}
-
-/// Rows of `inner` surely pass the request's bounds.
-#[derive(Clone, Debug)]
-pub struct Asked {
-    pub query: Query,
-    pub inner: Span,
-}
 
 #[derive(Default)]
 pub struct Changes {
@@ -119,7 +105,10 @@ pub struct Changes {
 /// The tiles for one request, and the times that the origin must still read.
 pub struct Pinned<P> {
     pub plan: Arc<P>,
+    /// The request's own, with all its tests.
+    pub selection: Selection,
     tiles: Vec<Arc<Rows>>,
+    narrowing: Narrowing,
     /// The first and the last go on for ever, so the request's own bounds must end them.
     pub gaps: Vec<Span>,
     /// The answer holds every change before this.
@@ -138,19 +127,6 @@ pub enum Outcome {
     Failed,
 }
 
-#[derive(Default)]
-pub struct Tally {
-    pub served: AtomicU64,
-    pub forwarded: AtomicU64,
-    pub fills: AtomicU64,
-    pub checks: AtomicU64,
-    pub failures: AtomicU64,
-    pub upkeep_micros: AtomicU64,
-    pub audits: AtomicU64,
-    pub mismatches: AtomicU64,
-    pub recent_fills: crate::RecentFills,
-}
-
 #[derive(Clone, Copy)]
 pub struct Budget {
     /// The origin's time that may go into views beyond what they spare it, in seconds a second.
@@ -162,6 +138,7 @@ pub struct Tables<S: System> {
     pub(crate) system: S,
     pub tally: Tally,
     views: Mutex<HashMap<Query, View<S::Plan>>>,
+    variables: Mutex<Variables>,
     budget: Budget,
     clock: Arc<dyn Clock>,
     observer: Option<report::Observer>,
@@ -173,6 +150,7 @@ impl<S: System> Tables<S> {
             system,
             tally: Tally::default(),
             views: Mutex::default(),
+            variables: Mutex::default(),
             budget,
             clock,
             observer: None,
@@ -184,16 +162,27 @@ impl<S: System> Tables<S> {
     }
 
     /// Counts the request as demand, and pins its tiles if they hold enough of it.
-    pub fn pin(&self, asked: &Asked) -> Option<Pinned<S::Plan>> {
+    ///
+    /// A view of all values of its variables may be unfilled or may not pay, and then it needs its own.
+    pub fn pin(&self, asked: &mut Asked) -> Option<Pinned<S::Plan>> {
+        let shared = self.shared_query(asked);
+        let pinned = shared.as_ref().and_then(|query| self.pin_view(query, asked));
+        asked.shared = shared.map(|query| (query, pinned.is_some()));
+        pinned.or_else(|| self.pin_view(&asked.query, asked))
+    }
+
+    fn pin_view(&self, query: &Query, asked: &Asked) -> Option<Pinned<S::Plan>> {
         let (mut views, now) = (self.views.lock(), self.now());
-        let bytes = asked.query.text.len() + asked.query.selection.filter.len();
-        if !views.contains_key(&asked.query)
+        let Selection { filter, tests, .. } = &query.selection;
+        let bytes = tests.iter().map(|test| test.text.len()).sum::<usize>() + filter.len();
+        if !views.contains_key(query)
             && views.len() < MOST_QUERIES
-            && bytes <= MOST_QUERY_BYTES
+            && query.text.len() + bytes <= MOST_QUERY_BYTES
         {
-            views.insert(asked.query.clone(), View::default());
+            views.insert(query.clone(), View::default());
         }
-        views.get_mut(&asked.query)?.pin(asked, now)
+        let narrow = |plan: &_| Narrowing::of::<S>(plan, &query.lifted, &asked.query.selection);
+        views.get_mut(query)?.pin(asked, narrow, now)
     }
 
     pub fn note(&self, asked: &Asked, outcome: Outcome) {
@@ -202,7 +191,17 @@ impl<S: System> Tables<S> {
             Outcome::Failed => count(&self.tally.failures),
             Outcome::Forwarded(_) => {}
         }
-        self.with_view(&asked.query, |view| view.note(asked, outcome, self.now()));
+        let note = |query, outcome| {
+            self.with_view(query, |view| view.note(asked.inner, outcome, self.now())).flatten()
+        };
+        match &asked.shared {
+            Some((shared, true)) => _ = note(shared, outcome),
+            // It is lent what the request would cost without any view.
+            Some((shared, false)) => {
+                note(&asked.query, outcome).map(|took| note(shared, Outcome::Forwarded(took)));
+            }
+            None => _ = note(&asked.query, outcome),
+        }
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -216,12 +215,8 @@ impl<S: System> Tables<S> {
 
 impl<P> Pinned<P> {
     pub fn rows(&self) -> Result<Rows> {
-        Rows::merged(&self.tiles)
+        Rows::merged(&self.tiles, &self.narrowing)
     }
-}
-
-pub fn count(counter: &AtomicU64) {
-    counter.fetch_add(1, Ordering::Relaxed);
 }
 
 pub fn unsuited(cause: impl Into<String>) -> OriginError {

@@ -5,15 +5,15 @@ use panewise_engine::ViewReport;
 use panewise_model::{Span, Spans};
 
 use super::tiles::Place;
-use super::{Asked, Budget, Outcome, Query, System, Tables, Tally};
-use crate::{Health, Standing};
+use super::{Asked, Budget, Outcome, Query, System, Tables};
+use crate::{Health, Standing, Tally};
 
 /// A statement or a search that views could answer, now or later.
 pub struct Observation<'a> {
     /// As it was sent; a search as `{"index": …, "body": …}`.
     pub text: &'a str,
-    /// Its first part that views could answer.
-    pub asked: &'a Asked,
+    /// Its parts that views could answer; at least one.
+    pub parts: &'a [Asked],
     pub is_served: bool,
     pub took: std::time::Duration,
     pub error_bound: Option<f64>,
@@ -31,7 +31,7 @@ pub trait Report: Send + Sync {
     fn budget(&self) -> Budget;
     fn health(&self) -> BoxFuture<'_, Health>;
     fn view_reports(&self) -> Vec<ViewReport<Query>>;
-    fn standing(&self, query: &Query) -> Standing;
+    fn standing(&self, asked: &Asked) -> Standing;
 }
 
 impl<S: System> Tables<S> {
@@ -40,13 +40,19 @@ impl<S: System> Tables<S> {
         Self { observer: Some(Box::new(observer)), ..self }
     }
 
-    pub(crate) fn observe(&self, text: &str, asked: &Asked, outcome: Outcome, bound: Option<f64>) {
+    pub(crate) fn observe(
+        &self,
+        text: &str,
+        parts: &[Asked],
+        outcome: Outcome,
+        bound: Option<f64>,
+    ) {
         if let (Some(observer), Outcome::Served(took) | Outcome::Forwarded(took)) =
             (&self.observer, outcome)
         {
             let is_served = matches!(outcome, Outcome::Served(_));
             let error_bound = bound.filter(|_| is_served);
-            observer(Observation { text, asked, is_served, took, error_bound });
+            observer(Observation { text, parts, is_served, took, error_bound });
         }
     }
 }
@@ -72,7 +78,7 @@ impl<S: System + Probed> Report for Tables<S> {
         let (views, now) = (self.views.lock(), self.now());
         let planned = views.iter().filter(|(_, view)| view.plan.is_some());
         let reports = planned.map(|(query, view)| {
-            let held = &view.tiles.held;
+            let held = view.tiles.held();
             let extent = held.keys().map(|place| place.span()).reduce(Span::hull);
             let fresh = extent.map(|extent| view.tiles.cover(extent, now)).unwrap_or_default();
             ViewReport {
@@ -88,8 +94,10 @@ impl<S: System + Probed> Report for Tables<S> {
         reports.collect()
     }
 
-    fn standing(&self, query: &Query) -> Standing {
-        let standing = self.with_view(query, |view| view.standing(self.now()));
+    fn standing(&self, asked: &Asked) -> Standing {
+        let of = |query| self.with_view(query, |view| view.standing(self.now()));
+        let shared = asked.shared.as_ref().and_then(|(query, _)| of(query));
+        let standing = shared.filter(|it| *it == Standing::KeptUp).or_else(|| of(&asked.query));
         standing.unwrap_or(Standing::NotRepeating)
     }
 }

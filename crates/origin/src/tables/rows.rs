@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 use panewise_model::{Accuracy, Measure, StateKind, Statistic};
 use panewise_summary::Distinct;
 
+use super::variables::Narrowing;
 use super::{Result, unsuited};
 
 /// More would take as long to send as the origin takes to compute them.
@@ -69,8 +70,22 @@ impl Rows {
         other.iter().try_for_each(|(key, states)| self.add(key, states))
     }
 
-    pub fn merged(parts: &[Arc<Self>]) -> Result<Self> {
-        parts.iter().try_fold(Self::default(), |mut all, part| all.merge(part).map(|()| all))
+    /// Of the rows that pass, without their lifted columns.
+    pub(super) fn merged(parts: &[Arc<Self>], narrowing: &Narrowing) -> Result<Self> {
+        let (mut all, lifted) = (Self::default(), narrowing.0.len());
+        for (key, states) in parts.iter().flat_map(|part| part.iter()) {
+            match lifted {
+                0 => all.add(key, states)?,
+                _ if !narrowing.passes(key) => {}
+                _ => {
+                    match all.0.get_key_value(&key[lifted..]).map(|(known, _)| Arc::clone(known)) {
+                        Some(known) => all.add(&known, states)?,
+                        None => all.add(&key[lifted..].into(), states)?,
+                    }
+                }
+            }
+        }
+        Ok(all)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &[State])> + Clone {

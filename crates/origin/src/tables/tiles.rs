@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use panewise_model::{Duration, Grid, Span, Spans, Timestamp};
+use panewise_model::{Coverage, Duration, Grid, Span, Spans, Timestamp};
 
 use super::{Changes, Print, Rows};
-use crate::freshness::{OLD_BOUND, RECENT, RECENT_BOUND, UNSETTLED_BOUND};
+use crate::freshness::{Freshness, OLD_BOUND, UNSETTLED_BOUND};
 
 const WIDTH_SECS: [i64; 8] = [10, 60, 600, 3_600, 21_600, 86_400, 8 * 86_400, 64 * 86_400];
 /// The edges that are left to the origin are about this small a part of a range.
@@ -24,17 +24,29 @@ pub struct Tile {
     pub rows: Arc<Rows>,
     pub print: Print,
     bytes: usize,
-    /// It holds every change before this.
-    pub as_of: Timestamp,
     /// When the origin last read its rows.
     read: Timestamp,
-    pub is_suspect: bool,
 }
 
 #[derive(Default)]
 pub struct Tiles {
-    pub held: BTreeMap<Place, Tile>,
+    held: BTreeMap<Place, Tile>,
+    levels: BTreeMap<Duration, Level>,
     is_prompt: bool,
+}
+
+/// What is known of the tiles of one width.
+struct Level {
+    /// Dirty where rows may have changed, until fingerprints have told.
+    coverage: Coverage,
+    /// Each tile holds every change before its time here.
+    freshness: Freshness,
+}
+
+impl Default for Level {
+    fn default() -> Self {
+        Self { coverage: Coverage::without(Span::ALL), freshness: Freshness::default() }
+    }
 }
 
 fn widths() -> impl DoubleEndedIterator<Item = Duration> {
@@ -85,47 +97,85 @@ pub fn spans_of(places: &[Place]) -> Vec<Span> {
     Spans::from_iter(places.iter().map(|place| place.span())).within(Span::ALL).collect()
 }
 
-impl Tile {
-    pub fn new(rows: Rows, print: Print, as_of: Timestamp) -> Self {
-        let bytes = rows.heap_bytes() + size_of::<Self>();
-        Self { rows: Arc::new(rows), print, bytes, as_of, read: as_of, is_suspect: false }
-    }
-
-    pub fn confirm(&mut self, as_of: Timestamp) {
-        (self.as_of, self.read, self.is_suspect) = (as_of, as_of, false);
-    }
-}
-
 impl Tiles {
-    pub fn bound(&self, place: Place, now: Timestamp) -> Duration {
-        match place.span().end > now - RECENT {
-            _ if self.is_prompt => UNSETTLED_BOUND,
-            true => RECENT_BOUND,
-            false => OLD_BOUND,
+    pub fn held(&self) -> &BTreeMap<Place, Tile> {
+        &self.held
+    }
+
+    pub fn insert(&mut self, place: Place, rows: Rows, print: Print, as_of: Timestamp) {
+        let bytes = rows.heap_bytes() + size_of::<Tile>();
+        self.held.insert(place, Tile { rows: Arc::new(rows), print, bytes, read: as_of });
+        self.compare(place, print, as_of);
+    }
+
+    /// With the origin's fingerprint. Says whether the tile had to go.
+    pub fn compare(&mut self, place: Place, print: Print, as_of: Timestamp) -> bool {
+        let Some(tile) = self.held.get_mut(&place) else { return false };
+        if tile.print != print {
+            self.retain(|other| other != place);
+            return true;
+        }
+        let level = self.levels.entry(place.width).or_default();
+        tile.read = as_of;
+        level.coverage.mark_complete(place.span());
+        level.freshness.record(place.span(), as_of);
+        false
+    }
+
+    fn retain(&mut self, keeps: impl Fn(Place) -> bool) {
+        for (place, _) in self.held.extract_if(.., |place, _| !keeps(*place)) {
+            let level = self.levels.entry(place.width).or_default();
+            level.coverage.mark_missing(place.span());
+            level.freshness.withdraw(place.span());
+        }
+    }
+
+    pub fn as_of(&self, place: Place) -> Option<Timestamp> {
+        self.levels.get(&place.width)?.freshness.as_of(place.span().start)
+    }
+
+    fn is_fresh(&self, place: Place, time: Timestamp) -> bool {
+        let is_within_bound = |level: &Level| level.freshness.stale(place.span(), time).is_empty();
+        match self.as_of(place).map(|as_of| time - as_of) {
+            Some(age) if (Duration::ZERO..=UNSETTLED_BOUND).contains(&age) => true,
+            _ => !self.is_prompt && self.levels.get(&place.width).is_some_and(is_within_bound),
         }
     }
 
     /// The tiles inside `span` that are within their bound.
     pub fn cover(&self, span: Span, now: Timestamp) -> Vec<Place> {
-        // A wall clock that was set back leaves a tile's age unknown.
-        let is_fresh = |(place, tile): &(&Place, &Tile)| {
-            (Duration::ZERO..=self.bound(**place, now)).contains(&(now - tile.as_of))
-        };
         lay(span, widths(), |first, end| {
-            self.held.range(first..end).filter(&is_fresh).map(|(place, _)| *place)
+            self.held
+                .range(first..end)
+                .map(|(place, _)| *place)
+                .filter(|it| self.is_fresh(*it, now))
+        })
+    }
+
+    /// The tiles to compare, each with its time and whether half of its bound has passed.
+    pub fn suspects(&self, now: Timestamp) -> impl Iterator<Item = (Place, Timestamp, bool)> {
+        self.held.keys().filter_map(move |place| {
+            let is_dirty = self.levels.get(&place.width)?.coverage.dirty().overlaps(place.span());
+            let as_of = self.as_of(*place).filter(|_| is_dirty)?;
+            Some((*place, as_of, !self.is_fresh(*place, now + (now - as_of) + Duration::TICK)))
         })
     }
 
     /// `asked` is when the origin was asked for the changes.
     pub fn apply(&mut self, changes: &Changes, asked: Timestamp) {
         self.is_prompt = changes.is_prompt;
-        self.held.retain(|place, _| !changes.dirty.overlaps(place.span()));
-        for (place, tile) in &mut self.held {
+        self.retain(|place| !changes.dirty.overlaps(place.span()));
+        for (place, tile) in &self.held {
+            let (Level { coverage, freshness }, span) =
+                (self.levels.entry(place.width).or_default(), place.span());
             // Now and then each is compared anyway, in case a report has missed something.
             let is_overdue = !(Duration::ZERO..OLD_BOUND).contains(&(asked - tile.read));
-            tile.is_suspect |= is_overdue || changes.suspect.overlaps(place.span());
-            if !tile.is_suspect {
-                tile.as_of = tile.as_of.max(asked - changes.lag);
+            if is_overdue || changes.suspect.overlaps(span) {
+                coverage.mark_dirty(span);
+            }
+            let as_of = asked - changes.lag;
+            if coverage.is_complete(span) && freshness.as_of(span.start) < Some(as_of) {
+                freshness.record(span, as_of);
             }
         }
     }
@@ -137,7 +187,7 @@ impl Tiles {
         let mut missing = Vec::from_iter(missing.take(most).copied());
         match missing.first().copied() {
             Some(first) => missing.retain(|place| place.width == first.width),
-            None => self.held.retain(|place, _| wanted.contains(place)),
+            None => self.retain(|place| wanted.contains(&place)),
         }
         missing
     }

@@ -11,10 +11,12 @@ use std::time::Instant;
 use foldhash::{HashMap, HashSet};
 use panewise_model::{Duration, Span, Timestamp};
 
-use super::tiles::{Place, Tile, spans_of};
-use super::view::{AUDIT_INTERVAL, View};
-use super::{Query, Result, Rows, Selection, Source, System, Tables, count};
-use crate::{FillRecord, OriginError};
+use super::tiles::{Place, spans_of};
+use super::variables::Narrowing;
+use super::view::View;
+use super::{Query, Result, Rows, Selection, Source, System, Tables};
+use crate::audits::Audits;
+use crate::{FillRecord, OriginError, count};
 
 const ROUND: std::time::Duration = std::time::Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -65,6 +67,7 @@ impl<S: System> Tables<S> {
             self.poll(source, memory.sources.entry(source.clone()).or_default()).await;
         }
         queries.retain(|query| memory.sources[&query.selection.source].schema.is_some());
+        self.measure_next().await;
 
         let started = Instant::now();
         for selection in HashSet::from_iter(queries.iter().map(|query| &query.selection)) {
@@ -106,7 +109,7 @@ impl<S: System> Tables<S> {
     }
 
     /// The views that are in use share the time that it takes.
-    async fn paid<T>(
+    pub(super) async fn paid<T>(
         &self,
         by: impl Fn(&Query) -> bool,
         work: impl Future<Output = T>,
@@ -129,12 +132,12 @@ impl<S: System> Tables<S> {
         for (query, view) in views.iter_mut().filter(|(query, _)| is_meant(query)) {
             if let OriginError::Unsuited(cause) = error {
                 if view.give_up(now, cause) {
-                    tracing::info!("{:?} is forwarded, since {cause}", query.text);
+                    tracing::info!("{:?} is forwarded, since {cause}", query.to_string());
                 }
             } else {
                 count(&self.tally.failures);
-                tracing::warn!("the view for {:?} must wait, since {error}", query.text);
-                view.back_off(now);
+                tracing::warn!("the view for {:?} must wait, since {error}", query.to_string());
+                view.backoff.fail(now);
             }
         }
     }
@@ -171,11 +174,10 @@ impl<S: System> Tables<S> {
         let (mut suspects, mut spared) = (BTreeMap::new(), 0.0);
         self.each_view(reads, |view| {
             spared += view.spared(begun);
-            let held = view.tiles.held.iter().filter(|_| view.may_spend(begun));
-            for (place, tile) in held.filter(|(_, tile)| tile.is_suspect) {
-                let half = Duration::from_micros(view.tiles.bound(*place, begun).micros() / 2);
-                let (due, as_of) = suspects.entry(*place).or_insert((false, tile.as_of));
-                (*due, *as_of) = (*due || begun - tile.as_of >= half, tile.as_of.min(*as_of));
+            let found = view.tiles.suspects(begun).filter(|_| view.may_spend(begun));
+            for (place, own_as_of, is_due) in found {
+                let (due, as_of) = suspects.entry(place).or_insert((false, own_as_of));
+                (*due, *as_of) = (*due || is_due, own_as_of.min(*as_of));
             }
         });
         let is_eager = begun >= *eager;
@@ -204,10 +206,7 @@ impl<S: System> Tables<S> {
             let compare = |view: &mut View<_>| {
                 for place in &places {
                     let print = prints.get(&place.slot).copied().unwrap_or_default();
-                    match view.tiles.held.get_mut(place) {
-                        Some(tile) if tile.print == print => tile.confirm(as_of),
-                        _ => has_changed |= view.tiles.held.remove(place).is_some(),
-                    }
+                    has_changed |= view.tiles.compare(*place, print, as_of);
                 }
             };
             self.each_view(|query| query.selection == *selection, compare);
@@ -220,7 +219,7 @@ impl<S: System> Tables<S> {
         let (now, is_own) = (self.now(), |other: &Query| other == query);
         let next = self.with_view(query, |view| {
             let missing = view.tiles.missing(&view.wanted(now), view.tiles_at_once);
-            let is_due = view.unaudited.is_none_or(|answers| answers >= AUDIT_INTERVAL);
+            let is_due = view.audits.is_due();
             view.may_spend(now).then(|| (view.plan.clone(), missing, is_due))
         });
         match next.flatten() {
@@ -247,7 +246,7 @@ impl<S: System> Tables<S> {
             self.paid(|it| it == query, self.system.fill(plan, &spans, width)).await;
         self.tally.recent_fills.note(FillRecord {
             at: as_of,
-            expression: query.text.clone(),
+            expression: query.to_string(),
             slots: Span::hull_of(spans.iter().copied()),
             took: std::time::Duration::from_secs_f64(secs),
             error: filled.as_ref().err().map(ToString::to_string),
@@ -274,7 +273,7 @@ impl<S: System> Tables<S> {
             view.tiles_at_once = most.min(MOST_TILES_AT_ONCE);
             for place in places {
                 let (rows, print) = filled.remove(&place.slot).unwrap_or_default();
-                view.tiles.held.insert(*place, Tile::new(rows, print, as_of));
+                view.tiles.insert(*place, rows, print, as_of);
             }
             Ok(())
         };
@@ -284,7 +283,10 @@ impl<S: System> Tables<S> {
             if let Some((query, view)) =
                 views.iter_mut().max_by_key(|(_, it)| it.tiles.heap_bytes())
             {
-                tracing::info!("{:?} is forwarded, since views take too much memory", query.text);
+                tracing::info!(
+                    "{:?} is forwarded, since views take too much memory",
+                    query.to_string()
+                );
                 view.give_up(as_of, "views take too much memory");
             }
         }
@@ -294,29 +296,32 @@ impl<S: System> Tables<S> {
     async fn audit(&self, query: &Query, plan: &S::Plan) -> Result<()> {
         let sample = self.with_view(query, |view| {
             let places = view.sample(self.now());
-            let tiles = places.iter().map(|place| Arc::clone(&view.tiles.held[place].rows));
-            (tiles.collect::<Vec<_>>(), places)
+            let tiles = places.iter().map(|place| Arc::clone(&view.tiles.held()[place].rows));
+            (tiles.collect::<Vec<_>>(), places, view.last_selection.clone())
         });
-        let Some((tiles, places)) = sample.filter(|(tiles, _)| !tiles.is_empty()) else {
+        let Some((tiles, places, last)) = sample.filter(|(tiles, ..)| !tiles.is_empty()) else {
             return Ok(());
         };
-        let rows = Rows::merged(&tiles)?;
+        let mut narrowed = last.iter().chain([&query.selection]).filter_map(|selection| {
+            Some((selection, Narrowing::of::<S>(plan, &query.lifted, selection)?))
+        });
+        let Some((selection, narrowing)) = narrowed.next() else { return Ok(()) };
+        let rows = Rows::merged(&tiles, &narrowing)?;
         count(&self.tally.audits);
-        let answers = match self.system.audit(plan, &spans_of(&places), rows).await? {
-            None => 0,
-            // The rows have changed meanwhile, so it proves nothing and is soon repeated.
-            Some(_) if self.check(&query.selection, &places).await? => AUDIT_INTERVAL * 9 / 10,
+        let audits = match self.system.audit(plan, selection, &spans_of(&places), rows).await? {
+            None => Audits::MATCHED,
+            Some(_) if self.check(&query.selection, &places).await? => Audits::INCONCLUSIVE,
             Some(difference) => {
                 count(&self.tally.mismatches);
-                tracing::warn!("the view for {:?} is withdrawn: {difference}", query.text);
+                tracing::warn!("the view for {:?} is withdrawn: {difference}", query.to_string());
                 self.with_view(query, |view| {
-                    (view.tiles, view.unaudited) = Default::default();
-                    view.back_off(self.now());
+                    (view.tiles, view.audits) = Default::default();
+                    view.backoff.fail(self.now());
                 });
                 return Ok(());
             }
         };
-        self.with_view(query, |view| view.unaudited = Some(answers));
+        self.with_view(query, |view| view.audits = audits);
         Ok(())
     }
 }

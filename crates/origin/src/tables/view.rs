@@ -6,8 +6,11 @@ use std::sync::Arc;
 use panewise_model::{Duration, Span, Spans, Steps, Timestamp};
 
 use super::tiles::{Place, Tiles};
-use super::{Asked, Outcome, Pinned};
+use super::variables::Narrowing;
+use super::{Asked, Outcome, Pinned, Selection};
 use crate::Standing;
+use crate::audits::Audits;
+use crate::backoff::Backoff;
 use crate::demand::Demand;
 use crate::freshness::{OLD_BOUND, UNSETTLED};
 
@@ -23,9 +26,6 @@ const MOST_ADVANCES: u32 = 12;
 const MOST_CREDIT: f64 = 150.0;
 /// Of a forwarded request's time, this much may go into trying again.
 const TRIAL_SHARE: f64 = 0.05;
-const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_mins(10);
-pub const AUDIT_INTERVAL: u32 = 100;
 
 /// Requests for about the same times.
 struct Range {
@@ -43,15 +43,16 @@ pub struct View<P> {
     ranges: Vec<Range>,
     /// The origin's seconds that it has spared and not spent.
     pub credit: f64,
-    /// Answers since the last audit. There are none before the first.
-    pub unaudited: Option<u32>,
+    /// It gives no answer before the first.
+    pub audits: Audits,
+    /// That of its latest request, for audits.
+    pub last_selection: Option<Selection>,
     pub tiles_at_once: usize,
     /// The origin could not fill one tile of this width. It is tried again after an hour.
     pub too_wide: Option<Duration>,
     /// Why it was last given up.
     refusal: Option<String>,
-    pause: Duration,
-    resumes: Timestamp,
+    pub backoff: Backoff,
 }
 
 impl<P> Default for View<P> {
@@ -61,12 +62,12 @@ impl<P> Default for View<P> {
             tiles: Tiles::default(),
             ranges: Vec::new(),
             credit: 0.0,
-            unaudited: None,
+            audits: Audits::default(),
+            last_selection: None,
             tiles_at_once: 1,
             too_wide: None,
             refusal: None,
-            pause: Duration::ZERO,
-            resumes: Timestamp::MIN,
+            backoff: Backoff::default(),
         }
     }
 }
@@ -98,13 +99,23 @@ impl<P> View<P> {
         &mut self.ranges[0]
     }
 
-    pub fn pin(&mut self, asked: &Asked, now: Timestamp) -> Option<Pinned<P>> {
+    pub fn pin(
+        &mut self,
+        asked: &Asked,
+        narrow: impl FnOnce(&P) -> Option<Narrowing>,
+        now: Timestamp,
+    ) -> Option<Pinned<P>> {
+        let selection = &asked.query.selection;
+        if self.last_selection.as_ref() != Some(selection) {
+            self.last_selection = Some(selection.clone());
+        }
         let range = self.range(asked.inner, now);
         (range.span, range.asked) = (asked.inner, now);
         range.demand.note_read(now, Steps::at(now));
         let reads_per_second = range.demand.reads_per_second(now);
         let pays = range.gain() > 0.0 || self.credit > 0.0;
-        let plan = self.plan.clone().filter(|_| pays && now >= self.resumes)?;
+        let plan = self.plan.clone().filter(|_| pays && !self.backoff.is_paused(now))?;
+        let narrowing = narrow(&plan).filter(|_| self.audits.has_begun())?;
 
         let places = self.tiles.cover(asked.inner, now);
         let covered = Spans::from_iter(places.iter().map(|place| place.span()));
@@ -113,13 +124,15 @@ impl<P> View<P> {
         if length * 2 < until(asked.inner, now).length() || gaps.len() > MOST_GAPS {
             return None;
         }
-        let tiles = places.iter().map(|place| &self.tiles.held[place]);
-        let as_of = tiles.clone().map(|tile| tile.as_of).min()?;
+        let tiles = places.iter().map(|place| &self.tiles.held()[place]);
+        let as_of = places.iter().map(|place| self.tiles.as_of(*place)).min()??;
         let first = places.iter().min_by_key(|place| place.span().start)?;
-        let first_rows = self.tiles.held[first].print.rows() as f64;
-        self.unaudited = Some(self.unaudited?.saturating_add(1));
+        let first_rows = self.tiles.held()[first].print.rows() as f64;
+        self.audits.note_answer();
         Some(Pinned {
             plan,
+            selection: selection.clone(),
+            narrowing,
             tiles: tiles.map(|tile| Arc::clone(&tile.rows)).collect(),
             gaps,
             as_of,
@@ -128,10 +141,19 @@ impl<P> View<P> {
         })
     }
 
-    pub fn note(&mut self, asked: &Asked, outcome: Outcome, now: Timestamp) {
-        let range = self.range(asked.inner, now);
+    /// Returns what the request costs the origin without a view, unless it has failed.
+    pub fn note(
+        &mut self,
+        span: Span,
+        outcome: Outcome,
+        now: Timestamp,
+    ) -> Option<std::time::Duration> {
+        let range = self.range(span, now);
         let earned = match outcome {
-            Outcome::Failed => return self.back_off(now),
+            Outcome::Failed => {
+                self.backoff.fail(now);
+                return None;
+            }
             Outcome::Forwarded(took) => {
                 range.demand.note_origin_time(took.as_secs_f64());
                 range.advances = range.advances.saturating_add(1);
@@ -146,7 +168,9 @@ impl<P> View<P> {
                 range.gain()
             }
         };
+        let secs = range.demand.origin_secs();
         self.earn(earned);
+        secs.map(std::time::Duration::from_secs_f64)
     }
 
     pub fn earn(&mut self, secs: f64) {
@@ -156,7 +180,7 @@ impl<P> View<P> {
 
     /// Says whether it is still asked for at all.
     pub fn tidy(&mut self, now: Timestamp) -> bool {
-        self.too_wide.take_if(|_| now - self.resumes > OLD_BOUND);
+        self.too_wide.take_if(|_| now - self.backoff.resumes > OLD_BOUND);
         self.ranges.retain_mut(|range| range.demand.forget_old(now));
         !self.ranges.is_empty()
     }
@@ -166,7 +190,7 @@ impl<P> View<P> {
     }
 
     pub fn is_in_use(&self, now: Timestamp) -> bool {
-        now >= self.resumes && self.repeating(now).next().is_some()
+        !self.backoff.is_paused(now) && self.repeating(now).next().is_some()
     }
 
     pub fn may_spend(&self, now: Timestamp) -> bool {
@@ -204,7 +228,7 @@ impl<P> View<P> {
         match &self.refusal {
             _ if self.repeating(now).next().is_none() => Standing::NotRepeating,
             Some(cause) if self.plan.is_none() => Standing::GivenUp(cause.clone()),
-            _ if now < self.resumes => Standing::Paused,
+            _ if self.backoff.is_paused(now) => Standing::Paused,
             _ if self.credit <= 0.0 => Standing::NotWorthUpkeep,
             _ if self.plan.is_none() => Standing::AwaitingViews,
             _ => Standing::KeptUp,
@@ -217,11 +241,8 @@ impl<P> View<P> {
         latest.map(|range| self.tiles.cover(range.span, now)).unwrap_or_default()
     }
 
-    pub fn back_off(&mut self, now: Timestamp) {
-        // A failure long after the last one starts afresh.
-        let last = if now - self.resumes > LONGEST_PAUSE { Duration::ZERO } else { self.pause };
-        self.pause = (last * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        self.resumes = self.resumes.max(now + self.pause);
+    pub fn latest_span(&self, now: Timestamp) -> Option<Span> {
+        self.ranges.first().map(|range| until(range.span, now))
     }
 
     pub fn reset(&mut self) {
@@ -234,10 +255,9 @@ impl<P> View<P> {
 
     /// Its requests are forwarded, for twice as long each time. Says whether that is news.
     pub fn give_up(&mut self, now: Timestamp, cause: &str) -> bool {
-        let (pause, resumes) = (self.pause, self.resumes);
+        let backoff = self.backoff;
         self.reset();
-        (self.pause, self.resumes, self.refusal) = (pause, resumes, Some(cause.to_owned()));
-        self.back_off(now);
-        self.pause == SHORTEST_PAUSE
+        (self.backoff, self.refusal) = (backoff, Some(cause.to_owned()));
+        self.backoff.fail(now)
     }
 }

@@ -8,8 +8,8 @@ use panewise_engine::{Clock, ManualClock};
 use panewise_model::{Duration, Span, Spans, Timestamp};
 use panewise_origin::OriginError;
 use panewise_origin::tables::{
-    Asked, Budget, Changes, Key, Memory, Number, Outcome, Print, Query, Result, Rows, Selection,
-    Source, State, System, Tables,
+    Asked, Budget, Changes, Key, Literal, Measurement, Memory, Number, Outcome, Print, Query,
+    Result, Rows, Selection, Source, State, System, Tables,
 };
 use parking_lot::Mutex;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -73,6 +73,14 @@ impl System for Table {
         Ok(())
     }
 
+    fn key_text((): &(), _: usize, _: &Literal) -> Option<String> {
+        None
+    }
+
+    async fn measure(&self, _: &Source, _: &str, _: Span) -> Result<Measurement> {
+        Err(OriginError::Unsuited("it has no other column".into()))
+    }
+
     async fn fill(
         &self,
         (): &(),
@@ -105,7 +113,13 @@ impl System for Table {
         }
     }
 
-    async fn audit(&self, (): &(), spans: &[Span], rows: Rows) -> Result<Option<String>> {
+    async fn audit(
+        &self,
+        (): &(),
+        _: &Selection,
+        spans: &[Span],
+        rows: Rows,
+    ) -> Result<Option<String>> {
         Ok((total(&rows) != self.sum(spans)).then(|| "the sum differs".to_owned()))
     }
 }
@@ -142,11 +156,13 @@ impl Rig {
     /// How far the answer is off, and how much of its range the origin read; `None` if forwarded.
     fn ask(&self) -> Option<(i128, Duration)> {
         let source = Source { table: "t".into(), time: "ts".into() };
-        let selection = Selection { source, filter: String::new() };
-        let (query, span) =
-            (Query { selection, text: String::new(), assumes_utc: false }, self.last_day());
-        let asked = Asked { query, inner: span };
-        let Some(pinned) = self.tables.pin(&asked) else {
+        let selection = Selection { source, filter: String::new(), tests: Vec::new() };
+        let (query, span) = (
+            Query { selection, text: String::new(), assumes_utc: false, lifted: Vec::new() },
+            self.last_day(),
+        );
+        let mut asked = Asked::new(query, span);
+        let Some(pinned) = self.tables.pin(&mut asked) else {
             self.tables.note(&asked, Outcome::Forwarded(self.origin_time));
             return None;
         };
@@ -243,7 +259,7 @@ async fn an_audit_finds_a_change_that_was_never_reported() {
     rig.refresh(10).await;
     rig.table.0.lock().rows[100].1 += 7;
     assert_eq!(rig.refresh(1).await.unwrap().0, -7);
-    assert_eq!(rig.refresh(110).await.unwrap().0, 0);
+    assert_eq!(rig.refresh(210).await.unwrap().0, 0);
 }
 
 #[tokio::test]

@@ -99,32 +99,20 @@ impl Console {
 
     fn origin_counts(&self) -> Option<OriginCounts> {
         let count = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
-        if let Subject::BeforeTables { origin, .. } = &self.subject {
-            let tally = origin.tally();
-            return Some(OriginCounts {
-                served: count(&tally.served),
-                forwarded: count(&tally.forwarded),
-                fetches: count(&tally.fills),
-                checks: count(&tally.checks),
-                failed_fetches: count(&tally.failures),
-                fetch_secs: count(&tally.upkeep_micros) as f64 / 1e6,
-                audits: count(&tally.audits),
-                mismatches: count(&tally.mismatches),
-                shadow_saved_secs: 0.0,
-            });
-        }
-        let front = self.front()?;
-        let (ours, origin) = (&front.counters, &front.origin.counts);
+        let (tally, would_save_micros) = match &self.subject {
+            Subject::BeforeTables { origin, .. } => (origin.tally(), 0),
+            _ => self.front().map(|it| (&it.origin.tally, count(&it.would_save_micros)))?,
+        };
         Some(OriginCounts {
-            served: count(&ours.served),
-            forwarded: count(&ours.forwarded),
-            fetches: count(&origin.fetches),
-            checks: 0,
-            failed_fetches: count(&origin.failed_fetches),
-            fetch_secs: count(&origin.fetch_micros) as f64 / 1e6,
-            audits: count(&origin.audits),
-            mismatches: count(&origin.mismatches),
-            shadow_saved_secs: count(&ours.would_save_micros) as f64 / 1e6,
+            served: count(&tally.served),
+            forwarded: count(&tally.forwarded),
+            fetches: count(&tally.fills),
+            checks: count(&tally.checks),
+            failed_fetches: count(&tally.failures),
+            fetch_secs: count(&tally.upkeep_micros) as f64 / 1e6,
+            audits: count(&tally.audits),
+            mismatches: count(&tally.mismatches),
+            shadow_saved_secs: would_save_micros as f64 / 1e6,
         })
     }
 

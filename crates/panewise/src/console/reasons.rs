@@ -94,7 +94,7 @@ impl<'a> Judge<'a> {
             }
             (_, _, Subject::BeforeTables { origin, .. }) => {
                 let Reads::Tiles(asked) = &example.reads else { return None };
-                return Some(of_standing(origin.standing(&asked.query)));
+                return Some(of_standing(origin.standing(asked)));
             }
         };
         Some(text.to_owned())

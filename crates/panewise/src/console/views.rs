@@ -26,7 +26,7 @@ impl fmt::Display for Kept {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::View(view) => view.fmt(f),
-            Self::Tiles(query) => f.write_str(&query.text),
+            Self::Tiles(query) => query.fmt(f),
         }
     }
 }
@@ -126,7 +126,7 @@ impl Console {
         let refreshes = self.service().map(|it| it.engine.refreshes()).unwrap_or_default();
         let fills = match &self.subject {
             Subject::Standalone(_) => Vec::new(),
-            Subject::InFront(front) => front.origin.counts.recent_fills.list(),
+            Subject::InFront(front) => front.origin.tally.recent_fills.list(),
             Subject::BeforeTables { origin, .. } => origin.tally().recent_fills.list(),
         };
         let mut events = Vec::from(self.journal.lock().events.clone());

@@ -46,7 +46,7 @@ impl Front {
         }
         if let Some(took) = origin_time.filter(|_| self.is_shadow) {
             let saved = took.saturating_sub(ours.took).as_micros() as u64;
-            self.counters.would_save_micros.fetch_add(saved, Ordering::Relaxed);
+            self.would_save_micros.fetch_add(saved, Ordering::Relaxed);
         }
         Ok(Response::from_parts(head, theirs.into()))
     }

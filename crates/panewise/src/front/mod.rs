@@ -1,12 +1,12 @@
 //! The server in front of Prometheus: what joins the origin to learning and to the requests.
 
 mod audit;
-mod counters;
 mod options;
 mod site;
 mod tables;
 
 use std::path::Path;
+use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -21,9 +21,9 @@ use panewise_promql::{Query, QueryCache};
 use tokio::runtime::Handle;
 
 pub use self::audit::Served;
-use self::counters::Counters;
 pub use self::options::{Credentials, Options};
 use self::site::OriginSite;
+pub use self::site::TableSite;
 pub use self::tables::{Database, TableOptions};
 use crate::activity::{Activity, Answered, Language, Reads, Via};
 use crate::ingest::Held;
@@ -40,7 +40,8 @@ pub struct Front {
     /// Set if the origin writes its samples here.
     pub held: Option<Arc<Held>>,
     pub promql: QueryCache,
-    pub counters: Counters,
+    /// In shadow mode, the origin's time for the requests that views held, less the views' own.
+    pub would_save_micros: AtomicU64,
     pub activity: Arc<Activity>,
     /// Set once the data directory is open, if it ever is. Until then everything is forwarded.
     pub service: OnceLock<Arc<Service>>,
@@ -64,8 +65,8 @@ impl Front {
         let (is_shadow, held) = (options.shadow, options.prometheus_writes.then(Arc::default));
         let origin =
             Arc::new(Prometheus::new(connection, Arc::new(SystemClock)).into_diagnostic()?);
-        let (promql, counters, activity, service) = Default::default();
-        Ok(Self { origin, is_shadow, held, promql, counters, activity, service })
+        let (promql, would_save_micros, activity, service) = Default::default();
+        Ok(Self { origin, is_shadow, held, promql, would_save_micros, activity, service })
     }
 
     /// The memory budget of a workload that suits an origin.

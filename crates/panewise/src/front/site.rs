@@ -7,6 +7,7 @@ use panewise_engine::{Clock, StorageError, SystemClock};
 use panewise_model::workload::MetricStatistics;
 use panewise_model::{Duration, Source, Timestamp, View};
 use panewise_origin::Prometheus;
+use panewise_origin::tables::{System, Tables};
 use panewise_planner::{Plan, Statistics};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -69,6 +70,25 @@ impl Site for OriginSite {
     fn install(&self, plan: &Plan, _lingering: &[View]) -> Result<(), StorageError> {
         let views = plan.views.iter().map(|planned| planned.view.clone());
         self.origin.set_views(views.collect(), self.memory_budget);
+        Ok(())
+    }
+}
+
+/// An origin with tables takes from the plan which of a query's tests its view keeps as keys.
+pub struct TableSite<S: System>(pub Arc<Tables<S>>);
+
+impl<S: System> Site for TableSite<S> {
+    fn measure(&self, sources: &BTreeSet<&Source>, statistics: &mut Statistics) {
+        statistics.at_origin = true;
+        for source in sources {
+            if let Source::Table(name) = source {
+                statistics.tables.extend(self.0.statistics(name).map(|it| (name.clone(), it)));
+            }
+        }
+    }
+
+    fn install(&self, plan: &Plan, _lingering: &[View]) -> Result<(), StorageError> {
+        self.0.set_views(plan.views.iter().map(|planned| planned.view.clone()));
         Ok(())
     }
 }

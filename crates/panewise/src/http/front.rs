@@ -138,7 +138,7 @@ async fn relay(State(app): State<Arc<App>>, request: Request) -> Result<Response
     if app.front.is_shadow {
         return app.relayed(app.front.audit(head, form, &range, &served).await);
     }
-    app.front.counters.served.fetch_add(1, Ordering::Relaxed);
+    app.front.origin.tally.served.fetch_add(1, Ordering::Relaxed);
     let response = Response::from_parts(reply, Body::from(served.body.clone()));
     if let Some(turn) =
         wants_audit.then(|| Arc::clone(&app.auditing).try_acquire_owned().ok()).flatten()
@@ -218,7 +218,7 @@ impl App {
     }
 
     fn relayed(&self, outcome: Result<Response, OriginError>) -> Result<Response, Failure> {
-        self.front.counters.forwarded.fetch_add(1, Ordering::Relaxed);
+        self.front.origin.tally.forwarded.fetch_add(1, Ordering::Relaxed);
         outcome.map(|response| ([(ROUTE, "origin")], response).into_response()).map_err(failure)
     }
 }

@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
-use panewise_engine::{Clock, SystemClock, views_are_bypassed};
+use panewise_engine::{Clock, Route, SystemClock, views_are_bypassed};
 use panewise_model::{Steps, Timestamp};
-use panewise_origin::tables::Observation;
+use panewise_origin::tables::{self, Observation};
 use panewise_origin::{Identity, OriginError, Relayed, Upstream};
 
 use super::prometheus::{Params, requested_steps};
 use crate::activity::{Activity, Answered, Caller, Language, Obstacle, Reads, Via};
 use crate::front::Front;
+use crate::learn::{Asked, Sighting};
+use crate::service::Service;
 
 const LONGEST_NAME: usize = 64;
 
@@ -73,9 +75,20 @@ fn of_request(
 }
 
 /// One that an origin with tables has a view for, or may come to have.
-pub fn note_candidate(activity: &Activity, language: Language, seen: Observation<'_>) {
-    let Observation { text, asked, is_served, took, error_bound } = seen;
-    let (reads, steps) = (Reads::Tiles(Cow::Borrowed(asked)), Steps::at(SystemClock.now()));
+pub fn note_candidate(
+    activity: &Activity,
+    service: Option<&Service>,
+    language: Language,
+    seen: Observation<'_>,
+) {
+    let Observation { text, parts, is_served, took, error_bound } = seen;
+    let steps = Steps::at(SystemClock.now());
+    if let Some(service) = service {
+        let leaves = &Vec::from_iter(parts.iter().map(tables::Asked::leaf));
+        let route = if is_served { Route::Mixed } else { Route::Raw };
+        service.observe(Sighting { query: Asked::OverTables { text, leaves }, steps, took, route });
+    }
+    let reads = parts.first().map_or(Reads::NOTHING, |asked| Reads::Tiles(Cow::Borrowed(asked)));
     let via = if is_served { Via::Mixed } else { Via::Origin };
     activity.note(&Answered {
         language,

@@ -1,7 +1,8 @@
-//! The server in front of a database with tables. It has no data directory.
+//! The server in front of a database with tables. Its data directory holds only what it learns.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, OnceLock, mpsc};
 
 use axum::Router;
 use axum::body::Body;
@@ -13,8 +14,8 @@ use axum::response::Response;
 use axum::routing::any;
 use panewise_engine::{Route, SystemClock};
 use panewise_model::{Right, header};
-use panewise_origin::tables::{Budget, Probed, System, Tables, count};
-use panewise_origin::{Door, OriginError, Relayed, Served};
+use panewise_origin::tables::{Budget, Probed, System, Tables};
+use panewise_origin::{Door, OriginError, Relayed, Served, count};
 use tokio::runtime::Runtime;
 
 use super::access::{self, Access};
@@ -26,13 +27,20 @@ use super::router::{guard, probes, under};
 use super::{Options, Server, listener};
 use crate::activity::{Activity, Language};
 use crate::console::{Console, Subject};
-use crate::front::Database;
+use crate::front::{Database, TableSite};
+use crate::replan::Site;
+use crate::service::{self, Service};
 use crate::terminal::announce;
 
 const POSTGRES_PORT: u16 = 9432;
 const SEARCH_CALLS: [&str; 6] = ["", "_search", "_msearch", "_count", "_mapping", "_field_caps"];
 
-pub fn run_before(database: Database, budget: Budget, mut options: Options) -> miette::Result<()> {
+pub fn run_before(
+    database: Database,
+    budget: Budget,
+    dir: &Path,
+    mut options: Options,
+) -> miette::Result<()> {
     let pg_listen = options.pg_listen.take();
     let is_postgres = matches!(database, Database::Postgres(_));
     miette::ensure!(
@@ -41,23 +49,24 @@ pub fn run_before(database: Database, budget: Budget, mut options: Options) -> m
     );
     let Server { listener, access, shutdown, runtime, .. } = Server::bind(&options)?;
     let mut addresses = vec![listener.url()];
-    let activity = Arc::<Activity>::default();
-    let (console, routes, wording): (_, Router, Wording) = match database {
+    let (activity, service) = (Arc::<Activity>::default(), Arc::default());
+    let ((console, site), routes, wording): (_, Router, Wording) = match database {
         Database::Postgres(system) => {
             let port = if options.listen.port() == 0 { 0 } else { POSTGRES_PORT };
             let address = pg_listen.unwrap_or(SocketAddr::new(options.listen.ip(), port));
             let door = door(address, &options)?;
             let (socket, address) = listener::bind(address, &runtime)?;
             addresses.push(format!("postgresql://{address}"));
-            let (tables, console) = start(*system, Language::Sql, budget, &activity, &runtime);
+            let (tables, started) =
+                start(*system, Language::Sql, budget, &activity, &service, &runtime);
             runtime.spawn(tables.relay(socket, door));
-            (console, Router::new(), in_plain_text)
+            (started, Router::new(), in_plain_text)
         }
         Database::ClickHouse(system) => {
             let gate = Gate::new("/clickhouse", &access, &system.upstream.identity.headers);
             let noting = Noting::new(Language::ClickHouse, &system.upstream, &activity);
-            let (tables, console) =
-                start(system, Language::ClickHouse, budget, &activity, &runtime);
+            let (tables, started) =
+                start(system, Language::ClickHouse, budget, &activity, &service, &runtime);
             let relay = move |request| async move {
                 // ClickHouse itself lets a GET only read.
                 let (head, body, may_serve) =
@@ -68,12 +77,13 @@ pub fn run_before(database: Database, budget: Budget, mut options: Options) -> m
                     noting.around(obstacle, tables.handle(head, body, may_serve)).await,
                 )
             };
-            (console, under("/clickhouse", any(relay)), in_plain_text)
+            (started, under("/clickhouse", any(relay)), in_plain_text)
         }
         Database::Elasticsearch(system) => {
             let gate = Gate::new("/elastic", &access, &system.upstream.identity.headers);
             let noting = Noting::new(Language::Elastic, &system.upstream, &activity);
-            let (tables, console) = start(system, Language::Elastic, budget, &activity, &runtime);
+            let (tables, started) =
+                start(system, Language::Elastic, budget, &activity, &service, &runtime);
             let relay = move |request| async move {
                 let (head, body, may_serve) = gate.pass(request, only_searches)?;
                 let obstacle = noting.obstacle(&head.headers);
@@ -82,28 +92,47 @@ pub fn run_before(database: Database, budget: Budget, mut options: Options) -> m
                     noting.around(obstacle, tables.handle(head, body, may_serve)).await,
                 )
             };
-            (console, under("/elastic", any(relay)), super::elastic::as_exception)
+            (started, under("/elastic", any(relay)), super::elastic::as_exception)
         }
     };
     let guard = from_fn_with_state((Arc::clone(&access), wording), guard);
     let routes = super::console::beside(routes.layer(guard).merge(probes()), console, access);
     addresses.into_iter().for_each(|address| announce(format!("Listening on {address}")));
-    super::serve(runtime, listener, routes, shutdown, None)
+    std::thread::scope(|scope| {
+        let (_running, learning) = mpsc::channel();
+        let options = service::Options { site: Some(site), ..service::Options::default() };
+        scope.spawn(move || match Service::open_with(dir, None, options) {
+            Ok(opened) => service.get_or_init(|| opened).keep_learning(&learning),
+            Err(error) => tracing::error!("no variables are learned, since Panewise {error:#}"),
+        });
+        super::serve(runtime, listener, routes, shutdown, None)
+    })
 }
+
+type Started = (Arc<Console>, Arc<dyn Site>);
 
 fn start<S: System + Probed>(
     system: S,
     language: Language,
     budget: Budget,
     activity: &Arc<Activity>,
+    service: &Arc<OnceLock<Arc<Service>>>,
     runtime: &Runtime,
-) -> (Arc<Tables<S>>, Arc<Console>) {
-    let (noted, activity) = (Arc::clone(activity), Arc::clone(activity));
-    let tables = Tables::new(system, budget, Arc::new(SystemClock));
-    let tables = Arc::new(tables.observed_by(move |seen| note_candidate(&noted, language, seen)));
-    let (kept, origin) = (Arc::clone(&tables), Arc::clone(&tables));
+) -> (Arc<Tables<S>>, Started) {
+    // The service holds the tables in turn, and must be dropped to give up its directory.
+    let (noted, activity, service) =
+        (Arc::clone(activity), Arc::clone(activity), Arc::downgrade(service));
+    let tables = Tables::new(system, budget, Arc::new(SystemClock)).observed_by(move |seen| {
+        let service = service.upgrade();
+        let opened = service.as_ref().and_then(|it| it.get());
+        note_candidate(&noted, opened.map(Arc::as_ref), language, seen);
+    });
+    let tables = Arc::new(tables);
+    let (kept, origin, site) =
+        (Arc::clone(&tables), Arc::clone(&tables), TableSite(Arc::clone(&tables)));
     runtime.spawn(async move { kept.keep_up().await });
-    (tables, Console::start(Subject::BeforeTables { origin, language, activity }, runtime.handle()))
+    let subject = Subject::BeforeTables { origin, language, activity };
+    (tables, (Console::start(subject, runtime.handle()), Arc::new(site)))
 }
 
 /// No relay can keep a session from writing, so a read-only token does not open it.

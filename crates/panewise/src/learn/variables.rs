@@ -42,12 +42,15 @@ pub fn choose(pattern: &Pattern, statistics: &Statistics, guesses: bool) -> BTre
     let most_values =
         URGENCY * scanned / interval.max(QUICKEST_REFRESH.secs_f64() / variants as f64);
 
+    // An origin may find one value's rows by an index, and must scan its table for all of them.
+    let is_costly = statistics.at_origin && pattern.language == Language::Sql;
     let mut keys = Vec::new();
     for (key, evidence) in evidence(pattern) {
         let known = leaves.iter().filter_map(|leaf| distinct(statistics, &leaf.source, &key)).max();
         let values = match evidence {
+            Evidence::Varied if is_costly && !earlier.keys.contains(&key) => known,
             Evidence::Varied => known.or(Some(variants as u64)),
-            _ => known.filter(|_| guesses),
+            _ => known.filter(|_| guesses && !is_costly),
         };
         keys.extend(values.map(|values| (evidence, earlier.keys.contains(&key), values, key)));
     }

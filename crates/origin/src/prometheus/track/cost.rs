@@ -74,7 +74,8 @@ impl Track {
 
     /// Takes the origin's time for a fetch that succeeded.
     pub fn note_fetch(&mut self, supply: Supply<'_>, secs: f64, now: Timestamp) {
-        (self.backoff, self.measured) = (Duration::ZERO, now);
+        self.backoff.succeed();
+        self.measured = now;
         // Slots from before the origin's data cost nothing, and say nothing of the others.
         let has_values = |slot: &usize| {
             supply.values.iter().skip(*slot).step_by(supply.slots).any(|it| !is_absent(*it))

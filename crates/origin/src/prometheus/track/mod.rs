@@ -13,6 +13,7 @@ use panewise_model::{
 
 pub use self::cost::MARGIN;
 use super::fingerprint::Selector;
+use crate::backoff::Backoff;
 use crate::freshness::{Freshness, RECENT_BOUND, UNSETTLED_BOUND};
 
 /// A fetch of this many slots costs about what one of a single slot does.
@@ -21,7 +22,6 @@ pub const FEW_SLOTS: i64 = 12;
 const FETCH_SECS: f64 = 3.0;
 const MOST_SLOTS: i64 = 4_096;
 const LEAST_LEAD: Duration = Duration::from_secs(1);
-const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TrackId {
@@ -98,8 +98,7 @@ pub struct Track {
     measured: Timestamp,
     small_fetches: u8,
     most_slots: i64,
-    backoff: Duration,
-    resumes: Timestamp,
+    backoff: Backoff,
 }
 
 impl Track {
@@ -119,8 +118,7 @@ impl Track {
             measured: Timestamp::MIN,
             small_fetches: 0,
             most_slots: MOST_SLOTS,
-            backoff: Duration::ZERO,
-            resumes: Timestamp::MIN,
+            backoff: Backoff::default(),
         }
     }
 
@@ -139,7 +137,7 @@ impl Track {
     }
 
     pub fn is_paused(&self, now: Timestamp) -> bool {
-        now < self.resumes
+        self.backoff.is_paused(now)
     }
 
     /// The wanted slots inside `part` that must be fetched now, if they are to stay within their
@@ -206,8 +204,7 @@ impl Track {
 
     /// If the origin refused that many slots, the next fetches ask for fewer.
     pub fn back_off(&mut self, now: Timestamp, refused_slots: Option<i64>) {
-        self.backoff = (self.backoff * 2).clamp(Duration::from_secs(1), LONGEST_BACKOFF);
-        self.resumes = now + self.backoff;
+        self.backoff.fail(now);
         if let Some(slots) = refused_slots.filter(|slots| *slots > FEW_SLOTS) {
             self.most_slots = slots / 2;
         }
@@ -217,7 +214,7 @@ impl Track {
     pub fn evict(&mut self, now: Timestamp) {
         self.recording = Recording::new(self.recording.view().clone());
         self.freshness = Freshness::default();
-        self.resumes = now + LONGEST_BACKOFF;
+        self.backoff.pause_longest(now);
     }
 
     /// Drops what is past its bound. Says whether anything is left or wanted.

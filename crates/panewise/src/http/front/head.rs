@@ -76,7 +76,7 @@ impl App {
         });
         let mut response = Envelope::success().reply(reply);
         response.headers_mut().insert(AS_OF, HeaderValue::try_from(as_of.to_string()).ok()?);
-        self.front.counters.served.fetch_add(1, Ordering::Relaxed);
+        self.front.origin.tally.served.fetch_add(1, Ordering::Relaxed);
         Some(response)
     }
 }
