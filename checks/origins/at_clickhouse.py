@@ -41,6 +41,19 @@ class Server:
         Panel("SELECT count() FROM replaced WHERE $time", is_served=False),
         Panel("SELECT count() FROM spread WHERE $time AND status = 404", is_served=False),
     ]
+    choices = [
+        [
+            select("region, count(), avg(bytes), max(label)", f"{tests} GROUP BY region ORDER BY region"),
+            select("region, quantile(0.9)(latency) AS p90", f"{tests.replace('404', '503')} GROUP BY region ORDER BY region"),
+        ]
+        for tests in [
+            "AND service = 'svc-1' AND status IN (200, 404)",
+            "AND service = 'svc-2' AND status = 200",
+            "AND events.service IN ('svc-3', 'SVC-4', 'it''s') AND service IN ('svc-3', 'svc-6')",
+            "AND 1=1 AND status = '404'",
+            "",
+        ]
+    ]
     timed_panels = [
         select("toStartOfFiveMinutes(ts) AS t, region, count()", "GROUP BY t, region ORDER BY t, region", name="requests"),
         select("region, quantile(0.99)(latency) AS p99", "GROUP BY region ORDER BY region", name="region_p99"),

@@ -59,6 +59,16 @@ class Server:
         search({}, "region:nowhere", size=3, is_served=False),
     ]
 
+    choices = [
+        [search(terms("region", metric("sum", "bytes")), lucene), search(metric("max", "bytes"), f"tags:{tags}")]
+        for lucene, tags in [
+            ('service:"svc-1" AND status:(200 OR 404)', "a"),
+            ("service:svc\\-2 AND status:503", "b"),
+            ('service:("svc-3" OR "SVC-4") AND service:(svc-3 OR svc-6)', "(a OR c)"),
+            ("status:404", "(a OR b OR c)"),
+        ]
+    ]
+
     def __init__(self, folder: Path, tools: Path) -> None:
         self.folder, self.tools, self.address = folder, tools, f"127.0.0.1:{free_port()}"
         self.home, self.rng, self.is_timed = (tools / "bin/opensearch").resolve().parents[1], random.Random(9), False

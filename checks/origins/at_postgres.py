@@ -45,6 +45,16 @@ class Server:
         Panel("WITH events AS (SELECT * FROM events WHERE status = 404) SELECT count(*) FROM events WHERE $time", is_served=False),
         Panel("SELECT count(*) FROM guarded WHERE $time", is_served=False),
     ]
+    choices = [
+        [select("route, count(*), avg(bytes), max(label)", f"{tests} GROUP BY 1 ORDER BY 1")]
+        for tests in [
+            "AND service = 'svc-1' AND status IN (200, 404)",
+            "AND service = 'svc-2' AND status = '503'",
+            "AND events.service IN ('svc-3', 'SVC-4', 'svc-5 ', 'it''s') AND service IN ('svc-3', 'svc-6')",
+            "AND 1=1 AND status = 0404",
+            "",
+        ]
+    ]
     timed_panels = [
         select(f"{GROUP} AS t, region, count(*)", "GROUP BY 1, 2 ORDER BY 1, 2", name="requests"),
         select("region, percentile_cont(0.99) WITHIN GROUP (ORDER BY latency)", "GROUP BY 1", name="region_p99", is_served=False),

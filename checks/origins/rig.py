@@ -36,6 +36,8 @@ Ask = Callable[[str, int, int], tuple[Any, float]]
 class Origin(Protocol):
     panels: list[Panel]
     timed_panels: list[Panel]
+    # For each choice in a dashboard's variables, its panels. Only the first two are ever refreshed.
+    choices: list[list[Panel]]
 
     def fronts(self) -> dict[str, list[str]]:
         """The flags of each way to stand in front of it."""
@@ -75,7 +77,7 @@ class Http:
 
 class Front:
     def __init__(self, binary: str, flags: list[str], log: Path) -> None:
-        self.command, self.log = [binary, "serve", "--listen", "127.0.0.1:0", *flags], log
+        self.command, self.log = [binary, "serve", "--listen", "127.0.0.1:0", "--data-dir", str(log.with_suffix(".data")), *flags], log
         self.start()
 
     def start(self) -> None:

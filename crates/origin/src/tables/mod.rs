@@ -167,7 +167,7 @@ impl<S: System> Tables<S> {
     pub fn pin(&self, asked: &mut Asked) -> Option<Pinned<S::Plan>> {
         let shared = self.shared_query(asked);
         let pinned = shared.as_ref().and_then(|query| self.pin_view(query, asked));
-        asked.shared = shared.map(|query| (query, pinned.is_some()));
+        asked.shared = shared.map(|query| (Box::new(query), pinned.is_some()));
         pinned.or_else(|| self.pin_view(&asked.query, asked))
     }
 
@@ -191,7 +191,7 @@ impl<S: System> Tables<S> {
             Outcome::Failed => count(&self.tally.failures),
             Outcome::Forwarded(_) => {}
         }
-        let note = |query, outcome| {
+        let note = |query: &Query, outcome| {
             self.with_view(query, |view| view.note(asked.inner, outcome, self.now())).flatten()
         };
         match &asked.shared {

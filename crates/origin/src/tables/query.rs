@@ -62,7 +62,7 @@ pub struct Asked {
     /// Its rows surely pass the request's bounds.
     pub inner: Span,
     /// The query for all values of its variables, if the plan has one, and whether that answers it.
-    pub(super) shared: Option<(Query, bool)>,
+    pub(super) shared: Option<(Box<Query>, bool)>,
 }
 
 impl Literal {

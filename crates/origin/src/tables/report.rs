@@ -95,7 +95,7 @@ impl<S: System + Probed> Report for Tables<S> {
     }
 
     fn standing(&self, asked: &Asked) -> Standing {
-        let of = |query| self.with_view(query, |view| view.standing(self.now()));
+        let of = |query: &Query| self.with_view(query, |view| view.standing(self.now()));
         let shared = asked.shared.as_ref().and_then(|(query, _)| of(query));
         let standing = shared.filter(|it| *it == Standing::KeptUp).or_else(|| of(&asked.query));
         standing.unwrap_or(Standing::NotRepeating)

@@ -118,7 +118,12 @@ fn in_front_of_an_origin_another_tenants_query_is_counted_and_not_kept() {
 fn in_front_of_clickhouse_only_an_aggregations_text_is_kept() {
     let (origin, _dir) = loaded();
     let url = format!("http://{}/clickhouse", origin.address);
-    let front = Server::start(crate::harness::panewise("serve").args(["--clickhouse", &url]));
+    let dir = tempfile::tempdir().unwrap();
+    let front = Server::start(
+        crate::harness::panewise("serve")
+            .args(["--clickhouse", &url, "--data-dir"])
+            .arg(dir.path()),
+    );
     let count = "SELECT count() FROM t WHERE ts >= now() - INTERVAL 1 DAY";
     for sql in ["CREATE TABLE t (ts DateTime, secret UInt8) ENGINE = MergeTree ORDER BY ts", count]
     {
