@@ -68,8 +68,7 @@ impl Engine {
             return;
         }
         // Taken before the log is let go, so that commits apply in the log's order.
-        let _turn = self.applying.lock();
-        let mut state = self.state.write();
+        let (_turn, mut state) = self.exclusive();
         drop(log);
         let rows =
             record.changes.iter().filter_map(|change| Some(change.prepared.as_ref()?.rows()));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use panewise_model::{Timestamp, View};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock, RwLockWriteGuard};
 
 use crate::checkpoint::Checkpoints;
 use crate::commit::{self, Waiting};
@@ -122,6 +122,11 @@ impl Engine {
     /// Saves the state, so that the next start has nothing to replay.
     pub fn checkpoint(&self) -> Result<(), StorageError> {
         self.checkpoints.lock().take(self)
+    }
+
+    /// The state to change, once the last commit's views are kept up.
+    pub(crate) fn exclusive(&self) -> (MutexGuard<'_, ()>, RwLockWriteGuard<'_, State>) {
+        (self.applying.lock(), self.state.write())
     }
 
     /// The wall clock.

@@ -35,9 +35,7 @@ impl Engine {
     /// To be called about once a second.
     pub fn maintain(&self) -> Result<(), StorageError> {
         let mut checkpoints = self.checkpoints.lock();
-        let turn = self.applying.lock();
-        self.state.write().trim_changelogs(self.now());
-        drop(turn);
+        self.exclusive().1.trim_changelogs(self.now());
         let backfilled = self.backfill();
         let crowded = self.state.read().spill();
         if crowded || checkpoints.is_due(self) {

@@ -80,14 +80,14 @@ impl Checkpoints {
     /// Writes wait only while the image is taken, not while it is saved. Reads go on.
     pub fn take(&mut self, engine: &Engine) -> Result<(), StorageError> {
         let directory = &engine.directory;
-        let mut state = engine.state.write();
+        let (turn, mut state) = engine.exclusive();
         state.collect_garbage();
         engine.series.store(state.series_count(), Ordering::Relaxed);
-        drop(state);
+        drop((state, turn));
         let mut image = {
             let mut log = engine.log.lock();
             let position = log.rotate(directory)?;
-            let (_turn, mut state) = (engine.applying.lock(), engine.state.write());
+            let (_turn, mut state) = engine.exclusive();
             state.tables.values_mut().for_each(|table| table.rows.saving = table.rows.pieces.len());
             Image::of(&RwLockWriteGuard::downgrade(state), position)
         };
@@ -105,7 +105,7 @@ impl Checkpoints {
         directory.sync()?;
         self.taken_at = engine.now();
 
-        image.hand_back(&mut engine.state.write());
+        image.hand_back(&mut engine.exclusive().1);
         engine.log.lock().release(directory, image.position)?;
         self.packs.keep_only(directory, image.blobs().map(|blob| &*blob))
     }

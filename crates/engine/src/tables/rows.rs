@@ -217,7 +217,7 @@ impl Part {
         Ok(Self { rows, span: Span::ALL, ..self.clone() })
     }
 
-    pub(crate) fn time_column(&self) -> Option<usize> {
+    pub fn time_column(&self) -> Option<usize> {
         self.compiler.definition.time_column
     }
 

@@ -168,7 +168,18 @@ impl Plan {
         gaps: &[Span],
         bounds: &str,
     ) -> String {
-        let mut sql = format!("{} ({}", self.head, self.literal::<D>(rows));
+        format!("{} ({}) {}", self.head, self.parts::<D>(selection, rows, gaps, bounds), self.foot)
+    }
+
+    /// The partial states of the tiles and of the gaps. The latter give texts their collation.
+    fn parts<D: Dialect>(
+        &self,
+        selection: &Selection,
+        rows: &Rows,
+        gaps: &[Span],
+        bounds: &str,
+    ) -> String {
+        let mut sql = self.literal::<D>(rows);
         // PostgreSQL plans each range best alone, and ClickHouse takes long over each SELECT.
         let at_once = if D::FLAVOR == Flavor::Postgres { 1 } else { usize::MAX };
         for gaps in gaps.chunks(at_once).filter(|_| self.error_bound.is_none()) {
@@ -178,7 +189,7 @@ impl Plan {
                 &grouping(columns, &rows_at::<D>(selection, gaps, Some(bounds))),
             ]);
         }
-        sql + ") " + &self.foot
+        sql
     }
 
     fn literal<D: Dialect>(&self, rows: &Rows) -> String {
@@ -219,8 +230,8 @@ impl Plan {
             table.sort_unstable();
             Ok::<_, crate::OriginError>(table)
         };
-        let ours = results(|it| &it.merged, format!("FROM ({}) AS tiles", self.literal::<D>(rows)))
-            .await?;
+        let tiles = self.parts::<D>(selection, rows, &[Span::ALL], "1 = 0");
+        let ours = results(|it| &it.merged, format!("FROM ({tiles}) AS tiles")).await?;
         let theirs = results(|it| &it.exact, rows_at::<D>(selection, spans, None)).await?;
         if ours.len() != theirs.len() {
             return Ok(Some(format!("it has {} groups, and not {}", ours.len(), theirs.len())));

@@ -79,10 +79,17 @@ pub fn run(Args { table, files, resume, flags, client }: Args) -> miette::Result
         "{human_pos} rows",
     )?;
     sending.set_length(rows as u64);
-    for (number, chunk) in load.chunks().into_diagnostic()?.enumerate() {
-        let sent = chunk.into_diagnostic().and_then(|chunk| {
-            insert(&client, &table, &chunk, &format!("load-{id}-{number}"))?;
-            sending.inc(chunk.num_rows() as u64);
+    let (chunks, (ready, encoded)) =
+        (load.chunks().into_diagnostic()?, std::sync::mpsc::sync_channel(1));
+    // The next chunk is prepared while the server stores this one.
+    let preparing = std::thread::spawn(move || {
+        let encode = |chunk: RecordBatch| Ok((encode(&chunk).into_diagnostic()?, chunk.num_rows()));
+        chunks.map(|chunk| encode(chunk.into_diagnostic()?)).try_for_each(|it| ready.send(it).ok())
+    });
+    for (number, chunk) in encoded.into_iter().enumerate() {
+        let sent = chunk.and_then(|(body, rows)| {
+            insert(&client, &table, &body, &format!("load-{id}-{number}"))?;
+            sending.inc(rows as u64);
             client.maintain()
         });
         sent.wrap_err_with(|| {
@@ -92,6 +99,7 @@ pub fn run(Args { table, files, resume, flags, client }: Args) -> miette::Result
             )
         })?;
     }
+    ensure!(preparing.join().is_ok(), "stopped after {} of {rows} rows", sending.position());
     client.checkpoint()?;
     drop(sending);
     let plural = if rows == 1 { "" } else { "s" };
@@ -131,14 +139,13 @@ fn columns_of(client: &Client, table: &str) -> miette::Result<Option<SchemaRef>>
 }
 
 /// The token makes it safe to send again what may have arrived.
-fn insert(client: &Client, table: &str, chunk: &RecordBatch, token: &str) -> miette::Result<()> {
+fn insert(client: &Client, table: &str, body: &[u8], token: &str) -> miette::Result<()> {
     let name = table.replace('\\', "\\\\").replace('`', "\\`");
     let statement = format!("INSERT INTO `{name}` FORMAT ArrowStream");
     let parameters = [("query", &*statement), ("insert_deduplication_token", token)];
-    let body = encode(chunk).into_diagnostic()?;
     let mut pauses = PAUSES.iter();
     loop {
-        let reply = client.send(client.request(Method::POST, "/clickhouse/", &parameters), &body);
+        let reply = client.send(client.request(Method::POST, "/clickhouse/", &parameters), body);
         let may_pass = reply.as_ref().map_or(true, |reply| reply.status.is_server_error());
         match pauses.next().filter(|_| may_pass) {
             Some(pause) => std::thread::sleep(*pause),

@@ -13,7 +13,7 @@ use datafusion::arrow::datatypes::{DataType, FieldRef, TimeUnit};
 use super::evidence::{is_missing, is_null};
 use super::fault::{Fault, quoted};
 use super::moment::Moment;
-use super::number::Number;
+use super::number::{Number, plain_integer};
 use super::options::{DateOrder, DecimalMark, Epoch, Options};
 use super::record::{Cell, Origin};
 use super::survey::Survey;
@@ -145,8 +145,10 @@ impl<'a> Column<'a> {
                 values.append_value(boolean(text).ok_or("is not true or false")?)
             }
             Values::Exact { values, scale, range, mark } => {
-                let (value, is_exact) =
-                    number(*mark)?.scaled((*scale).into()).ok_or(OUT_OF_RANGE)?;
+                let (value, is_exact) = match plain_integer(text).filter(|_| *scale == 0) {
+                    Some(value) => (value.into(), true),
+                    None => number(*mark)?.scaled((*scale).into()).ok_or(OUT_OF_RANGE)?,
+                };
                 if !is_exact {
                     return Err("has more decimal places than the column keeps");
                 }

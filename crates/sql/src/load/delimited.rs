@@ -14,13 +14,14 @@ use super::record::{Cell, Lines, MAX_COLUMNS, MAX_ROW_BYTES, Origin, Record, Rec
 pub struct Splitter<R> {
     lines: Lines<R>,
     parser: csv_core::Reader,
+    delimiter: u8,
     field: Vec<u8>,
 }
 
 impl<R: BufRead> Splitter<R> {
     pub fn new(input: R, delimiter: u8) -> Self {
         let parser = ReaderBuilder::new().delimiter(delimiter).build();
-        Self { lines: Lines::new(input), parser, field: Vec::new() }
+        Self { lines: Lines::new(input), parser, delimiter, field: Vec::new() }
     }
 
     /// Passes over lines without parsing them: a title may hold a stray quote.
@@ -48,6 +49,20 @@ impl<R: BufRead> Splitter<R> {
             if is_quoted.is_none() && line.trim_ascii().is_empty() {
                 return Ok(true);
             }
+            // Without quotes a line needs no parser. Spaces that separate may come in runs.
+            if is_quoted.is_none()
+                && self.delimiter != b' '
+                && self.delimiter.is_ascii()
+                && !line.contains('"')
+            {
+                let mut start = 0;
+                for end in memchr::memchr_iter(self.delimiter, line.as_bytes()).chain([line.len()])
+                {
+                    push(record, line[start..end].trim(), number)?;
+                    start = end + 1;
+                }
+                return Ok(true);
+            }
             if length > MAX_ROW_BYTES {
                 return Err(unclosed(record.line));
             }
@@ -64,12 +79,7 @@ impl<R: BufRead> Splitter<R> {
                 let ReadFieldResult::Field { record_end } = result else { continue };
                 let text =
                     str::from_utf8(&self.field[..length]).map_err(|e| Fault::at(number, e))?;
-                let text = if is_quoted == Some(true) { text } else { text.trim() };
-                let cell = (!text.is_empty()).then_some(Cell { text, origin: Origin::Untyped });
-                if cell.is_some() && record.width() >= MAX_COLUMNS {
-                    return Err(Fault::at(number, "the row has more than 1,600 columns"));
-                }
-                record.set(record.width(), cell);
+                push(record, if is_quoted == Some(true) { text } else { text.trim() }, number)?;
                 (is_quoted, length) = (None, 0);
                 if record_end {
                     return Ok(true);
@@ -78,6 +88,16 @@ impl<R: BufRead> Splitter<R> {
         }
         if is_quoted.is_some() { Err(unclosed(record.line)) } else { Ok(false) }
     }
+}
+
+#[inline]
+fn push(record: &mut Record, text: &str, line: usize) -> Result<(), Fault> {
+    let cell = (!text.is_empty()).then_some(Cell { text, origin: Origin::Untyped });
+    if cell.is_some() && record.width() >= MAX_COLUMNS {
+        return Err(Fault::at(line, "the row has more than 1,600 columns"));
+    }
+    record.set(record.width(), cell);
+    Ok(())
 }
 
 pub struct Delimited<R> {
@@ -143,6 +163,9 @@ impl<R: BufRead> Records for Delimited<R> {
         while self.splitter.read(record)? {
             if self.repeats_header(record) {
                 continue;
+            }
+            if self.footer_rows == 0 {
+                return self.check_width(record).map(|()| true);
             }
             self.ahead.push_back(std::mem::take(record));
             if self.ahead.len() > self.footer_rows {

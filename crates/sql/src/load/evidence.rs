@@ -4,7 +4,7 @@ use datafusion::arrow::datatypes::{DataType, TimeUnit};
 
 use super::fault::{Example, Fault};
 use super::moment::Moment;
-use super::number::Number;
+use super::number::{Number, plain_integer};
 use super::options::{DateOrder, DecimalMark, Options};
 use super::record::{Cell, Origin};
 
@@ -61,6 +61,11 @@ pub struct Evidence {
 impl Evidence {
     /// Whether the value is a number, a time or a boolean.
     pub fn add(&mut self, line: usize, cell: Cell<'_>, options: &Options) -> bool {
+        if plain_integer(cell.text).is_some() {
+            self.numbers.add(line, cell.text);
+            self.has_bare_number |= cell.origin != Origin::JsonString;
+            return true;
+        }
         let text = cell.text.trim();
         if is_missing(text) {
             return false;

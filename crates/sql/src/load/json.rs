@@ -24,7 +24,10 @@ struct Keys {
 
 impl Keys {
     /// Keys that differ only in letter case or spacing share a column.
-    fn column(&mut self, key: &str) -> usize {
+    fn column(&mut self, key: &str, likely: usize) -> usize {
+        if self.headings.get(likely).is_some_and(|heading| heading == key) {
+            return likely;
+        }
         if let Some(column) = self.columns.get(key) {
             return *column;
         }
@@ -99,7 +102,7 @@ impl<'de> Visitor<'de> for Object<'_> {
     /// Numbers keep their digits, for decimal columns; arrays and objects become their JSON text.
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         while let Some((Text(key), value)) = entries.next_entry::<Text<'de>, &'de RawValue>()? {
-            let column = self.keys.column(&key);
+            let column = self.keys.column(&key, self.record.width());
             if column >= MAX_COLUMNS {
                 return Err(Error::custom("the file has more than 1,600 different keys"));
             }
@@ -109,6 +112,9 @@ impl<'de> Visitor<'de> for Object<'_> {
             let raw = value.get();
             let (text, origin) = match raw.as_bytes().first() {
                 Some(b'n') => continue,
+                Some(b'"') if !raw.contains('\\') => {
+                    (raw[1..raw.len() - 1].into(), Origin::JsonString)
+                }
                 Some(b'"') => {
                     let Text(text) = serde_json::from_str(raw).map_err(Error::custom)?;
                     (text, Origin::JsonString)

@@ -3,6 +3,7 @@
 //! Files are read twice: once to learn how they spell their values, and once to convert them. The
 //! rows wait in a temporary file, so that none is inserted before all are known to be good.
 
+mod ahead;
 mod column;
 mod definition;
 mod delimited;

@@ -22,7 +22,7 @@ impl Moment {
             return None;
         }
         let mut rest = Scanner(text);
-        if rest.clone().word().parse::<Weekday>().is_ok() {
+        if text.starts_with(char::is_alphabetic) && rest.clone().word().parse::<Weekday>().is_ok() {
             rest.word();
             rest.skip(&[',', ' ']);
         }
@@ -48,18 +48,23 @@ impl Moment {
 struct Scanner<'a>(&'a str);
 
 impl<'a> Scanner<'a> {
+    #[inline(always)]
     fn take(&mut self, wanted: impl Fn(char) -> bool) -> &'a str {
         let (taken, rest) = self.0.split_at(self.0.find(|c| !wanted(c)).unwrap_or(self.0.len()));
         self.0 = rest;
         taken
     }
 
+    #[inline(always)]
     fn skip(&mut self, characters: &[char]) -> &'a str {
         self.take(|c| characters.contains(&c))
     }
 
+    #[inline]
     fn digits(&mut self) -> &'a str {
-        self.take(|c| c.is_ascii_digit())
+        let (digits, rest) = self.0.split_at(self.0.bytes().take_while(u8::is_ascii_digit).count());
+        self.0 = rest;
+        digits
     }
 
     fn word(&mut self) -> &'a str {

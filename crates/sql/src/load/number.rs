@@ -84,6 +84,15 @@ impl<'a> Number<'a> {
     }
 }
 
+/// The value of digits that read the same under either mark, and are no identifier.
+#[inline]
+pub fn plain_integer(text: &str) -> Option<i64> {
+    let digit =
+        |value: i64, byte: u8| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0'));
+    let is_short = matches!(text.as_bytes(), [_] | [b'1'..=b'9', ..]) && text.len() <= 18;
+    is_short.then(|| text.bytes().try_fold(0, digit))?
+}
+
 /// Nearly all numbers are such as -12.5, and need no closer look.
 fn is_simple(text: &[u8], mark: DecimalMark) -> bool {
     let body = text.strip_prefix(b"-").unwrap_or(text);

@@ -3,6 +3,7 @@
 use datafusion::arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 
+use super::ahead::each_record;
 use super::column::Column;
 use super::delimited::Delimited;
 use super::fault::{Fault, quoted};
@@ -11,7 +12,7 @@ use super::input::{Format, Input};
 use super::json::JsonLines;
 use super::options::{Options, column_name};
 use super::parquet::Parquet;
-use super::record::{Record, Records};
+use super::record::Records;
 use super::survey::Survey;
 use super::{CHUNK_BYTES, CHUNK_ROWS};
 
@@ -147,7 +148,7 @@ impl<'a> Source<'a> {
         schema: &SchemaRef,
         options: &Options,
         advance: &dyn Fn(u64),
-        keep: &mut dyn FnMut(RecordBatch) -> Result<(), Fault>,
+        keep: &mut (dyn FnMut(RecordBatch) -> Result<(), Fault> + Send),
     ) -> Result<(), Fault> {
         let positions = self.positions(schema)?;
         let mut emit = |arrays: Vec<Option<ArrayRef>>, rows| {
@@ -168,23 +169,23 @@ impl<'a> Source<'a> {
         });
         let mut columns = columns.collect::<Result<Vec<_>, _>>()?;
         let mut records = records(self.input, layout.as_ref(), options, advance)?;
-        let mut record = Record::default();
-        loop {
-            let (mut rows, mut bytes) = (0, 0);
-            while rows < CHUNK_ROWS && bytes < CHUNK_BYTES && records.read(&mut record)? {
-                for column in columns.iter_mut().flatten() {
-                    column.push(record.line, record.get(column.source))?;
-                }
-                (rows, bytes) =
-                    (rows + 1, bytes + record.bytes() + size_of::<i64>() * columns.len());
+        let mut finish = |columns: &mut [Option<Column<'_>>], rows| {
+            let arrays = columns.iter_mut().map(|it| it.as_mut().map(Column::finish).transpose());
+            emit(arrays.collect::<Result<_, _>>()?, rows)
+        };
+        let (mut rows, mut bytes) = (0, 0);
+        each_record(&mut *records, |record| {
+            for column in columns.iter_mut().flatten() {
+                column.push(record.line, record.get(column.source))?;
             }
-            if rows == 0 {
-                return Ok(());
+            (rows, bytes) = (rows + 1, bytes + record.bytes() + size_of::<i64>() * columns.len());
+            if rows >= CHUNK_ROWS || bytes >= CHUNK_BYTES {
+                bytes = 0;
+                finish(&mut columns, std::mem::take(&mut rows))?;
             }
-            let arrays =
-                columns.iter_mut().map(|column| column.as_mut().map(Column::finish).transpose());
-            emit(arrays.collect::<Result<_, _>>()?, rows)?;
-        }
+            Ok(())
+        })?;
+        if rows > 0 { finish(&mut columns, rows) } else { Ok(()) }
     }
 }
 

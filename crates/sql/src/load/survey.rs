@@ -1,5 +1,6 @@
 //! The first pass over a text file, after which the whole file decides how each value is read.
 
+use super::ahead::each_record;
 use super::evidence::{Evidence, is_null};
 use super::fault::{Example, Fault};
 use super::options::{DateOrder, DecimalMark, Options};
@@ -22,10 +23,10 @@ impl Survey {
         delimiter: Option<u8>,
         options: &Options,
     ) -> Result<Self, Fault> {
-        let (mut columns, mut record) = (Vec::<Evidence>::new(), Record::default());
+        let mut columns = Vec::<Evidence>::new();
         let (mut rows, mut totals) = (0, 0);
         let (mut wordy_first_line, mut closing_total) = (None, None);
-        while records.read(&mut record)? {
+        each_record(records, |record| {
             columns.resize_with(columns.len().max(record.extent()), Evidence::default);
             let mut has_typed_value = false;
             for (column, cell) in record.filled().filter(|(_, cell)| !is_null(*cell, options)) {
@@ -34,10 +35,11 @@ impl Survey {
             if rows == 0 && !has_typed_value {
                 wordy_first_line = Some(record.line);
             }
-            closing_total = total_label(&record).filter(|_| has_typed_value);
+            closing_total = total_label(record).filter(|_| has_typed_value);
             totals += usize::from(closing_total.is_some());
             rows += 1;
-        }
+            Ok(())
+        })?;
         let mut headings = records.headings().to_vec();
         headings.resize(headings.len().max(columns.len()), String::new());
         columns.resize_with(headings.len(), Evidence::default);

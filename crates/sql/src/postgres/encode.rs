@@ -178,7 +178,7 @@ fn sendable(field: &Field) -> Field {
 
 type Speller<'a> = Box<dyn Fn(usize, &mut String) -> Option<()> + 'a>;
 
-/// For the types that the library spells otherwise than PostgreSQL, or with fewer digits.
+/// For the types that the library spells otherwise than PostgreSQL, with fewer digits, or slowly.
 fn speller<'a>(array: &'a ArrayRef, kind: &Type, zone: Tz) -> Result<Option<Speller<'a>>, Failure> {
     Ok(Some(match array.data_type() {
         DataType::Float32 => {
@@ -189,7 +189,7 @@ fn speller<'a>(array: &'a ArrayRef, kind: &Type, zone: Tz) -> Result<Option<Spel
             let values = array.as_primitive::<Float64Type>();
             Box::new(move |row, text| spell_float(values.value(row), 1e15, text))
         }
-        DataType::Decimal128(..) => {
+        DataType::Int16 | DataType::Int32 | DataType::Int64 | DataType::Decimal128(..) => {
             let formatter = ArrayFormatter::try_new(array, &FormatOptions::new())?;
             Box::new(move |row, text| formatter.value(row).write(text).ok())
         }
@@ -205,7 +205,7 @@ fn speller<'a>(array: &'a ArrayRef, kind: &Type, zone: Tz) -> Result<Option<Spel
 /// The shortest digits that read back the same, with an exponent outside `1e-4..plain_below`.
 fn spell_float<F>(value: F, plain_below: f64, text: &mut String) -> Option<()>
 where
-    F: Copy + Into<f64> + std::fmt::Display + std::fmt::LowerExp,
+    F: zmij::Float + Into<f64> + std::fmt::Display + std::fmt::LowerExp,
 {
     let wide: f64 = value.into();
     if wide.is_infinite() {
@@ -213,7 +213,12 @@ where
         return Some(());
     }
     if wide == 0.0 || wide.is_nan() || (1e-4..plain_below).contains(&wide.abs()) {
-        return write!(text, "{value}").ok();
+        let mut buffer = zmij::Buffer::new();
+        return match buffer.format(value) {
+            digits if digits.contains('e') => write!(text, "{value}"),
+            digits => text.write_str(digits.strip_suffix(".0").unwrap_or(digits)),
+        }
+        .ok();
     }
     write!(text, "{value:e}").ok()?;
     let mark = text.rfind('e')? + 1;

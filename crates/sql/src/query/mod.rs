@@ -4,6 +4,7 @@ mod chain;
 mod explain;
 mod grouping_sets;
 mod inputs;
+mod integer_groups;
 mod prepared;
 mod program;
 mod read;

@@ -12,7 +12,7 @@ use panewise_engine::Through;
 use super::chain::Chain;
 use super::inputs::{Feed, Input};
 use super::rewrite::Rewriter;
-use super::top::Top;
+use super::top::{self, Top};
 use crate::catalog::Table;
 use crate::environment::Environment;
 use crate::functions::estimated_by;
@@ -36,6 +36,8 @@ pub struct Program {
     /// The same plan, where it is simple enough to need no physical planning.
     pub chain: Option<Chain>,
     pub top: Option<Top>,
+    /// Whether it lists the rows of its only scan by their time.
+    pub lists_by_time: bool,
     /// Whether an approximate function is still in the plan.
     pub approximate: bool,
 }
@@ -51,7 +53,7 @@ impl Program {
         let (mut replacements, mut leaves) = (Vec::new(), 0);
         for (lowered, way) in lowered.iter().zip(ways).filter(|(_, way)| **way != Way::Raw) {
             let inputs = lowered.leaves.iter().zip(leaves..).map(|(leaf, number)| {
-                let input = Input { feed: Feed::Leaf(number), schema: leaf.schema.clone() };
+                let input = Input::new(Feed::Leaf(number), leaf.schema.clone());
                 let source = provider_as_source(Arc::new(input));
                 LogicalPlanBuilder::scan(format!("leaf{number}"), source, None)?.build()
             });
@@ -69,7 +71,7 @@ impl Program {
         let state = &environment.serial;
         let plan = state.optimizer().optimize(plan.data, state, |_, _| {})?;
 
-        let top = Top::of(&plan);
+        let (top, lists_by_time) = (Top::of(&plan), top::lists_by_time(&plan));
         let (mut scans, mut through) = (Vec::new(), BTreeMap::new());
         let plan = plan.transform_down_with_subqueries(|node| {
             let node = rewriter.expose_operands(node)?;
@@ -83,7 +85,7 @@ impl Program {
             let LogicalPlan::TableScan(scan) = &node else { return Ok(Transformed::no(node)) };
             let Some(table) = Table::scanned_by(scan) else { return Ok(Transformed::no(node)) };
             let feed = Feed::Scan(scans.len());
-            let input = Input { feed, schema: table.definition.schema.clone() };
+            let input = Input::new(feed, table.definition.schema.clone());
             let bounds = scan_bounds(&table, &scan.filters, environment);
             scans.push((table, bounds));
             let source = provider_as_source(Arc::new(input));
@@ -92,8 +94,9 @@ impl Program {
         });
         let plan = plan?.data;
         let (chain, approximate) = (Chain::of(&plan, environment), estimates(&plan)?);
-        let top = top.filter(|_| scans.len() == 1 && through.is_empty());
-        Ok(Self { plan, scans, through, chain, top, approximate })
+        let has_one_scan = scans.len() == 1 && through.is_empty();
+        let (top, lists_by_time) = (top.filter(|_| has_one_scan), lists_by_time && has_one_scan);
+        Ok(Self { plan, scans, through, chain, top, lists_by_time, approximate })
     }
 }
 

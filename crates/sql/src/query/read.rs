@@ -15,13 +15,16 @@ use panewise_model::{Aggregation, Measure, StateKind, Steps};
 
 use super::inputs::Inputs;
 use super::program::{Program, Way};
-use super::{Prepared, stoppable};
+use super::{Prepared, integer_groups, stoppable};
 use crate::bindings::{Bindings, rewrite_expressions};
 use crate::lower::{Groups, intersection};
 use crate::{Error, Limits, Rows};
 
 /// Fewer raw rows are done sooner than they are handed to other threads.
 const LEAST_PARALLEL_ROWS: usize = 100_000;
+
+/// Of a longer scan, a filter probably keeps few.
+const MOST_LISTED_ROWS: usize = 1 << 20;
 
 /// From so many rows on, the engine's fold is quicker than DataFusion's, whose strings are spelled out.
 const LEAST_FOLDED_ROWS: usize = 100_000;
@@ -222,18 +225,23 @@ impl Reading {
             return Ok(rows);
         }
 
+        let is_ordered = program.lists_by_time && inputs.order_by_time();
         let parts = inputs.scans.iter().flat_map(|scan| scan.parts.iter().chain(&scan.view_parts));
         let state = match parts.map(|part| part.rows()).sum() {
             ..LEAST_PARALLEL_ROWS => &prepared.environment.serial,
+            // To merge the threads' rows takes longer than to read them on one.
+            ..MOST_LISTED_ROWS if is_ordered => &prepared.environment.serial,
             _ => &prepared.environment.parallel,
         };
         let plan = rewrite_expressions(program.plan.clone(), |node| bindings.fill(node, |_| true))?;
-        let plan = state.query_planner().create_physical_plan(&plan, state).await?;
+        let plan = inputs.bind(plan, is_ordered)?;
+        let plan =
+            integer_groups::plan(state.query_planner().create_physical_plan(&plan, state).await?)?;
         let memory_pool = Arc::new(FairSpillPool::new(limits.query_memory));
         let context = TaskContext::new(
             None,
             String::new(),
-            state.config().clone().with_extension(Arc::new(inputs)),
+            state.config().clone(),
             Default::default(),
             Default::default(),
             Default::default(),

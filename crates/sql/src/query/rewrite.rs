@@ -76,7 +76,7 @@ fn rows_of_view(restated: &Restated, scan: usize, names: &DFSchemaRef) -> Result
     let read = Vec::from_iter(tests.iter().chain(columns).flat_map(Expr::column_refs));
     let projection = (0..schema.fields().len())
         .filter(|at| read.iter().any(|column| column.name == *schema.field(*at).name()));
-    let input = Input { feed: Feed::View(scan), schema: schema.clone() };
+    let input = Input::new(Feed::View(scan), schema.clone());
     let mut plan = LogicalPlanBuilder::scan(
         TableReference::bare(view.as_str()),
         provider_as_source(Arc::new(input)),

@@ -73,6 +73,20 @@ impl Top {
     }
 }
 
+/// Whether it sorts all its rows by nothing but ascending time, which is how they are stored.
+pub fn lists_by_time(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(projection) => lists_by_time(&projection.input),
+        LogicalPlan::Sort(sort) => match (&sort.expr[..], sort.fetch) {
+            ([only], None) if only.asc => {
+                only.expr.try_as_col().and_then(|it| is_time(it, &sort.input)) == Some(true)
+            }
+            _ => false,
+        },
+        _ => false,
+    }
+}
+
 /// Whether the plan only drops or reshapes the rows of one table, whose time that column is.
 fn is_time(column: &Column, plan: &LogicalPlan) -> Option<bool> {
     let position = plan.schema().maybe_index_of_column(column)?;

@@ -6,6 +6,7 @@ mod cache;
 mod changes;
 mod crashes;
 mod disk;
+mod large;
 mod limits;
 mod promise;
 mod random;

@@ -193,10 +193,12 @@ fn write_decimal(value: i128, scale: u8, out: &mut Vec<u8>) {
 fn write_date(day: i32, out: &mut Vec<u8>) {
     let date = NaiveDate::from_epoch_days(day).unwrap_or(NaiveDate::MAX);
     write_padded(date.year(), 4, out);
-    for part in [date.month(), date.day()] {
-        out.push(b'-');
-        write_padded(part, 2, out);
-    }
+    write_pair(b'-', date.month().into(), out);
+    write_pair(b'-', date.day().into(), out);
+}
+
+fn write_pair(mark: u8, two_digits: i64, out: &mut Vec<u8>) {
+    out.extend([mark, b'0' + (two_digits / 10) as u8, b'0' + (two_digits % 10) as u8]);
 }
 
 fn write_time(ticks: i64, digits: Option<u8>, zone: Tz, out: &mut Vec<u8>) {
@@ -205,8 +207,7 @@ fn write_time(ticks: i64, digits: Option<u8>, zone: Tz, out: &mut Vec<u8>) {
     write_date(wall.div_euclid(DAY) as i32, out);
     let seconds = wall.rem_euclid(DAY) / SECOND;
     for (mark, part) in [(b' ', seconds / 3600), (b':', seconds / 60 % 60), (b':', seconds % 60)] {
-        out.push(mark);
-        write_padded(part, 2, out);
+        write_pair(mark, part, out);
     }
     if let Some(width @ 1..) = digits {
         out.push(b'.');
@@ -226,7 +227,9 @@ pub(super) fn write_text(text: &[u8], style: Style, out: &mut Vec<u8>) {
         Style::Csv | Style::Json { .. } => Some(b'"'),
     };
     out.extend(mark);
-    let is_special = |byte: &u8| matches!(byte, ..b' ' | b'"' | b'\'' | b'\\' | b'/');
+    let is_json = matches!(style, Style::Json { .. });
+    let is_special =
+        |byte: &u8| matches!(byte, ..b' ' | b'"' | b'\'' | b'\\') || (*byte == b'/' && is_json);
     for piece in text.split_inclusive(is_special) {
         let Some((&last, plain)) = piece.split_last() else { continue };
         out.extend(plain);

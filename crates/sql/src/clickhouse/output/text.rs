@@ -1,11 +1,16 @@
 //! The text formats.
 
 use chrono_tz::Tz;
+use datafusion::arrow::array::RecordBatch;
+use panewise_engine::parallel::{self, Lane};
 
 use super::cell::{Style, cells, write_text};
 use super::{Options, Table};
 use crate::clickhouse::format::Header;
 use crate::clickhouse::types::{Kind, Type};
+
+const BATCHES_AT_ONCE: usize = 16;
+const USUAL_CELL_BYTES: usize = 12;
 
 /// The text that stands around the values of a row.
 struct Layout<'a> {
@@ -31,24 +36,47 @@ impl<'a> Layout<'a> {
 
     /// Returns the number of rows.
     fn write(&self, table: &Table<'_>, style: Style, zone: Tz, out: &mut Vec<u8>) -> usize {
-        let mut rows = 0;
-        for batch in table.batches {
-            let columns = batch.columns().iter().zip(&table.types);
-            let columns: Vec<_> =
-                columns.map(|(array, ty)| cells(array, &ty.kind, style, zone)).collect();
-            for row in 0..batch.num_rows() {
-                if rows > 0 {
-                    out.extend(self.between_rows.as_bytes());
-                }
-                for (before, write) in self.before.iter().zip(&columns) {
-                    out.extend(before);
-                    write(row, out);
-                }
-                out.extend(self.after_row.as_bytes());
-                rows += 1;
+        let rows = table.batches.iter().map(RecordBatch::num_rows).sum();
+        let mut is_first = true;
+        // A few at a time, so that the reply is not held twice.
+        for batches in table.batches.chunks(BATCHES_AT_ONCE) {
+            let texts = parallel::map(Lane::Bulk, rows, batches.iter().collect(), |batch| {
+                self.text_of(batch, &table.types, style, zone)
+            });
+            for text in texts.iter().filter(|text| !text.is_empty()) {
+                let skipped =
+                    if std::mem::take(&mut is_first) { self.between_rows.len() } else { 0 };
+                out.extend_from_slice(&text[skipped..]);
             }
         }
         rows
+    }
+
+    /// With what stands between rows before each of them.
+    fn text_of(&self, batch: &RecordBatch, types: &[Type], style: Style, zone: Tz) -> Vec<u8> {
+        let columns = batch.columns().iter().zip(types);
+        let columns =
+            Vec::from_iter(columns.map(|(array, ty)| cells(array, &ty.kind, style, zone)));
+        let mut out = Vec::with_capacity(batch.num_rows() * columns.len() * USUAL_CELL_BYTES);
+        for row in 0..batch.num_rows() {
+            put(self.between_rows.as_bytes(), &mut out);
+            for (before, write) in self.before.iter().zip(&columns) {
+                put(before, &mut out);
+                write(row, &mut out);
+            }
+            put(self.after_row.as_bytes(), &mut out);
+        }
+        out
+    }
+}
+
+/// Most separators are one byte or none, which needs no call to copy.
+#[inline]
+fn put(separator: &[u8], out: &mut Vec<u8>) {
+    match separator {
+        [] => {}
+        [only] => out.push(*only),
+        longer => out.extend_from_slice(longer),
     }
 }
 
