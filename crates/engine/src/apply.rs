@@ -86,15 +86,15 @@ impl State {
         }
         let written = Span::hull_of(changes.iter().map(|changes| changes.written));
         if written.is_empty() {
-            return;
+            return metric.watches.note(written, &metric.timeline);
         }
         for (shard, changes) in (0..).zip(changes) {
             let created = changes.created.iter().map(|series| Place { shard, series: *series });
             created.for_each(|place| metric.order.get_mut().note_new(place));
         }
-        metric.watches.note(written);
         let earlier_clock = metric.timeline.clock;
         metric.timeline.advance(written, wall_clock, self.settings.retention);
+        metric.watches.note(written, &metric.timeline);
         for view in &mut metric.views {
             view.note(
                 RawData::new(&self.shards, id, &metric.timeline),

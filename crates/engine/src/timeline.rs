@@ -62,6 +62,11 @@ impl Timeline {
         self.data.intersect(Span::before(self.expired_before))
     }
 
+    /// Whether samples in `span` may have expired, or been refused for being too late.
+    pub fn has_lost(&self, span: Span) -> bool {
+        self.expired().overlaps(span) || self.incomplete.overlaps(span)
+    }
+
     /// A cell that straddles the retention's horizon holds expired samples. Raw data can leave them
     /// out; without it they stay until the whole cell has expired.
     pub fn cuts_exactly(&self) -> bool {

@@ -16,6 +16,8 @@ const KEPT_POINT_BYTES: usize = USUAL_POINT_BYTES + size_of::<f64>() + size_of::
 const ROWS_A_TASK: usize = 512;
 /// To reach a row costs as much as to spell so many points.
 const ROW_WORK: usize = 4;
+/// More are long work, which writes must not queue behind.
+const MOST_PROMPT_STEPS: usize = 16;
 /// So many series in a row may have ended before the next one is searched for.
 const NEARBY_ROWS: usize = 4;
 
@@ -70,7 +72,7 @@ impl Spelled {
             Some(matrix) => self.align(matrix),
             None => vec![None; self.0.len()],
         };
-        let lane = if evaluated == steps.count { Lane::Bulk } else { Lane::Prompt };
+        let lane = if evaluated > MOST_PROMPT_STEPS { Lane::Bulk } else { Lane::Prompt };
         let work = self.0.len() * (evaluated + ROW_WORK);
         let tasks = self.0.chunks_mut(ROWS_A_TASK).zip(values.chunks(ROWS_A_TASK)).collect();
         parallel::map(lane, work, tasks, |(rows, values): (&mut [Row], _)| {

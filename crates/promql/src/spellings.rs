@@ -12,6 +12,7 @@ use panewise_model::{Grid, Steps, Timestamp};
 use parking_lot::Mutex;
 
 use crate::annotation::Annotations;
+use crate::matrix::has_values;
 use crate::reply::Body;
 use crate::spelled::{Spelled, kept_bytes};
 use crate::{Error, Query, Reply};
@@ -20,6 +21,8 @@ use crate::{Error, Query, Reply};
 const FEWEST_STEPS: usize = 8;
 const LONGEST_IDLE: Duration = Duration::from_mins(6);
 const ENTRY_BYTES: usize = 400;
+/// Each new series takes a whole row, so a flood of them must face the limits of a whole evaluation.
+const MOST_GROWTH: usize = 2;
 
 /// It keeps nothing until it is given room.
 #[derive(Default)]
@@ -170,7 +173,9 @@ fn resume(
     // Both parts must be as of one commit, whatever was written or asked meanwhile.
     let mut last = last.lock();
     let unchanged = steps_before(steps, basis.watch.unchanged_before());
-    if last.known_steps(query, steps).min(unchanged) < known {
+    let series = matrix.map_or(0, |it| it.rows().filter(|row| has_values(row)).count());
+    let is_flooded = series > last.spelled.0.len() * MOST_GROWTH;
+    if last.known_steps(query, steps).min(unchanged) < known || is_flooded {
         return Ok(None);
     }
     let Some(earlier) = last.basis.take() else { return Ok(None) };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use panewise_engine::{Batch, Engine, ManualClock, Route, Settings, WriteRequest};
+use panewise_engine::{Batch, Engine, ManualClock, Route, Settings, WriteError, WriteRequest};
 use panewise_model::{Duration, Grid, Labels, Layout, Schedule, Source, Steps, Timestamp, View};
 use panewise_promql::{Error, Query, Reply};
 use tempfile::TempDir;
@@ -73,6 +73,10 @@ impl Database {
     }
 
     pub fn write(&self, series: &[Series]) {
+        self.try_write(series).unwrap();
+    }
+
+    pub fn try_write(&self, series: &[Series]) -> Result<(), WriteError> {
         let mut request = WriteRequest::default();
         for (labels, points) in series.iter().filter(|(_, points)| !points.is_empty()) {
             let (mut floats, mut histograms) = (Vec::new(), Vec::new());
@@ -87,7 +91,7 @@ impl Database {
             request.push(labels, &floats);
             request.push_histograms(labels, &histograms);
         }
-        self.engine.write(Batch::from_remote_write(request.finish()).unwrap()).unwrap();
+        self.engine.write(Batch::from_remote_write(request.finish()).unwrap())
     }
 
     /// Writes lines in the notation of a `load` command.

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use panewise_engine::{Route, Settings};
-use panewise_model::{Duration, Grid, Labels, Schedule, Steps, Timestamp};
+use panewise_model::{Duration, Grid, Labels, Schedule, Span, Steps, Timestamp};
 use panewise_promql::{Query, Spellings, fill_derived_views};
 use rand::prelude::*;
 
 use crate::database::{Database, read_back, step_views};
+use crate::script::Series;
 use crate::value::Value;
 
-const QUERIES: [&str; 8] = [
+const QUERIES: [&str; 10] = [
     "sum by (pod) (m)",
     "-max by (pod) (m offset 20s)",
     "sum by (pod) (count_over_time(m[25s])) > 2",
@@ -18,6 +19,8 @@ const QUERIES: [&str; 8] = [
     "sum(m * on (pod) group_left n) + time()",
     "sum(m) + scalar(sum(m offset -30s))",
     "sum(m @ end()) - sum(m)",
+    "max_over_time(sum(m)[40s:20s])",
+    "absent(m{pod=\"3\"})",
     "histogram_quantile(0.5, sum by (le) (m > 5))",
 ];
 
@@ -61,5 +64,42 @@ fn refreshes_equal_fresh_replies_while_series_churn_and_samples_come_late_and_ex
             }
         }
         assert!(from_views > 600, "{from_views}");
+    }
+}
+
+fn sample(pod: usize, time: Timestamp) -> Series {
+    let labels = Labels::from_pairs([("__name__", "m"), ("pod", &pod.to_string())]);
+    (labels, vec![(time, Value::Float(1.0))])
+}
+
+#[test]
+fn a_flood_of_new_series_is_refused_as_in_a_fresh_reply() {
+    let database = Database::with(Settings { raw_data_retained: false, ..Database::settings() });
+    let (query, spellings) = (Arc::new(Query::parse("m").unwrap()), Spellings::default());
+    let steps = Steps { first: Timestamp::EPOCH, step: Duration::from_millis(10), count: 11_000 };
+    let ask = || spellings.range("m", &query, &database.engine, steps);
+    spellings.fit_into(1 << 20);
+    database.write(&[sample(0, steps.first)]);
+    assert_eq!(ask().unwrap().route, Route::Summary);
+
+    database.write(&Vec::from_iter((1..5_000).map(|pod| sample(pod, steps.last()))));
+    let fresh = query.range(&database.engine, steps);
+    let [kept, fresh] = [ask(), fresh].map(|reply| reply.err().map(|error| error.to_string()));
+    assert_eq!(kept, Some(fresh.unwrap()));
+}
+
+#[test]
+fn a_watch_tells_of_samples_that_expire_or_are_refused_after_it_was_made() {
+    let (at, length) = (Timestamp::from_secs, Duration::from_secs);
+    let (retention, lateness) = (length(500), length(60));
+    for (secs, unchanged_before) in [(210, at(210)), (50, Timestamp::MIN), (600, Timestamp::MIN)] {
+        let settings =
+            Settings { retention, lateness, raw_data_retained: false, ..Database::settings() };
+        let database = Database::with(settings);
+        database.write(&[sample(0, at(0)), sample(1, at(200))]);
+        let read = std::iter::once(("m", Span::inclusive(at(0), at(200))));
+        let watch = database.engine.watch(read).unwrap();
+        assert_eq!(database.try_write(&[sample(0, at(secs))]).is_err(), secs == 50);
+        assert_eq!(watch.unchanged_before(), unchanged_before, "{secs}");
     }
 }
