@@ -28,6 +28,8 @@ const ESSENCE: [&str; 5] =
     ["type", "format", "script", "normalizer", "split_queries_on_whitespace"];
 const STATISTICS: &str = "_stats/docs,refresh?level=shards&filter_path=indices.*.uuid,indices.*.shards.*.docs.count,\
     indices.*.shards.*.seq_no.max_seq_no,indices.*.shards.*.refresh.external_total&";
+/// Each doubles the aggregations of a fill.
+const MOST_LIFTED: usize = 6;
 /// A change of an alias's filter or of a role shows in no statistics.
 const POLLS_BETWEEN_CHECKS: u64 = 15;
 
@@ -155,6 +157,9 @@ impl System for Elasticsearch {
         {
             return Err(unsuited(format!("{} is no date", source.time)));
         }
+        if lifted.len() > MOST_LIFTED {
+            return Err(unsuited(format!("more than {MOST_LIFTED} of its fields vary")));
+        }
         let mut kinds = Vec::new();
         for name in lifted {
             let found = self.definitions(source, &[name].into()).await?.pop();
@@ -185,8 +190,7 @@ impl System for Elasticsearch {
     }
 
     async fn measure(&self, source: &Source, column: &str, span: Span) -> Result<Measurement> {
-        let (filter, tests) = (json!({"match_all": {}}).to_string(), Vec::new());
-        let all = Selection { source: source.clone(), filter, tests };
+        let all = Selection::untested(source.clone(), json!({"match_all": {}}).to_string());
         let aggs = json!({"values": {"cardinality": {"field": column}}, "times": {"stats": {"field": source.time}}});
         let call = format!("_search?terminate_after={SAMPLED_ROWS}&");
         let reply = self.ask(source, &call, Some(search_at(&all, &[span], &aggs))).await?;

@@ -48,7 +48,9 @@ pub fn search_at(selection: &Selection, spans: &[Span], aggs: &Json) -> String {
             json!({"bool": {"should": Vec::from_iter(spans.iter().map(range)), "minimum_should_match": 1}})
         }
     };
-    let tests = selection.tests.iter().flat_map(|test| [",", &test.text]);
+    let tests = selection.tests.iter().map(|test| test.text.as_str());
+    let wholes = selection.wholes.iter().map(|whole| whole.text.as_str());
+    let tests = tests.chain(wholes).flat_map(|text| [",", text]);
     let filter = String::from_iter([selection.filter.as_str()].into_iter().chain(tests));
     format!(
         r#"{{"size":0,"track_total_hits":false,"query":{{"bool":{{"filter":[{times},{filter}]}}}},"aggs":{aggs}}}"#

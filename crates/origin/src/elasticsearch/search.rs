@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::test;
 use crate::sql::local_time;
-use crate::tables::{Asked, Query, Selection, Source, Test};
+use crate::tables::{Asked, Query, Selection, Source, Whole};
 
 pub const FLAG: &str = "panewise.flag.";
 pub const ROUNDED: &str = "panewise.rounded.";
@@ -64,9 +64,9 @@ impl Search {
             body.as_object_mut()?.retain(|key, _| !is_among(key, "extended_bounds hard_bounds"));
             Some(())
         })?;
-        let mut tests = Vec::new();
-        take_tests(&mut query, &mut tests);
-        let selection = Selection { source, filter: query.to_string(), tests };
+        let mut selection = Selection::untested(source, String::new());
+        take_tests(&mut query, &mut selection);
+        selection.filter = query.to_string();
         let query =
             Query { selection, text: template.to_string(), assumes_utc: false, lifted: Vec::new() };
         let is_bounded = span.start >= Timestamp::EPOCH && !span.is_empty();
@@ -88,12 +88,17 @@ fn take_times(query: &mut Json, now: Timestamp, time: &mut Option<String>, span:
 }
 
 /// The same for the tests that a variable may have written.
-fn take_tests(query: &mut Json, tests: &mut Vec<Test>) {
+fn take_tests(query: &mut Json, selection: &mut Selection) {
     if let Some(found) = test::read(query) {
-        tests.extend(found);
+        // Lucene's syntax matches nothing if none of its clauses has a word left.
+        if query.get("query_string").is_some() {
+            let columns = found.iter().map(|test| test.column.clone()).collect();
+            selection.wholes.push(Whole { columns, text: query.to_string() });
+        }
+        selection.tests.extend(found);
         *query = json!({"match_all": {}});
     }
-    each_conjunct(query, &mut |inner| take_tests(inner, tests));
+    each_conjunct(query, &mut |inner| take_tests(inner, selection));
 }
 
 fn each_conjunct(query: &mut Json, visit: &mut dyn FnMut(&mut Json)) {

@@ -56,10 +56,14 @@ fn lucene_clause(clause: &str) -> Option<Test> {
     let values = term.captures_iter(terms).map(|found| {
         let (_, [text]) = found.extract();
         let content = if text.starts_with('"') { &text[1..text.len() - 1] } else { text };
-        (!is_among(text, "AND OR NOT")).then(|| literal(escape.replace_all(content, "$1").into()))
+        // No escape keeps these from starting a range.
+        let is_range = text.starts_with(r"\<") || text.starts_with(r"\>");
+        (!is_range && !is_among(text, "AND OR NOT"))
+            .then(|| literal(escape.replace_all(content, "$1").into()))
     });
     let values = values.collect::<Option<_>>().filter(|_| !is_among(field, "AND OR NOT"))?;
-    let text = json!({"query_string": {"query": clause}}).to_string();
+    // A clause of which analysis leaves no word is skipped among others, but alone matches nothing.
+    let text = json!({"query_string": {"query": format!("{clause} AND *:*")}}).to_string();
     Some(Test { column: field.to_owned(), values, text })
 }
 
@@ -98,7 +102,23 @@ pub fn each_bucket(
 
 #[cfg(test)]
 mod tests {
+    use panewise_model::Timestamp;
+
+    use super::super::plan::search_at;
+    use super::super::search::Search;
     use super::*;
+
+    #[test]
+    fn a_clause_of_stop_words_means_to_the_origin_what_it_did_in_its_query() {
+        let lucene = |query: &str| json!({"query_string": {"query": query}});
+        let tests = json!([{"range": {"ts": {"gte": "now-1h"}}}, lucene("text:the AND a:x")]);
+        let body = json!({"size": 0, "query": {"bool": {"filter": tests}}});
+        let search = Search::of("logs", body, Timestamp::from_secs(10_000)).unwrap();
+        let sent = search_at(&search.asked.query.selection, &[], &json!({}));
+        let sent: Json = serde_json::from_str(&sent).unwrap();
+        let sent = sent["query"]["bool"]["filter"].as_array().unwrap();
+        assert_eq!(sent[2..], ["text:the AND *:*", "a:x AND *:*", "text:the AND a:x"].map(lucene));
+    }
 
     #[test]
     fn only_a_query_of_plain_equalities_has_tests() {
@@ -122,6 +142,8 @@ mod tests {
             "a:x AND -b:y",
             "a:-x",
             "a:>5",
+            r"a:\>5",
+            r"a:(x OR \<none\>)",
             "a:(x y)",
             "a:(x OR NOT)",
             r#"a:"x AND b:y""#,

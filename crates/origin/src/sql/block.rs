@@ -168,7 +168,7 @@ impl<'t> Block<'t> {
             Source { table: tokens::text(self.table).to_owned(), time: time.text().to_owned() };
         let filter = format!("FROM {} WHERE ({filter})", tokens::text(self.from));
         let query = Query {
-            selection: Selection { source, filter, tests },
+            selection: Selection { tests, ..Selection::untested(source, filter) },
             text,
             assumes_utc: times.iter().any(|(.., bounds)| bounds.assumes_utc),
             lifted: Vec::new(),

@@ -98,8 +98,13 @@ impl Plan {
             foot: String::new(),
             error_bound: None,
         };
+        let table = block.known_as.name(D::FLAVOR).unwrap_or_default();
         for (name, expression) in lifted.iter().zip(names) {
-            let kind = schema.comparable.get(name);
+            // To ClickHouse, `table.name` may be a nested column or a part of a tuple.
+            let is_ambiguous = D::FLAVOR == Flavor::ClickHouse
+                && (schema.columns.contains_key(&table)
+                    || schema.columns.contains_key(&format!("{table}.{name}")));
+            let kind = schema.comparable.get(name).filter(|_| !is_ambiguous);
             let kind = *kind.ok_or_else(|| unsuited(format!("only the origin can test {name}")))?;
             let class = if kind == Comparable::Text { Class::Portable } else { Class::Integer };
             let column = Column { name: name.clone(), type_name: String::new(), class };

@@ -42,7 +42,7 @@ pub async fn measure<D: Dialect>(
     span: Span,
 ) -> Result<Measurement> {
     let filter = format!("FROM {} WHERE 1 = 1", source.table);
-    let all = Selection { source: source.clone(), filter, tests: Vec::new() };
+    let all = Selection::untested(source.clone(), filter);
     let sql = format!(
         "SELECT count(DISTINCT panewise_value), count(*), max(panewise_slot) - min(panewise_slot) + 1 \
          FROM (SELECT {} AS panewise_value, {} AS panewise_slot {} LIMIT {SAMPLED_ROWS}) AS sample",

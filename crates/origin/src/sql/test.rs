@@ -4,9 +4,16 @@ use super::block::Block;
 use super::tokens::{self, Flavor, Kind, Token, Tokens};
 use crate::tables::{Literal, Test};
 
+/// Unless they are quoted or follow a table's name, these are values, whatever columns it has.
+const POSTGRES_VALUES: &str = "true false null user current_user session_user system_user \
+    current_role current_catalog current_schema current_date current_time current_timestamp \
+    localtime localtimestamp";
+const CLICKHOUSE_VALUES: &str = "true false null inf infinity nan";
+
 /// `column = literal`, or `column IN (literal, …)`.
 pub fn read<'t>(block: &Block<'t>, test: Tokens<'t>, flavor: Flavor) -> Option<Test> {
-    let (column, rest) = block.column(test, flavor)?;
+    let no_columns = if flavor == Flavor::Postgres { POSTGRES_VALUES } else { CLICKHOUSE_VALUES };
+    let (column, rest) = block.column(test, flavor).filter(|_| !test[0].is(no_columns))?;
     let values = match rest {
         [operator, value] if operator.is("=") => vec![literal(value)?],
         [operator, list] if operator.is("in") && list.kind == Kind::Round => {
@@ -31,5 +38,25 @@ fn literal(token: &Token<'_>) -> Option<Literal> {
             Some(Literal { content: token.content().replace("''", "'"), is_quoted: true })
         }
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use panewise_model::Timestamp;
+
+    use super::super::block::find;
+    use super::*;
+
+    #[test]
+    fn a_keyword_is_not_the_column_of_its_name() {
+        let columns = |flavor| {
+            let sql = "SELECT count(*) FROM t WHERE ts >= '2024-01-01 00:00:00' AND USER = 'a' \
+                AND t.user = 'b' AND \"user\" IN ('c') AND nan = 1 AND true = 1";
+            let found = find(sql, flavor, Timestamp::from_secs(1_800_000_000)).remove(0);
+            Vec::from_iter(found.asked.query.selection.tests.into_iter().map(|test| test.column))
+        };
+        assert_eq!(columns(Flavor::Postgres), ["user", "user", "nan"]);
+        assert_eq!(columns(Flavor::ClickHouse), ["USER", "user", "user"]);
     }
 }

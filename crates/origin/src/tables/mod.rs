@@ -19,7 +19,7 @@ use panewise_engine::Clock;
 use panewise_model::{Duration, Span, Spans, Timestamp};
 use parking_lot::Mutex;
 
-pub use self::query::{Asked, Comparable, Literal, Query, Selection, Source, Test};
+pub use self::query::{Asked, Comparable, Literal, Query, Selection, Source, Test, Whole};
 pub use self::report::{Observation, Probed, Report};
 pub use self::rows::{
     Key, Number, Print, ROUNDED_BITS, Rows, SLOT_BITS, State, distinct_precision,

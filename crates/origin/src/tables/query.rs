@@ -20,6 +20,15 @@ pub struct Selection {
     /// Without the tests.
     pub filter: String,
     pub tests: Vec<Test>,
+    pub wholes: Vec<Whole>,
+}
+
+/// What some tests were cut from, where they alone may pass more. That cannot happen once one of
+/// them is of a [`Comparable`] column, so it goes when such a column is lifted.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Whole {
+    pub columns: Vec<String>,
+    pub text: String,
 }
 
 /// That a column has one of some values, which is what a dashboard's variable asks.
@@ -65,6 +74,12 @@ pub struct Asked {
     pub(super) shared: Option<(Box<Query>, bool)>,
 }
 
+impl Selection {
+    pub fn untested(source: Source, filter: String) -> Self {
+        Self { source, filter, tests: Vec::new(), wholes: Vec::new() }
+    }
+}
+
 impl Literal {
     /// As a column of that type prints the value that it stands for.
     pub fn printed(&self, kind: Comparable) -> Option<&str> {
@@ -82,7 +97,9 @@ impl Query {
     /// The same for every value of these columns.
     pub(super) fn lifting(&self, columns: Vec<String>) -> Self {
         let mut query = Self { lifted: columns, ..self.clone() };
-        query.selection.tests.retain(|test| !query.lifted.contains(&test.column));
+        let Self { selection: Selection { tests, wholes, .. }, lifted, .. } = &mut query;
+        tests.retain(|test| !lifted.contains(&test.column));
+        wholes.retain(|whole| !whole.columns.iter().any(|column| lifted.contains(column)));
         query
     }
 }
@@ -102,7 +119,7 @@ impl Asked {
 
     /// All but its tests is opaque, and reads a key of which nothing is known, so it stays as it is.
     pub fn leaf(&self) -> Aggregation {
-        let Query { selection: Selection { source, filter, tests }, text, .. } = &self.query;
+        let Query { selection: Selection { source, filter, tests, .. }, text, .. } = &self.query;
         let rest = Key::from(format!("{text} {filter}").as_str());
         let opaque =
             |expression, key: &str| Predicate::Opaque { expression, reads: [key.into()].into() };

@@ -100,7 +100,7 @@ impl<S: System> Tables<S> {
         measured.retain(|_, (_, until)| now < *until);
         let mut first_alike = HashMap::default();
         views.iter().find_map(|(query, view)| {
-            let Selection { source, filter, tests } = &query.selection;
+            let Selection { source, filter, tests, .. } = &query.selection;
             let others = *first_alike.entry((&query.text, source, filter)).or_insert(tests);
             let differing = tests.iter().filter(|test| !others.contains(test));
             let differing = differing.chain(others.iter().filter(|test| !tests.contains(test)));

@@ -17,10 +17,8 @@ async fn accepts<S: System>(system: fn(Connection) -> S, reply: String) -> bool 
         authorities: None,
     });
     let source = Source { table: "t".into(), time: "ts".into() };
-    let (selection, spans) = (
-        Selection { tests: Vec::new(), source, filter: "{}".into() },
-        [Span::since(Timestamp::EPOCH)],
-    );
+    let (selection, spans) =
+        (Selection::untested(source, "{}".into()), [Span::since(Timestamp::EPOCH)]);
     system.prints(&selection, &spans, Duration::from_secs(10)).await.is_ok_and(|it| it.len() == 1)
 }
 

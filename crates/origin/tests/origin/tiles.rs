@@ -156,7 +156,7 @@ impl Rig {
     /// How far the answer is off, and how much of its range the origin read; `None` if forwarded.
     fn ask(&self) -> Option<(i128, Duration)> {
         let source = Source { table: "t".into(), time: "ts".into() };
-        let selection = Selection { source, filter: String::new(), tests: Vec::new() };
+        let selection = Selection::untested(source, String::new());
         let (query, span) = (
             Query { selection, text: String::new(), assumes_utc: false, lifted: Vec::new() },
             self.last_day(),
