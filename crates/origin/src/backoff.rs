@@ -22,9 +22,14 @@ impl Backoff {
         now < self.resumes
     }
 
-    /// Says whether it is the first in a row. One long after the last starts afresh.
+    /// Whether the next failure would start afresh.
+    pub fn is_long_over(&self, now: Timestamp) -> bool {
+        now - self.resumes > LONGEST
+    }
+
+    /// Says whether it is the first in a row.
     pub fn fail(&mut self, now: Timestamp) -> bool {
-        let last = if now - self.resumes > LONGEST { Duration::ZERO } else { self.pause };
+        let last = if self.is_long_over(now) { Duration::ZERO } else { self.pause };
         self.pause = (last * 2).clamp(SHORTEST, LONGEST);
         self.resumes = self.resumes.max(now + self.pause);
         last == Duration::ZERO

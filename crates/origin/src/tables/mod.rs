@@ -165,6 +165,11 @@ impl<S: System> Tables<S> {
     ///
     /// A view of all values of its variables may be unfilled or may not pay, and then it needs its own.
     pub fn pin(&self, asked: &mut Asked) -> Option<Pinned<S::Plan>> {
+        let Query { selection: Selection { filter, tests, .. }, text, .. } = &asked.query;
+        let tested: usize = tests.iter().map(|test| test.text.len()).sum();
+        if text.len() + filter.len() + tested > MOST_QUERY_BYTES {
+            return None;
+        }
         let shared = self.shared_query(asked);
         let pinned = shared.as_ref().and_then(|query| self.pin_view(query, asked));
         asked.shared = shared.map(|query| (Box::new(query), pinned.is_some()));
@@ -173,12 +178,7 @@ impl<S: System> Tables<S> {
 
     fn pin_view(&self, query: &Query, asked: &Asked) -> Option<Pinned<S::Plan>> {
         let (mut views, now) = (self.views.lock(), self.now());
-        let Selection { filter, tests, .. } = &query.selection;
-        let bytes = tests.iter().map(|test| test.text.len()).sum::<usize>() + filter.len();
-        if !views.contains_key(query)
-            && views.len() < MOST_QUERIES
-            && query.text.len() + bytes <= MOST_QUERY_BYTES
-        {
+        if !views.contains_key(query) && views.len() < MOST_QUERIES {
             views.insert(query.clone(), View::default());
         }
         let narrow = |plan: &_| Narrowing::of::<S>(plan, &query.lifted, &asked.query.selection);
@@ -192,9 +192,12 @@ impl<S: System> Tables<S> {
             Outcome::Forwarded(_) => {}
         }
         let note = |query: &Query, outcome| {
-            self.with_view(query, |view| view.note(asked.inner, outcome, self.now())).flatten()
+            self.with_view(query, |view| view.note(asked, outcome, self.now())).flatten()
         };
         match &asked.shared {
+            Some((shared, true)) if matches!(outcome, Outcome::Failed) => {
+                self.with_view(shared, |view| view.decline(&asked.query.selection, self.now()));
+            }
             Some((shared, true)) => _ = note(shared, outcome),
             // It is lent what the request would cost without any view.
             Some((shared, false)) => {

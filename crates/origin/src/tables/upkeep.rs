@@ -62,12 +62,17 @@ impl<S: System> Tables<S> {
 
     /// Says whether it got to every view.
     pub async fn round(&self, memory: &mut Memory<S>) -> bool {
-        let mut queries = self.tidy(memory);
-        for source in HashSet::from_iter(queries.iter().map(|query| &query.selection.source)) {
+        let (mut queries, unmeasured) = (self.tidy(memory), self.unmeasured());
+        let mut sources = HashSet::from_iter(queries.iter().map(|query| &query.selection.source));
+        sources.extend(unmeasured.as_ref().map(|it| &it.source));
+        for source in sources {
             self.poll(source, memory.sources.entry(source.clone()).or_default()).await;
         }
         queries.retain(|query| memory.sources[&query.selection.source].schema.is_some());
-        self.measure_next().await;
+        if let Some(unmeasured) = unmeasured {
+            let is_followed = memory.sources[&unmeasured.source].schema.is_some();
+            self.measure_column(unmeasured, is_followed).await;
+        }
 
         let started = Instant::now();
         for selection in HashSet::from_iter(queries.iter().map(|query| &query.selection)) {
@@ -315,7 +320,8 @@ impl<S: System> Tables<S> {
                 count(&self.tally.mismatches);
                 tracing::warn!("the view for {:?} is withdrawn: {difference}", query.to_string());
                 self.with_view(query, |view| {
-                    (view.tiles, view.audits) = Default::default();
+                    // A new index may have mapped a field otherwise than the plan knows.
+                    (view.plan, view.tiles, view.audits) = Default::default();
                     view.backoff.fail(self.now());
                 });
                 return Ok(());

@@ -6,18 +6,27 @@ use foldhash::HashMap;
 use panewise_model::workload::TableStatistics;
 use panewise_model::{Duration, Edges, Keys, Schedule, Span, Timestamp, View, serves};
 
-use super::{Asked, Query, Selection, Source, System, Tables};
+use super::{Asked, Query, Selection, Source, System, Tables, unsuited};
 
 /// A measurement reads no more rows.
 pub const SAMPLED_ROWS: u64 = 100_000;
 const MEASUREMENT_HOLDS: Duration = Duration::from_mins(6 * 60);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_mins(1);
+/// Of the origin's time, this much may go into measuring a column in vain.
+const FAILING_SHARE: f64 = 0.01;
 
 /// Of one column, in a sample of rows.
 #[derive(Clone, Copy)]
 pub struct Measurement {
     pub rows_per_second: f64,
     pub distinct: u64,
+}
+
+/// A column whose tests differ between requests, and times that one of those has read.
+pub struct Unmeasured {
+    pub source: Source,
+    column: String,
+    span: Span,
 }
 
 #[derive(Default)]
@@ -41,7 +50,9 @@ impl Narrowing {
             let texts = test.values.iter().map(|value| S::key_text(plan, position, value));
             let mut texts = texts.collect::<Option<Vec<_>>>()?;
             texts.sort_unstable();
-            texts.retain(|text| passing[position].as_ref().is_none_or(|it| it.contains(text)));
+            if let Some(earlier) = &passing[position] {
+                texts.retain(|text| earlier.binary_search(text).is_ok());
+            }
             passing[position] = Some(texts);
         }
         Some(Self(passing))
@@ -83,23 +94,28 @@ impl<S: System> Tables<S> {
         Some(asked.query.lifting(keys.iter().map(ToString::to_string).collect()))
     }
 
-    /// Asks the origin about one such column, if any is unknown.
-    pub(super) async fn measure_next(&self) {
-        let Some((source, column, span)) = self.unmeasured() else { return };
+    /// What is not followed can have no view, and may be a view of the origin's that no limit makes cheap.
+    pub(super) async fn measure_column(&self, unmeasured: Unmeasured, is_followed: bool) {
+        let Unmeasured { source, column, span } = unmeasured;
         let reads = |query: &Query| query.selection.source == source;
-        let found = self.paid(reads, self.system.measure(&source, &column, span)).await.0;
+        let (found, secs) = match is_followed {
+            true => self.paid(reads, self.system.measure(&source, &column, span)).await,
+            false => (Err(unsuited("its table is not followed")), 0.0),
+        };
         let found = found.inspect_err(|error| tracing::debug!("cannot measure {column}: {error}"));
-        let holds = if found.is_ok() { MEASUREMENT_HOLDS } else { PAUSE_AFTER_FAILURE };
+        let pause = Duration::from_millis((1e3 * secs / FAILING_SHARE) as i64);
+        let holds = if found.is_ok() { MEASUREMENT_HOLDS } else { pause.max(PAUSE_AFTER_FAILURE) };
         let entry = (found.ok(), self.now() + holds);
         self.variables.lock().measured.insert((source.table, column), entry);
     }
 
-    fn unmeasured(&self) -> Option<(Source, String, Span)> {
+    /// Only views with credit count, so requests that the origin refuses cost it nothing more.
+    pub(super) fn unmeasured(&self) -> Option<Unmeasured> {
         let (views, now) = (self.views.lock(), self.now());
         let measured = &mut self.variables.lock().measured;
         measured.retain(|_, (_, until)| now < *until);
         let mut first_alike = HashMap::default();
-        views.iter().find_map(|(query, view)| {
+        views.iter().filter(|(_, view)| view.credit > 0.0).find_map(|(query, view)| {
             let Selection { source, filter, tests, .. } = &query.selection;
             let others = *first_alike.entry((&query.text, source, filter)).or_insert(tests);
             let differing = tests.iter().filter(|test| !others.contains(test));
@@ -107,7 +123,8 @@ impl<S: System> Tables<S> {
             let mut columns = differing.map(|test| &test.column).chain(&query.lifted);
             let column = columns
                 .find(|it| !measured.contains_key(&(source.table.clone(), (*it).clone())))?;
-            Some((source.clone(), column.clone(), view.latest_span(now)?))
+            let span = view.latest_span(now)?;
+            Some(Unmeasured { source: source.clone(), column: column.clone(), span })
         })
     }
 }

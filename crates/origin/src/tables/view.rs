@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use panewise_model::{Duration, Span, Spans, Steps, Timestamp};
 
 use super::tiles::{Place, Tiles};
@@ -16,6 +17,7 @@ use crate::freshness::{OLD_BOUND, UNSETTLED};
 
 const MOST_RANGES: usize = 6;
 const MOST_GAPS: usize = 16;
+const MOST_DECLINED: usize = 64;
 /// Tiles are filled this far ahead of a range that slides.
 const LEAD: Duration = Duration::from_secs(15);
 /// The first fill and audit are paid in advance: each of a range's first forwarded requests lends
@@ -45,8 +47,10 @@ pub struct View<P> {
     pub credit: f64,
     /// It gives no answer before the first.
     pub audits: Audits,
-    /// That of its latest request, for audits.
+    /// That of the latest request that was answered, for audits.
     pub last_selection: Option<Selection>,
+    /// The values of its lifted columns that it has failed to answer for.
+    declined: HashMap<Selection, Backoff>,
     pub tiles_at_once: usize,
     /// The origin could not fill one tile of this width. It is tried again after an hour.
     pub too_wide: Option<Duration>,
@@ -64,6 +68,7 @@ impl<P> Default for View<P> {
             credit: 0.0,
             audits: Audits::default(),
             last_selection: None,
+            declined: HashMap::default(),
             tiles_at_once: 1,
             too_wide: None,
             refusal: None,
@@ -106,8 +111,8 @@ impl<P> View<P> {
         now: Timestamp,
     ) -> Option<Pinned<P>> {
         let selection = &asked.query.selection;
-        if self.last_selection.as_ref() != Some(selection) {
-            self.last_selection = Some(selection.clone());
+        if self.declined.get(selection).is_some_and(|backoff| backoff.is_paused(now)) {
+            return None;
         }
         let range = self.range(asked.inner, now);
         (range.span, range.asked) = (asked.inner, now);
@@ -144,11 +149,11 @@ impl<P> View<P> {
     /// Returns what the request costs the origin without a view, unless it has failed.
     pub fn note(
         &mut self,
-        span: Span,
+        asked: &Asked,
         outcome: Outcome,
         now: Timestamp,
     ) -> Option<std::time::Duration> {
-        let range = self.range(span, now);
+        let range = self.range(asked.inner, now);
         let earned = match outcome {
             Outcome::Failed => {
                 self.backoff.fail(now);
@@ -170,7 +175,19 @@ impl<P> View<P> {
         };
         let secs = range.demand.origin_secs();
         self.earn(earned);
+        if self.last_selection.as_ref() != Some(&asked.query.selection) {
+            self.last_selection = Some(asked.query.selection.clone());
+        }
         secs.map(std::time::Duration::from_secs_f64)
+    }
+
+    /// A value that the origin refuses, or that has nothing to estimate, must not pause the others.
+    pub fn decline(&mut self, selection: &Selection, now: Timestamp) {
+        if self.declined.len() < MOST_DECLINED || self.declined.contains_key(selection) {
+            self.declined.entry(selection.clone()).or_default().fail(now);
+        } else {
+            self.backoff.fail(now);
+        }
     }
 
     pub fn earn(&mut self, secs: f64) {
@@ -181,6 +198,7 @@ impl<P> View<P> {
     /// Says whether it is still asked for at all.
     pub fn tidy(&mut self, now: Timestamp) -> bool {
         self.too_wide.take_if(|_| now - self.backoff.resumes > OLD_BOUND);
+        self.declined.retain(|_, backoff| !backoff.is_long_over(now));
         self.ranges.retain_mut(|range| range.demand.forget_old(now));
         !self.ranges.is_empty()
     }

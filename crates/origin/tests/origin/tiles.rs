@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use panewise_engine::{Clock, ManualClock};
-use panewise_model::{Duration, Span, Spans, Timestamp};
+use panewise_model::{Closed, Duration, Keys, Layout, Span, Spans, Timestamp, View};
 use panewise_origin::OriginError;
 use panewise_origin::tables::{
-    Asked, Budget, Changes, Key, Literal, Measurement, Memory, Number, Outcome, Print, Query,
-    Result, Rows, Selection, Source, State, System, Tables,
+    Asked, Budget, Changes, Comparable, Key, Literal, Measurement, Memory, Number, Outcome, Print,
+    Query, Result, Rows, Selection, Source, State, System, Tables, Test, Whole,
 };
 use parking_lot::Mutex;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -25,6 +25,7 @@ struct Stored {
     /// Whether it tells which times have changed, and not just that some have.
     is_prompt: bool,
     fails_fills: bool,
+    refuses_lifting: bool,
     is_silent: bool,
     /// All that fills have read.
     filled: Duration,
@@ -33,6 +34,11 @@ struct Stored {
 #[derive(Clone, Default)]
 struct Table(Arc<Mutex<Stored>>);
 
+/// Its one other column, which is NULL in some rows.
+fn service(time: Timestamp) -> Option<i64> {
+    Some(time.millis() / 1_000 % 7).filter(|number| *number > 0)
+}
+
 impl Table {
     fn insert(&self, time: Timestamp, value: i128) {
         let mut stored = self.0.lock();
@@ -40,21 +46,32 @@ impl Table {
         stored.changed.insert(Span::inclusive(time, time));
     }
 
-    fn within(&self, spans: &[Span]) -> Vec<(Timestamp, i128)> {
-        let is_inside = |(time, _): &(Timestamp, i128)| spans.iter().any(|it| it.contains(*time));
-        self.0.lock().rows.iter().copied().filter(is_inside).collect()
+    fn within(&self, selection: &Selection, spans: &[Span]) -> Vec<(Timestamp, i128)> {
+        let passes = |(time, _): &(Timestamp, i128)| {
+            let is_its_own = |value: &Literal| service(*time) == value.content.parse().ok();
+            spans.iter().any(|it| it.contains(*time))
+                && selection.tests.iter().all(|test| test.values.iter().any(is_its_own))
+        };
+        self.0.lock().rows.iter().copied().filter(passes).collect()
     }
 
-    fn sum(&self, spans: &[Span]) -> i128 {
-        self.within(spans).iter().map(|(_, value)| value).sum()
+    fn sum(&self, selection: &Selection, spans: &[Span]) -> i128 {
+        self.within(selection, spans).iter().map(|(_, value)| value).sum()
     }
 
-    fn slots(&self, spans: &[Span], width: Duration) -> BTreeMap<i64, (Rows, Print)> {
+    fn slots(
+        &self,
+        selection: &Selection,
+        lifted: &[String],
+        spans: &[Span],
+        width: Duration,
+    ) -> BTreeMap<i64, (Rows, Print)> {
         let mut slots = BTreeMap::<_, (Rows, Print)>::new();
-        for (time, units) in self.within(spans) {
+        for (time, units) in self.within(selection, spans) {
             let (rows, print) = slots.entry(time.micros() / width.micros()).or_default();
             let state = State::Sum(Some(Number::Exact { units, scale: 0 }));
-            rows.add(&Key::default(), &[state]).unwrap();
+            let text = service(time).map(|number| number.to_string().into_boxed_str());
+            rows.add(&Key::from(vec![text; lifted.len()]), &[state]).unwrap();
             print.add(1, units);
         }
         slots
@@ -66,28 +83,31 @@ fn total(rows: &Rows) -> i128 {
 }
 
 impl System for Table {
-    type Plan = ();
+    type Plan = Query;
     type Watch = ();
 
-    async fn plan(&self, _: &Query) -> Result<()> {
-        Ok(())
+    async fn plan(&self, query: &Query) -> Result<Query> {
+        if self.0.lock().refuses_lifting && !query.lifted.is_empty() {
+            return Err(OriginError::Unsuited("only the origin can test it".into()));
+        }
+        Ok(query.clone())
     }
 
-    fn key_text((): &(), _: usize, _: &Literal) -> Option<String> {
-        None
+    fn key_text(_: &Query, _: usize, value: &Literal) -> Option<String> {
+        value.printed(Comparable::Integer).map(str::to_owned)
     }
 
     async fn measure(&self, _: &Source, _: &str, _: Span) -> Result<Measurement> {
-        Err(OriginError::Unsuited("it has no other column".into()))
+        Ok(Measurement { rows_per_second: 1.0, distinct: 6 })
     }
 
     async fn fill(
         &self,
-        (): &(),
+        plan: &Query,
         spans: &[Span],
         width: Duration,
     ) -> Result<BTreeMap<i64, (Rows, Print)>> {
-        let slots = self.slots(spans, width);
+        let slots = self.slots(&plan.selection, &plan.lifted, spans, width);
         let mut stored = self.0.lock();
         stored.filled = spans.iter().fold(stored.filled, |all, span| all + span.length());
         if stored.fails_fills { Err(OriginError::Unreachable("down".into())) } else { Ok(slots) }
@@ -95,11 +115,12 @@ impl System for Table {
 
     async fn prints(
         &self,
-        _: &Selection,
+        selection: &Selection,
         spans: &[Span],
         width: Duration,
     ) -> Result<BTreeMap<i64, Print>> {
-        Ok(self.slots(spans, width).into_iter().map(|(slot, (_, print))| (slot, print)).collect())
+        let slots = self.slots(selection, &[], spans, width);
+        Ok(slots.into_iter().map(|(slot, (_, print))| (slot, print)).collect())
     }
 
     async fn changes(&self, _: &Source, (): &mut ()) -> Result<Changes> {
@@ -115,12 +136,12 @@ impl System for Table {
 
     async fn audit(
         &self,
-        (): &(),
-        _: &Selection,
+        _: &Query,
+        selection: &Selection,
         spans: &[Span],
         rows: Rows,
     ) -> Result<Option<String>> {
-        Ok((total(&rows) != self.sum(spans)).then(|| "the sum differs".to_owned()))
+        Ok((total(&rows) != self.sum(selection, spans)).then(|| "the sum differs".to_owned()))
     }
 }
 
@@ -131,6 +152,8 @@ struct Rig {
     clock: Arc<ManualClock>,
     /// What a forwarded request is said to cost.
     origin_time: std::time::Duration,
+    /// The tests of `service` in its requests, such as `1|2 2|3`.
+    picked: String,
 }
 
 impl Rig {
@@ -141,7 +164,7 @@ impl Rig {
         let budget = Budget { allowance: 0.0, memory_bytes: usize::MAX };
         let tables = Tables::new(table.clone(), budget, Arc::clone(&clock) as _);
         let origin_time = std::time::Duration::from_secs(100);
-        Self { table, tables, memory: Memory::default(), clock, origin_time }
+        Self { table, tables, memory: Memory::default(), clock, origin_time, picked: String::new() }
     }
 
     fn last_day(&self) -> Span {
@@ -153,24 +176,45 @@ impl Rig {
         self.tables.round(&mut self.memory).await;
     }
 
+    fn asked(&self, picked: &str) -> Asked {
+        let literal = |content: &str| Literal { content: content.into(), is_quoted: false };
+        let source = Source { table: "t".into(), time: "ts".into() };
+        let mut selection = Selection::untested(source, String::new());
+        for text in picked.split_whitespace() {
+            let (column, values) = ("service".to_owned(), text.split('|').map(literal).collect());
+            selection.wholes.push(Whole { columns: vec![column.clone()], text: text.into() });
+            selection.tests.push(Test { column, values, text: text.into() });
+        }
+        let query =
+            Query { selection, text: String::new(), assumes_utc: false, lifted: Vec::new() };
+        Asked::new(query, self.last_day())
+    }
+
+    /// As a plan does once `service` has been seen to vary.
+    fn lift(&self) {
+        let leaf = self.asked("").leaf();
+        let (kind, input) = (leaf.measures[0].state(), leaf.measures[0].input.clone());
+        self.tables.set_views(std::iter::once(View {
+            source: leaf.source,
+            filter: leaf.filter,
+            keys: Keys::by(["service"]),
+            layout: Layout::Panes { width: Duration::from_mins(1), closed: Closed::Start },
+            states: vec![panewise_model::State { kind, input }],
+        }));
+    }
+
     /// How far the answer is off, and how much of its range the origin read; `None` if forwarded.
     fn ask(&self) -> Option<(i128, Duration)> {
-        let source = Source { table: "t".into(), time: "ts".into() };
-        let selection = Selection::untested(source, String::new());
-        let (query, span) = (
-            Query { selection, text: String::new(), assumes_utc: false, lifted: Vec::new() },
-            self.last_day(),
-        );
-        let mut asked = Asked::new(query, span);
+        let (mut asked, span) = (self.asked(&self.picked), self.last_day());
         let Some(pinned) = self.tables.pin(&mut asked) else {
             self.tables.note(&asked, Outcome::Forwarded(self.origin_time));
             return None;
         };
         self.tables.note(&asked, Outcome::Served(Default::default()));
         let gaps = Vec::from_iter(pinned.gaps.iter().map(|gap| gap.intersect(span)));
-        let found = total(&pinned.rows().unwrap()) + self.table.sum(&gaps);
+        let found = total(&pinned.rows().unwrap()) + self.table.sum(&pinned.selection, &gaps);
         let read = gaps.iter().fold(Duration::ZERO, |all, gap| all + gap.length());
-        Some((found - self.table.sum(&[span]), read))
+        Some((found - self.table.sum(&asked.query.selection, &[span]), read))
     }
 
     /// The last of so many refreshes, three seconds apart.
@@ -267,4 +311,74 @@ async fn a_query_that_costs_the_origin_nothing_gets_no_view() {
     let mut rig = Rig { origin_time: Default::default(), ..Rig::new(true) };
     assert_eq!(rig.refresh(20).await, None);
     assert_eq!(rig.take_filled(), Duration::ZERO);
+}
+
+#[tokio::test]
+async fn values_of_a_lifted_column_that_nobody_has_asked_for_are_served_at_once_and_exactly() {
+    for is_prompt in [true, false] {
+        let mut rig = Rig { picked: "1".into(), ..Rig::new(is_prompt) };
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(4);
+        rig.lift();
+        rig.refresh(10).await;
+        for round in 100..200 {
+            let late = Duration::from_secs(random.random_range(0..90_000));
+            rig.table.insert(rig.clock.now() - late, random.random_range(1..9));
+            // No row has the round's number, which makes each test a new one.
+            let [a, b, c] = [(); 3].map(|()| random.random_range(0..8_u8));
+            let tests = [format!("{a}|{round}|{b}"), format!("{c}|{b}")];
+            rig.picked = tests[..random.random_range(0..3_usize)].join(" ");
+            let (error, read) = rig.refresh(1).await.unwrap();
+            assert!(error == 0 && read < Duration::from_mins(4), "{}: {error}", rig.picked);
+        }
+        assert_eq!(rig.tables.tally.mismatches.load(Ordering::Relaxed), 0);
+    }
+}
+
+#[tokio::test]
+async fn each_value_gets_its_own_view_where_that_of_all_is_unsuited_or_cannot_tell() {
+    for (refuses_lifting, other) in [(true, "2"), (false, "02")] {
+        let mut rig = Rig { picked: "1".into(), ..Rig::new(true) };
+        rig.table.0.lock().refuses_lifting = refuses_lifting;
+        rig.lift();
+        assert_eq!(rig.refresh(10).await.unwrap().0, 0);
+        rig.picked = other.into();
+        assert_eq!(rig.refresh(1).await, None);
+        assert_eq!(rig.refresh(10).await.unwrap().0, 0);
+    }
+}
+
+#[tokio::test]
+async fn a_value_that_fails_pauses_no_other() {
+    let mut rig = Rig { picked: "1".into(), ..Rig::new(true) };
+    rig.lift();
+    rig.refresh(10).await;
+    let is_served = |rig: &Rig, picked: &str| rig.tables.pin(&mut rig.asked(picked)).is_some();
+    let mut failing = rig.asked("2");
+    assert!(rig.tables.pin(&mut failing).is_some());
+    rig.tables.note(&failing, Outcome::Failed);
+    assert!(is_served(&rig, "3") && !is_served(&rig, "2"));
+    rig.pass(2).await;
+    assert!(is_served(&rig, "2"));
+}
+
+#[tokio::test]
+async fn a_column_is_measured_once_answered_requests_differ_in_it_and_its_table_is_followed() {
+    let mut rig = Rig::new(true);
+    let mut both = ["1", "2"].map(|picked| rig.asked(picked));
+    for asked in &mut both {
+        assert!(rig.tables.pin(asked).is_none());
+    }
+    rig.pass(1).await;
+    assert_eq!(rig.tables.statistics("t"), None);
+
+    for asked in &both {
+        rig.tables.note(asked, Outcome::Forwarded(rig.origin_time));
+    }
+    rig.table.0.lock().is_silent = true;
+    rig.pass(1).await;
+    assert_eq!(rig.tables.statistics("t"), None);
+
+    rig.table.0.lock().is_silent = false;
+    rig.pass(61).await;
+    assert_eq!(rig.tables.statistics("t").unwrap().distinct["service"], 6);
 }
