@@ -48,7 +48,7 @@ impl Table {
 
     fn within(&self, selection: &Selection, spans: &[Span]) -> Vec<(Timestamp, i128)> {
         let passes = |(time, _): &(Timestamp, i128)| {
-            let is_its_own = |value: &Literal| service(*time) == value.content.parse().ok();
+            let is_its_own = |value: &Literal| service(*time) == value.content.parse::<i64>().ok();
             spans.iter().any(|it| it.contains(*time))
                 && selection.tests.iter().all(|test| test.values.iter().any(is_its_own))
         };

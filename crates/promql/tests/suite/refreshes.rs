@@ -19,7 +19,7 @@ const QUERIES: [&str; 10] = [
     "sum(m * on (pod) group_left n) + time()",
     "sum(m) + scalar(sum(m offset -30s))",
     "sum(m @ end()) - sum(m)",
-    "max_over_time(sum(m)[40s:20s])",
+    "sum_over_time(count(m)[40s:20s])",
     "absent(m{pod=\"3\"})",
     "histogram_quantile(0.5, sum by (le) (m > 5))",
 ];
