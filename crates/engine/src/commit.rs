@@ -12,6 +12,8 @@ use crate::state::State;
 use crate::tables::change::{Change, Displaced};
 use crate::{Batch, Deadline, Engine, Refusals, StorageError, TableError, WriteError};
 
+const RECORDS_AHEAD: usize = 8;
+
 /// Writes that are not in the log yet, each with the way to its writer.
 #[derive(Default)]
 pub struct Waiting {
@@ -87,17 +89,31 @@ impl Engine {
     }
 }
 
-pub fn replay(state: &mut State, record: &[u8]) -> Result<(), StorageError> {
-    let damaged =
-        |cause: &dyn std::fmt::Display| StorageError::Damaged(format!("a log record: {cause}"));
-    let Record { wall_clock, takes_new_series, remote_writes, changes } =
-        postcard::from_bytes(record).map_err(|error| damaged(&error))?;
-    let batches =
-        remote_writes.iter().map(|body| Batch::from_remote_write(Bytes::copy_from_slice(body)));
-    let batches = batches.collect::<Result<Vec<_>, _>>().map_err(|error| damaged(&error))?;
-    // What fails now failed then, and its writer was told.
-    changes.into_iter().for_each(|change| drop(state.apply_change(change, wall_clock)));
-    let applied = state.apply(&batches, wall_clock, takes_new_series);
-    state.keep_up(&applied.metrics);
-    Ok(())
+/// Applies the records that `read` hands over, while another thread decodes the next ones.
+pub fn replay<T: Send>(
+    state: &mut State,
+    read: impl FnOnce(&mut dyn FnMut(&[u8]) -> Result<(), StorageError>) -> T + Send,
+) -> T {
+    let (send, commits) = sync_channel(RECORDS_AHEAD);
+    let mut decode = move |record: &[u8]| {
+        let damaged =
+            |cause: &dyn std::fmt::Display| StorageError::Damaged(format!("a log record: {cause}"));
+        let Record { wall_clock, takes_new_series, remote_writes, changes } =
+            postcard::from_bytes(record).map_err(|error| damaged(&error))?;
+        let batches =
+            remote_writes.iter().map(|body| Batch::from_remote_write(Bytes::copy_from_slice(body)));
+        let batches = batches.collect::<Result<Vec<_>, _>>().map_err(|error| damaged(&error))?;
+        let commit = (batches, changes, wall_clock, takes_new_series);
+        send.send(commit).map_err(|_| StorageError::Interrupted)
+    };
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(move || read(&mut decode));
+        for (batches, changes, wall_clock, takes_new_series) in commits {
+            // What fails now failed then, and its writer was told.
+            changes.into_iter().for_each(|change| drop(state.apply_change(change, wall_clock)));
+            let applied = state.apply(&batches, wall_clock, takes_new_series);
+            state.keep_up(&applied.metrics);
+        }
+        reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }

@@ -68,7 +68,7 @@ impl Engine {
         let (checkpoints, mut state, position) =
             Checkpoints::restore(&directory, State::new(settings, expressions), clock.now())?;
         // Under the settings of the time, which decided what was accepted.
-        let log = Log::open(&directory, position, |record| commit::replay(&mut state, record))?;
+        let log = commit::replay(&mut state, |take| Log::open(&directory, position, take))?;
         let settings = Settings { shards: state.settings.shards, ..settings };
         let changed = std::mem::replace(&mut state.settings, settings) != settings;
         let engine = Self {

@@ -49,18 +49,7 @@ impl<R: BufRead> Splitter<R> {
             if is_quoted.is_none() && line.trim_ascii().is_empty() {
                 return Ok(true);
             }
-            // Without quotes a line needs no parser. Spaces that separate may come in runs.
-            if is_quoted.is_none()
-                && self.delimiter != b' '
-                && self.delimiter.is_ascii()
-                && !line.contains('"')
-            {
-                let mut start = 0;
-                for end in memchr::memchr_iter(self.delimiter, line.as_bytes()).chain([line.len()])
-                {
-                    push(record, line[start..end].trim(), number)?;
-                    start = end + 1;
-                }
+            if is_quoted.is_none() && split_plain(line, self.delimiter, record)? {
                 return Ok(true);
             }
             if length > MAX_ROW_BYTES {
@@ -88,6 +77,33 @@ impl<R: BufRead> Splitter<R> {
         }
         if is_quoted.is_some() { Err(unclosed(record.line)) } else { Ok(false) }
     }
+}
+
+/// Most lines need no parser, since each value is bare or wholly in quotes. Says whether this is one.
+fn split_plain(line: &str, delimiter: u8, record: &mut Record) -> Result<bool, Fault> {
+    // Spaces that separate may come in runs.
+    if delimiter == b' ' || !delimiter.is_ascii() {
+        return Ok(false);
+    }
+    let (line, mut start, mut quotes) = (line.trim_end_matches(['\r', '\n']), 0, 0);
+    for end in memchr::memchr2_iter(delimiter, b'"', line.as_bytes()).chain([line.len()]) {
+        if line.as_bytes().get(end) == Some(&b'"') {
+            quotes += 1;
+            continue;
+        }
+        let text = match (&line.as_bytes()[start..end], std::mem::take(&mut quotes)) {
+            ([b'"', .., b'"'], 2) => &line[start + 1..end - 1],
+            ([b'!'..=b'~', .., b'!'..=b'~'], 0) => &line[start..end],
+            (_, 0) => line[start..end].trim(),
+            _ => {
+                record.start(record.line);
+                return Ok(false);
+            }
+        };
+        push(record, text, record.line)?;
+        start = end + 1;
+    }
+    Ok(true)
 }
 
 #[inline]
