@@ -21,8 +21,8 @@ impl Test {
         match self {
             Self::Equals(wanted) => value == wanted,
             Self::Differs(unwanted) => value != unwanted,
-            Self::Matches(pattern) => pattern.regex().is_match(value),
-            Self::Mismatches(pattern) => !pattern.regex().is_match(value),
+            Self::Matches(pattern) => pattern.matches(value),
+            Self::Mismatches(pattern) => !pattern.matches(value),
         }
     }
 

@@ -3,6 +3,7 @@
 
 mod aggregation;
 mod bucket;
+mod compiled;
 mod coverage;
 mod estimate;
 mod feeds;
@@ -14,6 +15,7 @@ mod labels;
 mod measure;
 mod pattern;
 pub mod prefetch;
+mod re2;
 mod right;
 mod serves;
 mod sketch;
@@ -27,6 +29,7 @@ mod workload_schema;
 
 pub use aggregation::{Aggregation, Derived, Source};
 pub use bucket::{Bucket, CalendarUnit};
+pub use compiled::SharedRegex;
 pub use coverage::{Coverage, Spans};
 pub use estimate::Estimate;
 pub use feeds::{RollUp, feeds};
@@ -35,7 +38,8 @@ pub use grid::{Grid, Schedule, Steps};
 pub use keys::{Key, Keys};
 pub use labels::{Labels, LabelsRef, METRIC_NAME};
 pub use measure::{Accuracy, Measure, Nulls, Real, SeriesFunction, Statistic};
-pub use pattern::{InvalidPattern, Pattern, from_re2};
+pub use pattern::{InvalidPattern, Pattern, Patterns};
+pub use re2::from_re2;
 pub use right::Right;
 pub use serves::{Edges, Read, Reason, merges_groups, serves};
 pub use state::{State, StateKind};

@@ -1,19 +1,39 @@
 //! Whole-value regular expressions in RE2's syntax.
 
 use std::cmp::Ordering;
+use std::collections::{HashMap, HashSet};
+use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use regex::{Regex, RegexBuilder};
+use regex_syntax::ast::parse::ParserBuilder;
+use regex_syntax::ast::{AssertionKind, Ast};
 use serde::{Deserialize, Serialize};
 
+use crate::compiled::{MOST_QUERY_BYTES, SharedRegex};
+use crate::re2::{from_re2, from_re2_without_captures};
+
 /// Matches a whole value; `.` also matches a newline. Compared by its text.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Pattern {
     text: Arc<str>,
-    // Shared, because a cloned `Regex` starts with cold caches.
-    regex: Arc<Regex>,
+    matcher: Arc<Matcher>,
+}
+
+enum Matcher {
+    /// What a dashboard's variable with several values becomes.
+    Listed(HashSet<Box<str>>),
+    Regex(SharedRegex),
+}
+
+/// Those of one query, within its limit. Each is read once, since a dashboard's variable is
+/// repeated in every selector.
+#[derive(Default)]
+pub struct Patterns {
+    tests: HashMap<String, Pattern>,
+    capturing: HashMap<String, Arc<SharedRegex>>,
+    bytes: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -25,125 +45,112 @@ pub struct InvalidPattern {
 
 impl Pattern {
     pub fn new(text: &str) -> Result<Self, InvalidPattern> {
-        let invalid = |cause: String| InvalidPattern { text: text.to_owned(), cause };
-        let translated = from_re2(text);
-        // Parsed alone first, so that `a)|(b` cannot escape the anchors.
-        let mut parser = regex_syntax::ast::parse::ParserBuilder::new().octal(true).build();
-        parser.parse(&translated).map_err(|error| invalid(error.kind().to_string()))?;
-        let regex = RegexBuilder::new(&format!("^(?s:{translated})$")).octal(true).build();
-        let regex = regex.map_err(|error| invalid(error.to_string()))?;
-        Ok(Self { text: text.into(), regex: Arc::new(regex) })
+        let (translated, mut values) = (from_re2_without_captures(text), HashSet::new());
+        let matcher = match list(&parse(text, &translated)?, &mut values) {
+            Some(()) => Matcher::Listed(values),
+            None => Matcher::Regex(anchored(text, &translated)?),
+        };
+        Ok(Self { text: text.into(), matcher: Arc::new(matcher) })
     }
 
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    pub fn regex(&self) -> &Regex {
-        &self.regex
-    }
-}
-
-/// Rewrites the places where RE2 and the `regex` crate read the same text differently.
-pub fn from_re2(pattern: &str) -> String {
-    let mut out = String::with_capacity(pattern.len());
-    let mut rest = pattern;
-    while let Some(c) = take_char(&mut rest) {
-        match c {
-            '\\' => translate_escape(&mut rest, &mut out),
-            '[' => translate_class(&mut rest, &mut out),
-            '{' if !starts_repetition(rest) => out.extend(['\\', c]),
-            _ => out.push(c),
-        }
-    }
-    out
-}
-
-/// Takes what follows a backslash.
-fn translate_escape(rest: &mut &str, out: &mut String) {
-    match take_char(rest) {
-        Some('d') => out.push_str("[0-9]"),
-        Some('D') => out.push_str("[^0-9]"),
-        Some('w') => out.push_str("[0-9A-Za-z_]"),
-        Some('W') => out.push_str("[^0-9A-Za-z_]"),
-        Some('s') => out.push_str(r"[\t\n\f\r ]"),
-        Some('S') => out.push_str(r"[^\t\n\f\r ]"),
-        Some(boundary @ ('b' | 'B')) => out.push_str(&format!(r"(?-u:\{boundary})")),
-        Some('Q') => {
-            let (literal, tail) = rest.split_once(r"\E").unwrap_or((rest, ""));
-            out.push_str(&regex::escape(literal));
-            *rest = tail;
-        }
-        Some(literal @ ('<' | '>')) => out.push(literal),
-        escaped => {
-            out.extend(['\\'].into_iter().chain(escaped));
-            let leading = |most, is_part: fn(&u8) -> bool| {
-                rest.bytes().take(most).take_while(is_part).count()
-            };
-            let length = match escaped {
-                Some('p' | 'P' | 'x') if rest.starts_with('{') => through(rest, "}"),
-                Some('p' | 'P') => leading(1, u8::is_ascii_alphabetic),
-                Some('x') => leading(2, u8::is_ascii_hexdigit),
-                Some('0'..='7') => leading(2, |byte| matches!(byte, b'0'..=b'7')),
-                _ => 0,
-            };
-            copy(length, rest, out);
+    pub fn matches(&self, value: &str) -> bool {
+        match &*self.matcher {
+            Matcher::Listed(values) => values.contains(value),
+            Matcher::Regex(regex) => regex.compiled().is_match(value),
         }
     }
 }
 
-/// Takes what follows a `[`. RE2 has no nested classes and no set operators.
-fn translate_class(rest: &mut &str, out: &mut String) {
-    let character = |rest: &mut &str, out: &mut String| match take_char(rest) {
-        Some('\\') => translate_escape(rest, out),
-        Some(c) => out.push_str(&regex::escape(c.encode_utf8(&mut [0; 4]))),
-        None => {}
+impl Patterns {
+    pub fn test(&mut self, text: &str) -> Result<Pattern, InvalidPattern> {
+        if let Some(known) = self.tests.get(text) {
+            return Ok(known.clone());
+        }
+        let pattern = Pattern::new(text)?;
+        if let Matcher::Regex(regex) = &*pattern.matcher {
+            self.count(text, regex)?;
+        }
+        self.tests.insert(text.to_owned(), pattern.clone());
+        Ok(pattern)
+    }
+
+    /// It matches what the [`Pattern`] does, and tells what its groups have matched.
+    pub fn capturing(&mut self, text: &str) -> Result<Arc<SharedRegex>, InvalidPattern> {
+        if let Some(known) = self.capturing.get(text) {
+            return Ok(Arc::clone(known));
+        }
+        let translated = from_re2(text);
+        parse(text, &translated)?;
+        let regex = Arc::new(anchored(text, &translated)?);
+        self.count(text, &regex)?;
+        self.capturing.insert(text.to_owned(), Arc::clone(&regex));
+        Ok(regex)
+    }
+
+    fn count(&mut self, text: &str, regex: &SharedRegex) -> Result<(), InvalidPattern> {
+        self.bytes += regex.bytes();
+        if self.bytes > MOST_QUERY_BYTES {
+            let most = MOST_QUERY_BYTES >> 20;
+            return Err(invalid(text, format!("those of one query may compile to {most} MiB")));
+        }
+        Ok(())
+    }
+}
+
+fn invalid(text: &str, cause: impl ToString) -> InvalidPattern {
+    InvalidPattern { text: text.to_owned(), cause: cause.to_string() }
+}
+
+fn parse(text: &str, translated: &str) -> Result<Ast, InvalidPattern> {
+    let mut parser = ParserBuilder::new().octal(true).build();
+    parser.parse(translated).map_err(|error| invalid(text, error.kind()))
+}
+
+/// It must have parsed alone, or `a)|(b` would escape the anchors.
+fn anchored(text: &str, translated: &str) -> Result<SharedRegex, InvalidPattern> {
+    SharedRegex::new(&format!("^(?s:{translated})$")).map_err(|error| invalid(text, error))
+}
+
+/// Adds the values that it matches, if it only lists them.
+fn list(ast: &Ast, values: &mut HashSet<Box<str>>) -> Option<()> {
+    let is_anchor =
+        |part: &Ast, kind: AssertionKind| matches!(part, Ast::Assertion(it) if it.kind == kind);
+    let mut parts = match ast {
+        Ast::Group(group) if group.flags().is_none_or(|flags| flags.items.is_empty()) => {
+            return list(&group.ast, values);
+        }
+        Ast::Alternation(ways) => return ways.asts.iter().try_for_each(|way| list(way, values)),
+        Ast::Concat(parts) => parts.asts.as_slice(),
+        Ast::Empty(_) => &[],
+        Ast::Literal(_) => std::slice::from_ref(ast),
+        _ => return None,
     };
-    out.push('[');
-    copy(usize::from(rest.starts_with('^')), rest, out);
-    // A `]` that comes first is a member.
-    while !rest.is_empty() {
-        match rest.as_bytes() {
-            [b'[', b':', ..] if rest.contains(":]") => copy(through(rest, ":]"), rest, out),
-            [b'\\', set, ..] if b"dDwWsSpP".contains(set) => character(rest, out),
-            _ => {
-                character(rest, out);
-                if rest.starts_with('-') && !rest.starts_with("-]") {
-                    copy(1, rest, out);
-                    character(rest, out);
-                }
-            }
-        }
-        if rest.starts_with(']') {
-            return copy(1, rest, out);
-        }
+    if let [first, rest @ ..] = parts
+        && is_anchor(first, AssertionKind::StartLine)
+    {
+        parts = rest;
     }
+    if let [rest @ .., last] = parts
+        && is_anchor(last, AssertionKind::EndLine)
+    {
+        parts = rest;
+    }
+    if let [group @ Ast::Group(_)] = parts {
+        return list(group, values);
+    }
+    let character = |part: &Ast| if let Ast::Literal(it) = part { Some(it.c) } else { None };
+    values.insert(parts.iter().map(character).collect::<Option<String>>()?.into());
+    Some(())
 }
 
-/// The length up to the end of `close`, or 0 without one.
-fn through(rest: &str, close: &str) -> usize {
-    rest.find(close).map_or(0, |at| at + close.len())
-}
-
-fn copy(length: usize, rest: &mut &str, out: &mut String) {
-    out.push_str(&rest[..length]);
-    *rest = &rest[length..];
-}
-
-fn take_char(rest: &mut &str) -> Option<char> {
-    let mut chars = rest.chars();
-    let first = chars.next();
-    *rest = chars.as_str();
-    first
-}
-
-/// Whether the text after a `{` reads `n}`, `n,}` or `n,m}`. Any other brace is a literal.
-fn starts_repetition(rest: &str) -> bool {
-    let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    rest.split_once('}').is_some_and(|(inside, _)| {
-        let (least, most) = inside.split_once(',').unwrap_or((inside, ""));
-        !least.is_empty() && digits(least) && digits(most)
-    })
+impl fmt::Debug for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Pattern").field(&self.text).finish()
+    }
 }
 
 impl TryFrom<String> for Pattern {
@@ -219,13 +226,29 @@ mod tests {
             ("[[:alpha:]]", "x", true),
             (r"\<\p{Greek}\>", "<α>", true),
         ] {
-            let regex = Pattern::new(pattern).unwrap();
-            assert_eq!(regex.regex().is_match(value), matches, "{pattern} on {value}");
+            let found = Pattern::new(pattern).unwrap().matches(value);
+            assert_eq!(found, matches, "{pattern} on {value}");
+        }
+    }
+
+    #[test]
+    fn a_list_matches_what_its_regular_expression_does() {
+        let lists = ["", "a|", r"(a\.b|\x62|é)", "^(a|ab)$", "^a$|^$", "((a)|(?P<n>b))", r"\(a\)"];
+        let others = ["a.b", "(?i)a|b", "(?i:a)", "a|(?i)b", "(a|b)b", "a^b", "$a", "(a)?"];
+        for text in lists.into_iter().chain(others) {
+            let pattern = Pattern::new(text).unwrap();
+            let is_listed = matches!(*pattern.matcher, Matcher::Listed(_));
+            assert_eq!(is_listed, lists.contains(&text), "{text}");
+            let regex = Patterns::default().capturing(text).unwrap().compiled();
+            for value in ["", "a", "A", "b", "B", "ab", "a.b", "axb", "é", "a\n", "(a)"] {
+                assert_eq!(pattern.matches(value), regex.is_match(value), "{text} on {value:?}");
+            }
         }
     }
 
     #[test]
     fn a_pattern_cannot_close_its_anchors() {
         assert!(Pattern::new("a)|(b").is_err());
+        assert!(Patterns::default().capturing("a)|(b").is_err());
     }
 }

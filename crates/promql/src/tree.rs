@@ -1,8 +1,11 @@
 //! A lowered query: what it reads from the engine, and the typed remainder above that.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use panewise_model::{
-    Aggregation, Duration, Filter, Key, Keys, Labels, Pattern, SeriesFunction, Source, Statistic,
+    Aggregation, Duration, Filter, Key, Keys, Labels, SeriesFunction, SharedRegex, Source,
+    Statistic,
 };
 
 use crate::annotation::Annotations;
@@ -233,6 +236,6 @@ pub enum Estimate {
 
 #[derive(Debug)]
 pub enum Relabel {
-    Replace { target: String, template: String, source: String, pattern: Pattern },
+    Replace { target: String, template: String, source: String, pattern: Arc<SharedRegex> },
     Join { target: String, separator: String, sources: Vec<String> },
 }

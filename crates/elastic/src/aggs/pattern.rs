@@ -2,10 +2,10 @@
 
 use std::str::Chars;
 
-use regex::Regex;
+use panewise_model::SharedRegex;
 
 /// Matches whole terms. `None` if the pattern is malformed, or has one of Lucene's own operators.
-pub fn compile(pattern: &str) -> Option<Regex> {
+pub fn compile(pattern: &str) -> Option<SharedRegex> {
     let (mut regex, mut rest, mut open) = (String::new(), pattern.chars(), 0_usize);
     while let Some(next) = rest.next() {
         match next {
@@ -20,7 +20,7 @@ pub fn compile(pattern: &str) -> Option<Regex> {
             }
         }
     }
-    Regex::new(&format!("(?s)^(?:{regex})$")).ok()
+    SharedRegex::new(&format!("(?s)^(?:{regex})$")).ok()
 }
 
 /// Takes what follows a `[`, up to its `]`. Lucene's classes neither nest nor combine.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use regex::Regex;
+use panewise_model::SharedRegex;
 use serde_json::Value as Json;
 
 use super::dimension::{Reshape, Role};
@@ -39,7 +39,7 @@ pub struct Terms {
 
 enum Selection {
     Listed(BTreeSet<Value>),
-    Matching(Regex),
+    Matching(SharedRegex),
     Partition { number: i64, count: i64, kind: Kind },
 }
 
@@ -155,7 +155,9 @@ impl Selection {
             Self::Partition { number, count, kind } => {
                 hash::of_term(value, *kind).rem_euclid(*count) == *number
             }
-            Self::Matching(regex) => matches!(value, Value::Text(text) if regex.is_match(text)),
+            Self::Matching(regex) => {
+                matches!(value, Value::Text(text) if regex.compiled().is_match(text))
+            }
         }
     }
 }

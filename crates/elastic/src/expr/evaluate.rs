@@ -9,8 +9,8 @@ use arrow::compute::{cast, is_not_null, not, nullif};
 use arrow::datatypes::{DataType, Float64Type, Int64Type, SchemaRef};
 use arrow::error::ArrowError;
 use panewise_engine::{ColumnValues, Expression, Expressions, to_array};
+use panewise_model::SharedRegex;
 use panewise_summary::Scalar;
-use regex::Regex;
 
 use super::parse::parse;
 use super::{Expr, Function, Op};
@@ -144,8 +144,11 @@ fn call(function: Function, arguments: &[Expr]) -> Option<Program> {
             })
         }
         (Function::Matches, [tested, L(Text(regex))]) => {
-            let regex = Regex::new(regex).ok()?;
-            each(tested, move |value| matches!(value, Text(text) if regex.is_match(text)))
+            let regex = SharedRegex::new(regex).ok()?;
+            map(tested, move |array| {
+                let regex = regex.compiled();
+                test_rows(&array, |value| matches!(value, Text(text) if regex.is_match(text)))
+            })
         }
         (Function::AtLeast, [L(Integer(count)), tests @ ..]) => at_least(*count as usize, tests),
         (Function::Floor, [number, L(Float(interval)), L(Float(offset))]) => {
@@ -213,11 +216,13 @@ fn each(
     tested: &Expr,
     holds: impl Fn(Scalar<&str>) -> bool + Send + Sync + 'static,
 ) -> Option<Program> {
-    map(tested, move |array| {
-        let values = ColumnValues::of(&array)?;
-        let flags = BooleanBuffer::collect_bool(array.len(), |row| holds(values.get(row)));
-        Ok(Arc::new(BooleanArray::new(flags, array.logical_nulls())))
-    })
+    map(tested, move |array| test_rows(&array, &holds))
+}
+
+fn test_rows(array: &ArrayRef, holds: impl Fn(Scalar<&str>) -> bool) -> Outcome {
+    let values = ColumnValues::of(array)?;
+    let flags = BooleanBuffer::collect_bool(array.len(), |row| holds(values.get(row)));
+    Ok(Arc::new(BooleanArray::new(flags, array.logical_nulls())))
 }
 
 fn at_least(count: usize, tests: &[Expr]) -> Option<Program> {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use regex::Regex;
+use panewise_model::SharedRegex;
 
 use crate::date::{DateFormat, DateParser, Zone};
 use crate::error::{Error, Result};
@@ -89,7 +89,7 @@ impl Tests<'_> {
             };
         }
         regex.push('$');
-        Regex::new(&regex)
+        SharedRegex::new(&regex)
             .map_err(|_| Error::query(format!("the pattern for [{name}] is too long")))?;
         Ok(self.field.any(Expr::Call(Function::Matches, vec![subject, Expr::text(&regex)])))
     }

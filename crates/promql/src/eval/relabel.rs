@@ -19,7 +19,7 @@ impl Relabel {
         for labels in &mut input.labels {
             match self {
                 Self::Replace { target, template, source, pattern } => {
-                    if let Some(captures) = pattern.regex().captures(labels.get(source)) {
+                    if let Some(captures) = pattern.compiled().captures(labels.get(source)) {
                         let mut value = String::new();
                         captures.expand(template, &mut value);
                         *labels = labels.with(target, &value);

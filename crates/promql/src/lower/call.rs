@@ -2,7 +2,7 @@
 
 use std::f64::consts::{LOG10_E, PI};
 
-use panewise_model::{Keys, Labels, Pattern, SeriesFunction, Statistic};
+use panewise_model::{Keys, Labels, SeriesFunction, Statistic};
 use promql_parser::parser::{Call, Expr, Function, MatrixSelector};
 
 use super::range::fixed_function;
@@ -134,11 +134,12 @@ impl Lowering<'_> {
 
     fn label_replace(&mut self, input: &Expr, texts: [&Expr; 4]) -> Lowered {
         let [target, template, source, pattern] = texts;
+        let pattern = self.text(pattern)?;
         let relabel = Relabel::Replace {
             target: self.label_name(target, "label_replace")?,
             template: self.text(template)?,
             source: self.text(source)?,
-            pattern: Pattern::new(&self.text(pattern)?).map_err(Failure::Pattern)?,
+            pattern: self.patterns.capturing(&pattern).map_err(Failure::Pattern)?,
         };
         Ok(Box::new(Vector::Relabel(relabel, self.vector(input)?)))
     }

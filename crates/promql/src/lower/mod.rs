@@ -15,9 +15,8 @@ mod view_text;
 
 use std::hash::Hash;
 
-use foldhash::HashMap;
 use indexmap::IndexMap;
-use panewise_model::{Filter, Keys, Pattern, Source, Statistic};
+use panewise_model::{Filter, Keys, Patterns, Source, Statistic};
 use promql_parser::parser::value::ValueType;
 use promql_parser::parser::{Expr, LabelModifier, VectorSelector};
 
@@ -66,7 +65,7 @@ pub fn parse_selector(text: &str) -> Result<(Source, Filter), Error> {
 
 struct Lowering<'a> {
     strings: &'a Strings,
-    patterns: HashMap<String, Pattern>,
+    patterns: Patterns,
     /// Of the expression being lowered.
     timeline: Timeline,
     reads: Reads,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use panewise_model::{
-    Duration, Filter, Key, Labels, METRIC_NAME, Pattern, Predicate, Source, Test, Timestamp,
+    Duration, Filter, Key, Labels, METRIC_NAME, Predicate, Source, Test, Timestamp,
 };
 use promql_parser::parser::{AtModifier, Offset, VectorSelector};
 
@@ -66,22 +66,12 @@ impl Lowering<'_> {
                 match (strings.is_pattern(&matcher.value), strings.is_negated(&matcher.value)) {
                     (false, false) => Test::Equals(value.to_owned()),
                     (false, true) => Test::Differs(value.to_owned()),
-                    (true, false) => Test::Matches(self.pattern(value)?),
-                    (true, true) => Test::Mismatches(self.pattern(value)?),
+                    (true, false) => Test::Matches(self.patterns.test(value)?),
+                    (true, true) => Test::Mismatches(self.patterns.test(value)?),
                 };
             tests.push((key.into(), test));
         }
         Ok(tests)
-    }
-
-    /// Compiles each pattern once: a dashboard's variable is repeated in every selector.
-    fn pattern(&mut self, text: &str) -> Result<Pattern, Invalid> {
-        if let Some(pattern) = self.patterns.get(text) {
-            return Ok(pattern.clone());
-        }
-        let pattern = Pattern::new(text)?;
-        self.patterns.insert(text.to_owned(), pattern.clone());
-        Ok(pattern)
     }
 }
 

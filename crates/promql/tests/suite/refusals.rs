@@ -104,6 +104,26 @@ fn results_past_the_limits_are_refused() {
 }
 
 #[test]
+fn regular_expressions_have_a_limit_that_a_variable_of_thousands_of_pods_stays_within() {
+    let database = Database::new();
+    database
+        .load(10, &[r#"m{pod="web.eu-7d9f8b6c5-1234"} 1"#, r#"m{pod="web-eu-7d9f8b6c5-1234"} 1"#]);
+    let pods = |count: usize| {
+        Vec::from_iter((0..count).map(|pod| format!(r"web\.eu-7d9f8b6c5-{pod}"))).join("|")
+    };
+    for pattern in [format!("({})", pods(10_000)), format!("({}).*", pods(2_000))] {
+        let outcome = database.ask(&format!("m{{pod=~`{pattern}`}}"), When::at(0));
+        assert_eq!(outcome.unwrap().series.len(), 1);
+    }
+    let excluding = |count: usize| {
+        let matchers = String::from_iter((0..count).map(|number| format!("pod!~'{number}.*',")));
+        database.ask(&format!("m{{{matchers}}}"), When::at(0))
+    };
+    assert_eq!(excluding(100).unwrap().series.len(), 2);
+    assert!(excluding(500).unwrap_err().to_string().contains("may compile to 128 MiB"));
+}
+
+#[test]
 fn scrambled_queries_are_answered_or_refused() {
     let words: Vec<_> = "m m m offset offset - + ( ) [ ] [1m] [1m:] : @ 0 1m 1e30 inf nan 0x 1_ \
         end() and or by bool on() group_left sum rate( abs( topk(1, , {a=~'.'} { } é \" # == ^"

@@ -57,7 +57,7 @@ impl Message {
     pub fn admits(&self, found: &str) -> bool {
         match self {
             Self::Exact(message) => found == message,
-            Self::Containing(pattern) => pattern.regex().is_match(found),
+            Self::Containing(pattern) => pattern.matches(found),
         }
     }
 }
