@@ -8,6 +8,7 @@ use panewise_model::{Duration, Steps, Timestamp};
 
 use super::caller::{Caller, Panel};
 use super::{Answered, Language, Obstacle, Reads, Via};
+use crate::learn::REPEATS;
 
 const MOST_ENTRIES: usize = 4_096;
 /// Of their texts. What is lowered from a text is in proportion to it.
@@ -16,8 +17,6 @@ const LONGEST_TEXT: usize = 16 << 10;
 /// A text with literal time bounds, or a title, is this far behind at most.
 const EXAMPLE_HOLDS: Duration = Duration::from_mins(1);
 const IN_USE: Duration = Duration::from_mins(60);
-/// The learner's threshold.
-const REPEATS: u64 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct QueryId(pub u64);
@@ -152,7 +151,7 @@ impl Ledger {
         }
         (entry.last_seen, entry.via, entry.secs, entry.error_bound) = (now, via, secs, error_bound);
         entry.answers += 1;
-        if entry.answers == REPEATS {
+        if entry.answers == u64::from(REPEATS) {
             entry.repeats_since = Some(now);
         }
         if via.is_accelerated() {

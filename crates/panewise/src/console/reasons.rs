@@ -10,12 +10,11 @@ use panewise_origin::Standing;
 use super::baselines::asked_of_origin;
 use super::{Console, Subject};
 use crate::activity::{Entry, Language, Obstacle, Reads, Via};
+use crate::learn::SLOW;
 use crate::service::Service;
 
 /// By then the learner has had its turn, and the planner too.
 const LEARNING_TIME: Duration = Duration::from_secs(15);
-/// The learner leaves quicker queries alone.
-const SLOW_SECS: f64 = 0.001;
 
 pub struct Candidate {
     /// `None` for a view of an earlier plan, or of a materialized view.
@@ -146,7 +145,9 @@ impl<'a> Judge<'a> {
             _ if !self.console.service().is_some_and(Service::learns) => {
                 "Learning is off, and the workload has no view for it."
             }
-            _ if entry.secs <= SLOW_SECS => "It takes under a millisecond, so it needs no view.",
+            _ if entry.secs <= SLOW.as_secs_f64() => {
+                "It takes under a millisecond, so it needs no view."
+            }
             None => "It has not repeated yet: views are planned from its third request.",
             Some(since) if SystemClock.now() - since < LEARNING_TIME => {
                 "It has just begun to repeat, and views are being planned."

@@ -9,7 +9,7 @@ use panewise_model::{Aggregation, Schedule, Steps};
 use parking_lot::Mutex;
 
 /// A query that is quicker than this from raw data needs no view.
-const SLOW: std::time::Duration = std::time::Duration::from_millis(1);
+pub const SLOW: std::time::Duration = std::time::Duration::from_millis(1);
 const MAX_TEXT_BYTES: usize = 64 << 10;
 // Between two rounds of learning. Further queries go unseen.
 const MAX_QUERIES: usize = 4_096;

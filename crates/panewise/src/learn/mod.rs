@@ -24,9 +24,10 @@ use parking_lot::Mutex;
 
 use self::history::{History, Views};
 use self::inbox::Inbox;
-pub use self::inbox::{Asked, Sighting};
+pub use self::inbox::{Asked, SLOW, Sighting};
 use self::lowering::Lowering;
-use self::pattern::{Group, Lifting, REPEATS};
+pub use self::pattern::REPEATS;
+use self::pattern::{Group, Lifting};
 pub use self::zooms::of as zooms;
 use crate::replan::{ReplanError, Replanner};
 use crate::workload::{Tables, WorkloadText};
