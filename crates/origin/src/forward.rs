@@ -50,6 +50,7 @@ impl Forwarded {
 }
 
 impl Upstream {
+    /// The headers must be [`end_to_end`] already, as they were when views were refused or allowed.
     pub async fn forward(&self, head: &Parts, payload: Payload) -> Result<Forwarded, OriginError> {
         let body = match payload {
             Payload::Repeatable(body) => body,
@@ -120,7 +121,7 @@ impl Upstream {
     ) -> Result<Forwarded, OriginError> {
         let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
         let mut request = reqwest::Request::new(head.method.clone(), self.url(term, target)?);
-        *request.headers_mut() = end_to_end(head.headers.clone());
+        *request.headers_mut() = head.headers.clone();
         *request.body_mut() = body;
         let started = Instant::now();
         let response = tokio::select! {

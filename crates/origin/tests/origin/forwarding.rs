@@ -9,7 +9,7 @@ use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use futures::future::join_all;
-use panewise_origin::{OriginError, Payload};
+use panewise_origin::{OriginError, Payload, end_to_end};
 
 use crate::rig::{connect, listen};
 
@@ -17,7 +17,9 @@ fn head(target: &str, headers: &[(&str, &str)]) -> Parts {
     let request = headers
         .iter()
         .fold(Request::post(target), |request, (name, value)| request.header(*name, *value));
-    request.body(()).unwrap().into_parts().0
+    let (mut head, ()) = request.body(()).unwrap().into_parts();
+    head.headers = end_to_end(head.headers);
+    head
 }
 
 #[tokio::test(flavor = "multi_thread")]
