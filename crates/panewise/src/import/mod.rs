@@ -12,7 +12,7 @@ use miette::{IntoDiagnostic, Result, WrapErr, bail};
 use panewise_model::Duration;
 
 use self::document::Part;
-pub(crate) use self::grafana::timing::{Resolution, rate_interval};
+pub(crate) use self::grafana::timing::{Resolution, down_to_seconds, rate_interval};
 pub use self::output::{Entry, Import, Skipped};
 use crate::terminal::{print, printable, remark};
 

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use panewise_model::{Duration, Grid};
 use regex::{Captures, Regex};
 
-use crate::import::{Resolution, rate_interval};
+use crate::import::{Resolution, down_to_seconds, rate_interval};
 
 const RANGE_HOURS: [i64; 4] = [1, 6, 24, 7 * 24];
 /// Of panels in pixels, which decide the step. They are close enough to miss none of Grafana's.
@@ -49,7 +49,7 @@ pub fn of(text: &str, grid: Grid, range: Duration, longest: Duration) -> Vec<Zoo
     }
     let zoom = |(other, range): (Duration, Duration)| {
         let rewrite = |window: &Captures<'_>| match scrape_interval(&window[1], step) {
-            Some(scrape) => format!("[{}]", rate_interval(other, scrape)),
+            Some(scrape) => format!("[{}]", down_to_seconds(rate_interval(other, scrape))),
             // `$__interval`
             None if window[1].parse() == Ok(step) => format!("[{other}]"),
             None => window[0].to_owned(),
@@ -72,4 +72,18 @@ fn scrape_interval(window: &str, step: Duration) -> Option<Duration> {
         is_usual && *scrape <= step && rate_interval(step, *scrape) == window
     };
     [window - step, Duration::from_micros(window.micros() / 4)].into_iter().find(fits)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A view of a whole query serves only its own text.
+    #[test]
+    fn a_window_is_spelled_as_grafana_spells_it() {
+        let (step, hour) = (Duration::from_secs(15), Duration::from_mins(60));
+        let zooms = of("rate(m[1m0s])", Grid::new(step, Duration::ZERO), hour, hour * 6);
+        assert!(!zooms.is_empty());
+        assert!(zooms.iter().all(|zoom| zoom.text == "rate(m[1m0s])"));
+    }
 }

@@ -141,7 +141,7 @@ pub fn rate_interval(interval: Duration, scrape: Duration) -> Duration {
 }
 
 /// Grafana writes a minute of `$__rate_interval` as `1m0s`, by which learning knows the variable.
-fn down_to_seconds(length: Duration) -> String {
+pub fn down_to_seconds(length: Duration) -> String {
     let text = length.to_string();
     if text.ends_with('s') { text } else { text + "0s" }
 }
