@@ -12,6 +12,7 @@ use panewise_model::{
 use panewise_promql::view_expression;
 use panewise_summary::is_absent;
 
+use super::track::blend;
 use crate::freshness::{OLD_BOUND, RECENT_BOUND, UNSETTLED};
 
 const STRETCH: Duration = Duration::from_mins(2);
@@ -132,8 +133,7 @@ impl Fingerprint {
                 self.stretches.insert(slot, Stretch { count_and_sum, since });
             }
         }
-        // A slow check may only have waited for its turn.
-        self.secs = Some(self.secs.map_or(secs, |known| secs.min(known * 0.8 + secs * 0.2)));
+        self.secs = Some(blend(self.secs, secs));
         self.checked = during.start;
     }
 

@@ -7,7 +7,7 @@ use panewise_model::{Duration, Steps, Timestamp};
 use panewise_promql::Input;
 
 use super::book::{FREE_SHARE, LONGEST_QUERY, MOST_QUERIES};
-use super::track::MARGIN;
+use super::track::{MARGIN, blend};
 use crate::demand::Demand;
 use crate::freshness::UNSETTLED_BOUND;
 
@@ -67,7 +67,7 @@ impl HeadDemand {
     pub fn note_proof(&mut self, metric: &str, has_held: bool, secs: f64, now: Timestamp) {
         let new = Proofs { secs, pause: Duration::ZERO, resumes: now };
         let proofs = self.proofs.entry(metric.to_owned()).or_insert(new);
-        proofs.secs = secs.min(proofs.secs * 0.8 + secs * 0.2);
+        proofs.secs = blend(Some(proofs.secs), secs);
         proofs.pause = if has_held {
             Duration::ZERO
         } else {

@@ -14,6 +14,11 @@ const FEWEST_FETCHES: u8 = 3;
 const TRIAL_SHARE: f64 = 0.25;
 const MOST_POINTS: usize = 1 << 20;
 
+/// A slow request may only have waited for its turn, so estimates rise slower than they fall.
+pub fn blend(known_secs: Option<f64>, secs: f64) -> f64 {
+    known_secs.map_or(secs, |known| secs.min(known * 0.8 + secs * 0.2))
+}
+
 impl Track {
     /// The origin's time for a fetch, as far as it is known.
     pub fn fetch_secs(&self, slots: i64) -> f64 {
@@ -84,10 +89,6 @@ impl Track {
             0 if self.recording.group_count() > 0 => return,
             0 => supply.slots,
             some => some,
-        };
-        // A slow fetch may only have waited for its turn, so estimates rise slower than they fall.
-        let blend = |known: Option<f64>, new: f64| {
-            known.map_or(new, |known| new.min(known * 0.8 + new * 0.2))
         };
         match slots as i64 - FEW_SLOTS {
             ..=0 => {

@@ -11,7 +11,7 @@ use panewise_model::{
     Timestamp, View,
 };
 
-pub use self::cost::MARGIN;
+pub use self::cost::{MARGIN, blend};
 use super::fingerprint::Selector;
 use crate::backoff::Backoff;
 use crate::freshness::{Freshness, RECENT_BOUND, UNSETTLED_BOUND};
