@@ -72,7 +72,10 @@ pub struct Rows {
 impl Upstream {
     pub(super) async fn dialect(&self, term: Term) -> Result<Dialect, OriginError> {
         let body = match self.ask(term, "/api/v1/status/buildinfo", None).await {
-            Err(OriginError::Refused { status, .. }) if status.is_client_error() => {
+            // An origin that is only busy has said nothing of what it is.
+            Err(OriginError::Refused { status, .. })
+                if status.is_client_error() && !matches!(status.as_u16(), 408 | 429) =>
+            {
                 Default::default()
             }
             outcome => outcome?,

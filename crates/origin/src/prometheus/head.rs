@@ -3,6 +3,7 @@
 //! A sender's shards lag apart, and it may skip samples, so nothing that arrives shows that the copy
 //! is whole. Instead, samples are held back and released up to a cut, and the origin is then asked
 //! how many it has up to that cut. It had all of ours by then, so equal counts mean equal samples.
+//! Stale markers cannot be counted. They show only in the number of series that are live at a cut.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,8 +11,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use panewise_engine::{Batch, Clock, Engine, Route, Settings, StorageError};
-use panewise_model::{Duration, Keys, Labels, SeriesFunction, Span, Statistic, Steps, Timestamp};
-use panewise_promql::{Query, Reply, Subqueries};
+use panewise_model::{Duration, Keys, Labels, SeriesFunction, Statistic, Steps, Timestamp};
+use panewise_promql::{Input, Query, Reply, Subqueries};
 use panewise_summary::is_absent;
 use parking_lot::{Mutex, RwLock};
 
@@ -50,8 +51,21 @@ struct Copy {
     engine: Engine,
     sender: Sender,
     cut: Timestamp,
-    /// For each metric, where its samples equal the origin's, and whether its stale markers do too.
-    proven: HashMap<String, (Span, bool)>,
+    proven: HashMap<String, Proven>,
+}
+
+/// How much of a metric equals the origin's, up to the cut.
+struct Proven {
+    samples_after: Timestamp,
+    /// At every cut since this one, the same series were live. An earlier marker may be missing.
+    markers_since: Option<Timestamp>,
+}
+
+impl Proven {
+    fn holds(&self, input: &Input<'_>) -> bool {
+        let has_markers = self.markers_since.is_some_and(|since| since <= input.first_read);
+        self.samples_after < input.span.start && (has_markers || !input.reads_stale_markers)
+    }
 }
 
 /// The replica that fills come from, and the labels that it adds to what it sends.
@@ -127,12 +141,8 @@ impl Prometheus {
         head.demand.lock().note_read(text, &inputs, steps, now);
         let copy = head.copy.read();
         let copy = copy.as_ref().filter(|it| it.sender.term == self.upstream.term())?;
-        let is_proven = inputs.iter().all(|input| {
-            let holds = |(span, with_markers): &(Span, bool)| {
-                span.start <= input.span.start && *with_markers >= input.reads_stale_markers
-            };
-            copy.proven.get(input.metric).is_some_and(holds)
-        });
+        let is_proven = (inputs.iter())
+            .all(|input| copy.proven.get(input.metric).is_some_and(|proven| proven.holds(input)));
         let is_fresh = (Duration::ZERO..=UNSETTLED_BOUND).contains(&(now - copy.cut));
         let mut reply =
             (is_proven && is_fresh && !inputs.is_empty()).then(|| evaluate(&copy.engine))??;
@@ -244,7 +254,8 @@ impl Head {
         // What the engine refuses shows in the counts.
         batches.into_iter().for_each(|batch| drop(copy.engine.write(batch)));
         copy.engine.maintain()?;
-        (copy.cut, copy.proven) = (cut, HashMap::default());
+        let follows_on = cut - std::mem::replace(&mut copy.cut, cut) <= UNSETTLED_BOUND;
+        let earlier = std::mem::take(&mut copy.proven);
         for (wanted, census, secs) in counted {
             let agrees = |(expression, theirs): &(String, Rows)| {
                 let ours =
@@ -257,8 +268,13 @@ impl Head {
             let is_proven = census.as_ref().is_some_and(|census| census.iter().all(agrees));
             self.demand.lock().note_proof(&wanted.metric, is_proven, *secs, clock.now());
             if is_proven {
-                let span = Span::new(cut - wanted.reach + Duration::TICK, cut + Duration::TICK);
-                copy.proven.insert(wanted.metric.clone(), (span, wanted.with_stale_markers));
+                let before = earlier.get(&wanted.metric).filter(|_| follows_on);
+                let since = before.and_then(|it| it.markers_since).unwrap_or(cut);
+                let proven = Proven {
+                    samples_after: cut - wanted.reach,
+                    markers_since: wanted.with_stale_markers.then_some(since),
+                };
+                copy.proven.insert(wanted.metric.clone(), proven);
             }
         }
         *slot = Some(copy);

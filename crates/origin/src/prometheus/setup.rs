@@ -12,6 +12,9 @@ use crate::{OriginError, Upstream};
 
 /// These only choose among series.
 const FILTERS: [&str; 4] = ["keep", "drop", "keepequal", "dropequal"];
+/// With these, the same samples give other answers than Panewise computes.
+const OTHER_SEMANTICS: [&str; 3] =
+    ["promql-delayed-name-removal", "type-and-unit-labels", "use-start-timestamps"];
 
 #[derive(Deserialize)]
 struct ConfigText {
@@ -53,6 +56,10 @@ impl Upstream {
         let flags: BTreeMap<String, String> = self.status(term, "flags").await?;
         if flags.get("query.lookback-delta").is_none_or(|lookback| lookback != "5m") {
             return unusable("its lookback is not five minutes");
+        }
+        let mut features = flags.get("enable-feature").map_or("", String::as_str).split(',');
+        if let Some(feature) = features.find(|feature| OTHER_SEMANTICS.contains(feature)) {
+            return unusable(&format!("it has the feature {feature}"));
         }
         let ConfigText { yaml } = self.status(term, "config").await?;
         // The parser's message would quote the configuration.

@@ -113,6 +113,30 @@ async fn a_stale_marker_that_is_still_on_its_way_is_missed() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_stale_marker_that_was_skipped_before_its_series_came_back_is_missed() {
+    let (sending, is_down) = (Sending::new().await, |secs: i64| (-240..-120).contains(&secs));
+    sending.scrape(("s", "a"), |_| 1.0, |_| true);
+    sending.scrape(
+        ("s", "b"),
+        |secs| if is_down(secs) { ABSENT } else { 1.0 },
+        |secs| !is_down(secs),
+    );
+    assert!(!sending.serves("sum(m offset 3m)", 20).await);
+    // By then it reads a time at which the live series were counted.
+    assert!(sending.serves("sum(m offset 30s)", 45).await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn features_that_change_answers_keep_the_head_unused() {
+    for (features, is_served) in [("exemplar-storage", true), ("a,use-start-timestamps", false)] {
+        let sending = Sending::new().await;
+        *sending.rig.origin.features.lock().unwrap() = features;
+        sending.scrape(("s", "a"), |_| 1.0, |_| true);
+        assert_eq!(sending.serves("rate(m[2m])", 20).await, is_served, "{features}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn labels_that_the_sender_may_have_changed_keep_the_head_unused() {
     let renaming = "remote_write: [{write_relabel_configs: [{action: labeldrop}]}]";
     let filtering = "remote_write: [{write_relabel_configs: [{action: drop}]}]";

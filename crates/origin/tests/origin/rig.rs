@@ -33,6 +33,7 @@ pub struct StandIn {
     /// How far a fetch moves this clock on.
     pub cost: Mutex<Option<(Cost, Arc<ManualClock>)>>,
     pub config: Mutex<String>,
+    pub features: Mutex<&'static str>,
     pub asked: Mutex<Vec<(String, Steps)>>,
     _directory: TempDir,
 }
@@ -54,13 +55,17 @@ impl StandIn {
             build: Mutex::new(r#"{"data":{"version":"3.5.0","revision":"a"}}"#),
             cost: Mutex::default(),
             config: Mutex::new("global: {}".to_owned()),
+            features: Mutex::default(),
             asked: Mutex::default(),
             _directory: directory,
         });
         let routes = Router::new()
             .route("/api/v1/query_range", any(query_range))
             .route("/api/v1/query", get(async |State(this): State<Arc<Self>>| this.status()))
-            .route("/api/v1/status/flags", get(r#"{"data":{"query.lookback-delta":"5m"}}"#))
+            .route("/api/v1/status/flags", get(async |State(this): State<Arc<Self>>| {
+                let features = *this.features.lock().unwrap();
+                format!(r#"{{"data":{{"query.lookback-delta":"5m","enable-feature":"{features}"}}}}"#)
+            }))
             .route(
                 "/api/v1/status/config",
                 get(async |State(this): State<Arc<Self>>| {
