@@ -2,6 +2,8 @@
 
 import os
 import signal
+import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -223,6 +225,15 @@ class Server:
 
         try:
             assert [user("word", "require"), user("secret", "require"), user("word", "disable")] == ["viewer", None, None]
+            host, port = front.wire.split(":")
+            context = ssl.create_default_context(cafile=self.folder / "data/server.crt")
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+            with socket.create_connection((host, int(port))) as plain:
+                plain.sendall(bytes.fromhex("0000000804d2162f"))
+                assert plain.recv(1) == b"S"
+                with context.wrap_socket(plain, server_hostname=host) as wire:
+                    wire.sendall(b"\0\0\0\x11\0\3\0\0_pq_.x\0\0\0")
+                    assert wire.recv(20) == b"v\0\0\0\x13\0\3\0\0\0\0\0\1_pq_.x\0", "an unknown option is refused by name"
         finally:
             front.stop()
 

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use postgres_protocol::message::frontend;
 use reqwest::Url;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
@@ -17,7 +17,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::wire::Stream;
+use super::wire::{Stream, tune};
 use crate::OriginError;
 use crate::tables::Result;
 
@@ -37,7 +37,11 @@ pub struct Address {
 /// Without the password.
 impl std::fmt::Display for Address {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "postgresql://{}:{}/{}", self.host, self.port, self.database)
+        let Self { host, port, database, .. } = self;
+        match host.contains(':') {
+            true => write!(f, "postgresql://[{host}]:{port}/{database}"),
+            false => write!(f, "postgresql://{host}:{port}/{database}"),
+        }
     }
 }
 
@@ -57,18 +61,15 @@ impl Address {
         let given = |text: &str| Some(decoded(text)).filter(|text| !text.is_empty());
         let mut user = given(url.username());
         let mut password = url.password().map(decoded).or(password.map(str::to_owned));
-        let (mut mode, mut authorities) = ("prefer".to_owned(), authorities.map(<[u8]>::to_vec));
-        for (name, value) in url.query_pairs().into_owned() {
-            match name.as_str() {
-                "user" => user = Some(value),
-                "password" => password = Some(value),
-                "sslmode" => mode = value,
-                "sslrootcert" if value == "system" => mode = "verify-full".to_owned(),
-                "sslrootcert" => {
-                    let read = std::fs::read(&value);
-                    authorities =
-                        Some(read.map_err(|error| setup(format!("cannot read {value}: {error}")))?);
-                }
+        let (mut mode, mut roots) = (None, None);
+        // It is no form, so a `+` is no space.
+        for pair in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
+            let (name, value) = pair.split_once('=').ok_or_else(form)?;
+            match name {
+                "user" => user = given(value),
+                "password" => password = Some(decoded(value)),
+                "sslmode" => mode = given(value),
+                "sslrootcert" => roots = given(value),
                 "application_name" | "connect_timeout" => {}
                 _ => {
                     return Err(setup(
@@ -77,7 +78,19 @@ impl Address {
                 }
             }
         }
-        let tls = match mode.as_str() {
+        let (mode, authorities) = match (mode.as_deref(), roots.as_deref()) {
+            (None | Some("verify-full"), Some("system")) => ("verify-full", None),
+            (_, Some("system")) => {
+                return Err(setup("sslrootcert=system needs sslmode=verify-full"));
+            }
+            (mode, Some(path)) => {
+                let read = std::fs::read(path);
+                let pem = read.map_err(|error| setup(format!("cannot read {path}: {error}")))?;
+                (mode.unwrap_or("prefer"), Some(pem))
+            }
+            (mode, None) => (mode.unwrap_or("prefer"), authorities.map(<[u8]>::to_vec)),
+        };
+        let tls = match mode {
             "disable" => None,
             "allow" | "prefer" | "require" => Some(connector(authorities.as_deref(), false)?),
             "verify-ca" | "verify-full" => Some(connector(authorities.as_deref(), true)?),
@@ -90,7 +103,7 @@ impl Address {
             database: given(url.path().trim_start_matches('/')).unwrap_or_else(|| user.clone()),
             user,
             password: password.unwrap_or_default().into_bytes(),
-            requires_tls: authorities.is_some() || !matches!(mode.as_str(), "allow" | "prefer"),
+            requires_tls: authorities.is_some() || !matches!(mode, "allow" | "prefer"),
             tls,
         })
     }
@@ -99,7 +112,7 @@ impl Address {
     pub(super) async fn connect(&self) -> std::io::Result<Stream> {
         let connect = async {
             let mut socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
-            socket.set_nodelay(true)?;
+            tune(&socket)?;
             let Some(tls) = &self.tls else { return Ok(Box::new(socket) as Stream) };
             let mut request = BytesMut::new();
             frontend::ssl_request(&mut request);
@@ -141,6 +154,8 @@ fn connector(authorities: Option<&[u8]>, verifies: bool) -> Result<TlsConnector>
     Ok(Arc::new(builder.with_no_client_auth()).into())
 }
 
+/// Anyone could sign for a certificate of their own, so signatures go unchecked too. A check would
+/// refuse certificates of version 1, which OpenSSL has long made by default.
 #[derive(Debug)]
 struct AnyCertificate(WebPkiSupportedAlgorithms);
 
@@ -158,23 +173,40 @@ impl ServerCertVerifier for AnyCertificate {
 
     fn verify_tls12_signature(
         &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.0)
+        Ok(HandshakeSignatureValid::assertion())
     }
 
     fn verify_tls13_signature(
         &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.0)
+        Ok(HandshakeSignatureValid::assertion())
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.0.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_means_what_it_means_to_libpq() {
+        let parse = |rest: &str| Address::parse(&format!("postgresql://{rest}"), None, None);
+        let address = parse("[::1]/shop?user=a%20b&password=c+d%26").unwrap();
+        assert_eq!((address.user.as_str(), &address.password[..]), ("a b", &b"c+d&"[..]));
+        assert_eq!(address.to_string(), "postgresql://[::1]:5432/shop");
+        for weak in ["sslrootcert=system&sslmode=require", "sslmode=disable&sslrootcert=system"] {
+            let refusal = parse(&format!("a@db?{weak}")).err().unwrap();
+            assert!(refusal.to_string().contains("needs sslmode=verify-full"), "{weak}");
+        }
     }
 }

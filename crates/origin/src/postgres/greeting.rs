@@ -8,9 +8,11 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
 use super::Address;
-use super::wire::{Session, Stream, malformed, message, read_body, read_head, take_text};
+use super::wire::{Session, Stream, malformed, message, read_body, read_head, take_text, tune};
 
 const MOST_STARTUP_BYTES: usize = 16 << 10;
+/// 3.0, with which Panewise logs in.
+const VERSION: u32 = 3 << 16;
 const CANCEL: u32 = 80_877_102;
 const ASKS_FOR_TLS: u32 = 80_877_103;
 const ASKS_FOR_GSS: u32 = 80_877_104;
@@ -44,7 +46,7 @@ impl Door {
         client: TcpStream,
         address: &Address,
     ) -> io::Result<Option<(Stream, BufReader<Stream>)>> {
-        client.set_nodelay(true)?;
+        tune(&client)?;
         let (mut client, mut tls) = (Box::new(client) as Stream, self.tls.as_ref());
         let (code, length, body) = loop {
             let length = client.read_u32().await?;
@@ -65,10 +67,17 @@ impl Door {
         }
         let origin = match &self.is_token {
             Some(is_token) if code != CANCEL => {
-                if !presents(&mut client, is_token, code).await? {
+                let parameters = parameters(body.slice(4..));
+                let Some(mut parameters) = parameters.filter(|_| code >> 16 == VERSION >> 16)
+                else {
+                    let cause = "the startup message must be of protocol 3, and in UTF-8";
+                    return refuse(&mut client, "08P01", cause).await;
+                };
+                negotiate(&mut client, code, &mut parameters).await?;
+                if !presents(&mut client, is_token).await? {
                     return refuse(&mut client, "28P01", "password authentication failed").await;
                 }
-                match Session::log_in(address, &harmless_parameters(body.slice(4..))).await {
+                match Session::log_in(address, &parameters).await {
                     Ok(session) => say(&mut client, &message(b'R', &[0; 4]))
                         .await
                         .map(|()| Ok(session.stream))?,
@@ -92,11 +101,22 @@ impl Door {
     }
 }
 
-async fn presents(client: &mut Stream, is_token: &IsToken, version: u32) -> io::Result<bool> {
-    if version != 3 << 16 {
-        // Panewise logs in with version 3.0, and knows no options of the protocol.
-        say(client, &message(b'v', &[0, 3, 0, 0, 0, 0, 0, 0])).await?;
+/// Takes out the options of the protocol, and tells the client that it has none of them.
+async fn negotiate(
+    client: &mut Stream,
+    version: u32,
+    parameters: &mut Vec<(String, String)>,
+) -> io::Result<()> {
+    let options = Vec::from_iter(parameters.extract_if(.., |(name, _)| name.starts_with("_pq_.")));
+    if version == VERSION && options.is_empty() {
+        return Ok(());
     }
+    let mut body = [VERSION, options.len() as u32].map(u32::to_be_bytes).concat();
+    body.extend(options.iter().flat_map(|(name, _)| name.bytes().chain([0])));
+    say(client, &message(b'v', &body)).await
+}
+
+async fn presents(client: &mut Stream, is_token: &IsToken) -> io::Result<bool> {
     say(client, &message(b'R', &3_u32.to_be_bytes())).await?;
     let (tag, length) = read_head(client).await?;
     let password = read_body(client, length, MOST_STARTUP_BYTES).await?;
@@ -104,10 +124,11 @@ async fn presents(client: &mut Stream, is_token: &IsToken, version: u32) -> io::
 }
 
 /// All but those that say who logs in, and to what.
-fn harmless_parameters(mut body: Bytes) -> Vec<(String, String)> {
-    let pairs = std::iter::from_fn(|| Some((take_text(&mut body)?, take_text(&mut body)?)));
-    let is_own = |name: &str| {
-        matches!(name, "user" | "database" | "replication") || name.starts_with("_pq_.")
-    };
-    pairs.filter(|(name, _)| !is_own(name)).collect()
+fn parameters(mut body: Bytes) -> Option<Vec<(String, String)>> {
+    let mut pairs = Vec::new();
+    while body.first() != Some(&0) {
+        pairs.push((take_text(&mut body)?, take_text(&mut body)?));
+    }
+    pairs.retain(|(name, _)| !matches!(name.as_str(), "user" | "database" | "replication"));
+    Some(pairs)
 }

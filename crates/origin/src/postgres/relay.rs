@@ -25,6 +25,7 @@ use crate::upstream::MOST_REPLY_BYTES;
 const GREETING_LIMIT: Duration = Duration::from_secs(30);
 /// So much of the reply to a changed query is held back, in case it ends in an error.
 const MOST_HELD_BYTES: usize = 4 << 20;
+const BUFFER_BYTES: usize = 32 << 10;
 const CANCELLED: &str = "57014";
 
 type Reader = BufReader<ReadHalf<Stream>>;
@@ -78,7 +79,10 @@ impl Tables<Postgres> {
         let Some((client, origin)) = greeting.await?? else { return Ok(()) };
         let halves = |stream: Stream| {
             let (reader, writer) = tokio::io::split(stream);
-            (BufReader::with_capacity(32 << 10, reader), BufWriter::with_capacity(32 << 10, writer))
+            (
+                BufReader::with_capacity(BUFFER_BYTES, reader),
+                BufWriter::with_capacity(BUFFER_BYTES, writer),
+            )
         };
         let ((from_client, to_client), (from_origin, to_origin)) =
             (halves(client), halves(Box::new(origin)));
@@ -231,6 +235,7 @@ async fn replies(mut from: Reader, mut to: Writer, turn: &Mutex<Turn>) -> io::Re
             }
             if handling == Handling::Pass || tag == b'Z' {
                 held.clear();
+                held.shrink_to(BUFFER_BYTES);
             }
         }
         if from.buffer().is_empty() {

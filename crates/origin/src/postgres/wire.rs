@@ -8,6 +8,7 @@ use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
 use postgres_protocol::message::frontend;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
 
 use super::Address;
 use crate::OriginError;
@@ -28,6 +29,13 @@ impl From<io::Error> for OriginError {
     fn from(error: io::Error) -> Self {
         Self::Unreachable(error.to_string())
     }
+}
+
+/// With keepalives, as libpq and the server have them. Without, a client that has vanished would
+/// hold its session and its locks for ever.
+pub fn tune(socket: &TcpStream) -> io::Result<()> {
+    socket2::SockRef::from(socket).set_keepalive(true)?;
+    socket.set_nodelay(true)
 }
 
 pub fn malformed() -> io::Error {
