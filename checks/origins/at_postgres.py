@@ -1,5 +1,6 @@
 """PostgreSQL as the origin, over TLS and with passwords, read by a role that may only SELECT."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -82,6 +83,8 @@ class Server:
 
     def start(self) -> None:
         settings = ["TimeZone=UTC", "ssl=on", "wal_level=logical", "fsync=off", "shared_buffers=1GB", "log_min_messages=fatal"]
+        # A session that asks for it waits for a standby that never comes.
+        settings += ["synchronous_commit=local", "synchronous_standby_names=absent"]
         command = [self.tools / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
         self.process = subprocess.Popen([*command, *(f"-c{it}" for it in settings)], cwd=self.folder, stderr=subprocess.DEVNULL, **self.user)
         wait_until("PostgreSQL is ready", lambda: self.execute("SELECT 1"))
@@ -118,7 +121,7 @@ class Server:
                 self.execute(f"CREATE TABLE part{number} PARTITION OF events FOR VALUES FROM ({ends[number]}) TO ({ends[number + 1]})")
             # An update of the second comes without its old time.
             self.execute("ALTER TABLE part0 REPLICA IDENTITY FULL", "ALTER TABLE part1 ADD PRIMARY KEY (id)", "ALTER TABLE part2 REPLICA IDENTITY FULL")
-            self.execute("CREATE PUBLICATION changes FOR TABLE events")
+            self.execute("CREATE SCHEMA closed", "CREATE TABLE closed.other ()", "CREATE PUBLICATION changes FOR TABLE events, closed.other")
         self.insert(rows, first, last)
         self.execute("CREATE INDEX ON events (ts)", "VACUUM ANALYZE events")
         self.execute("CREATE TABLE guarded AS SELECT ts, status FROM events LIMIT 20000", "ALTER TABLE guarded ENABLE ROW LEVEL SECURITY")
@@ -211,6 +214,58 @@ class Server:
                 done.set()
         assert self.execute("SELECT count(*), bool_and(temporary) FROM pg_replication_slots") == [(1, True)]
         self.check_token(front.command[0])
+        self.check_quiet_changes(front)
+
+    def check_quiet_changes(self, front: Front) -> None:
+        """Each statement is cancelled after the seconds beside it, and neither the log nor the counters show it plainly."""
+        insert = "INSERT INTO quiet VALUES (now() - interval '1 hour')"
+        cases = {
+            "a row in an unlogged partition": ("UNLOGGED", insert, 600),
+            "a commit that waits for a standby": ("", f"SET synchronous_commit = on; {insert}", 8),
+            "a commit inside a procedure": ("", f"DO $$BEGIN {insert}; COMMIT; PERFORM pg_sleep(600); END$$", 600),
+            "a partition that is being detached": ("", "ALTER TABLE quiet DETACH PARTITION quiet0 CONCURRENTLY", 1),
+        }
+        through, direct = self.client(front), self.client(None)
+
+        def count(ask: Ask) -> Any:
+            return ask("SELECT count(*) FROM quiet WHERE $time", now() - 2 * HOUR, now())[0]
+
+        def is_served() -> bool:
+            served = front.counts()["served"]
+            count(through)
+            return front.counts()["served"] > served
+
+        def attempt(connection: psycopg.Connection[Any], statement: str) -> None:
+            with contextlib.suppress(psycopg.errors.QueryCanceled):
+                connection.execute(statement)  # type: ignore
+
+        for what, (kind, statement, patience) in cases.items():
+            self.execute(
+                "CREATE TABLE quiet (ts timestamptz) PARTITION BY RANGE (ts)",
+                f"CREATE {kind} TABLE quiet0 PARTITION OF quiet FOR VALUES FROM (MINVALUE) TO (MAXVALUE)",
+                "INSERT INTO quiet SELECT now() - interval '9 minutes' - i * interval '0.2 s' FROM generate_series(1, 30000) i",
+                "ALTER PUBLICATION changes ADD TABLE quiet",
+            )
+            # Until then the view of the table before may still answer.
+            time.sleep(5)
+            wait_until(f"views serve before {what}", is_served)
+            before = count(direct)
+            with self.connect(None, "owner") as writer, self.connect(None, "owner") as reader:
+                if "DETACH" in statement:
+                    reader.execute("BEGIN; SELECT FROM quiet LIMIT 1")
+                writing, timer = threading.Thread(target=attempt, args=(writer, statement)), threading.Timer(patience, writer.cancel)
+                writing.start()
+                timer.start()
+                # Asked seldom, or an audit would find the change.
+                for _ in range(30):
+                    time.sleep(2)
+                    if is_equal := count(through) == count(direct) != before:
+                        break
+                timer.cancel()
+                writer.cancel()
+                writing.join()
+            assert is_equal, f"{what} does not show"
+            self.execute("DROP TABLE IF EXISTS quiet0, quiet")
 
     def check_token(self, binary: str) -> None:
         tls = ["--tls-cert", f"{self.folder}/data/server.crt", "--tls-key", f"{self.folder}/data/server.key"]

@@ -23,6 +23,10 @@ pub struct Watch {
     files: BTreeSet<String>,
     /// Those that replication does not make needless.
     counters: String,
+    /// The backends that were in a transaction at the last poll.
+    busy: BTreeSet<String>,
+    /// The server's, when the counters were last doubted.
+    snapshot: String,
     followed: Arc<Mutex<Followed>>,
 }
 
@@ -41,9 +45,11 @@ impl Watch {
         let now = Timestamp::from_micros((now.parse::<f64>().map_err(unusable)? * 1e6) as i64);
         postgres.skew_micros.store((now - SystemClock.now()).micros(), Ordering::Relaxed);
 
+        // Queries leave out a partition that is being detached. Before version 14 no column says so.
         let sql = format!(
             "WITH RECURSIVE tree (oid) AS (SELECT {table} \
-               UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid) \
+               UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid \
+               WHERE to_jsonb(pg_inherits) ->> 'inhdetachpending' IS DISTINCT FROM 'true') \
              SELECT oid, relkind, relrowsecurity, relfilenode, pg_stat_get_tuples_inserted(oid), \
                concat(pg_stat_get_tuples_updated(oid), '/', pg_stat_get_tuples_deleted(oid)) \
              FROM tree JOIN pg_class USING (oid) ORDER BY oid"
@@ -79,7 +85,8 @@ impl Watch {
                 kept.into_iter().filter(|(_, is_kept)| *is_kept).flat_map(|(text, _)| [" ", *text]),
             );
         }
-        let is_blind = has_no_counters == "t" && !changes.is_prompt;
+        let is_blind = !changes.is_prompt
+            && (has_no_counters == "t" || self.may_hide_writes(postgres).await?);
         if std::mem::replace(&mut self.counters, counters) != self.counters || is_blind {
             changes.suspect.insert(Span::ALL);
         }
@@ -89,5 +96,18 @@ impl Watch {
         }
         changes.lag = if changes.is_prompt { Duration::ZERO } else { COUNTER_LAG };
         Ok(changes)
+    }
+
+    /// A backend reports its counts only once it is idle. Until then it may commit any number of
+    /// transactions, as a procedure does.
+    async fn may_hide_writes(&mut self, postgres: &Postgres) -> Result<bool> {
+        let sql = "SELECT txid_current_snapshot(), string_agg(pid::text, ' ') \
+            FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'virtualxid' \
+              AND datname = current_database() AND usesysid IS NOT NULL AND pid <> pg_backend_pid()";
+        let row = postgres.select(sql).await?.pop().unwrap_or_default();
+        let [snapshot, busy] = texts(&row);
+        let busy = busy.split_whitespace().map(str::to_owned).collect();
+        let stays_busy = !std::mem::replace(&mut self.busy, busy).is_disjoint(&self.busy);
+        Ok(stays_busy && std::mem::replace(&mut self.snapshot, snapshot.to_owned()) != snapshot)
     }
 }

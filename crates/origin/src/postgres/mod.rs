@@ -5,6 +5,7 @@ mod changes;
 mod greeting;
 mod relay;
 mod replication;
+mod snapshot;
 mod wire;
 
 use std::sync::OnceLock;

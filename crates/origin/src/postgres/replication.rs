@@ -14,7 +14,8 @@ use parking_lot::Mutex;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 
 use super::Address;
-use super::wire::{Session, take_text};
+use super::snapshot::Snapshot;
+use super::wire::{Session, malformed, take_text};
 use crate::sql::{local_time, texts};
 use crate::tables::{Changes, Result, unusable};
 
@@ -31,11 +32,17 @@ const SETUP: &str = "SET idle_session_timeout = '30s'; SET tcp_user_timeout = '3
 pub struct Followed {
     relations: BTreeSet<u32>,
     time: String,
-    dirty: Spans,
+    /// By transaction. A commit is in the log before queries see it: long before, if it waits for
+    /// a synchronous standby.
+    unseen: HashMap<u32, Touched>,
+    seen: Touched,
+}
+
+#[derive(Default)]
+struct Touched {
+    times: Spans,
     /// Whether a change came without its time.
     is_unplaced: bool,
-    /// The last report. A commit is in the log a little before it shows, so each is checked again.
-    echo: Spans,
 }
 
 pub struct Follower {
@@ -55,12 +62,21 @@ impl Followed {
         (self.relations, self.time) = (relations, time);
     }
 
+    fn take_in(&mut self, snapshot: &Snapshot) {
+        for (_, touched) in self.unseen.extract_if(|id, _| snapshot.sees(*id)) {
+            touched.times.within(Span::ALL).for_each(|span| self.seen.times.insert(span));
+            self.seen.is_unplaced |= touched.is_unplaced;
+        }
+    }
+}
+
+impl Touched {
     fn note(&mut self, time: Option<&Option<Bytes>>) {
         let read = |text: &Bytes| local_time(str::from_utf8(text).ok()?.trim_end_matches("+00"));
         match time.and_then(Option::as_ref).and_then(read) {
             Some(time) => {
                 let grid = Grid::new(Duration::from_secs(10), Duration::ZERO);
-                self.dirty.insert(grid.span(grid.slot(time)..grid.slot(time) + 1));
+                self.times.insert(grid.span(grid.slot(time)..grid.slot(time) + 1));
             }
             None => self.is_unplaced = true,
         }
@@ -99,14 +115,11 @@ impl Follower {
                 self.retries = Instant::now() + if had_slot { Default::default() } else { RETRY };
                 (false, false)
             });
-        let mut table = table.lock();
-        let mut echo = table.dirty.clone();
-        if std::mem::take(&mut table.is_unplaced) {
-            echo.insert(Span::ALL);
+        let Touched { times, is_unplaced } = std::mem::take(&mut table.lock().seen);
+        changes.dirty = times;
+        if is_unplaced {
+            changes.suspect.insert(Span::ALL);
         }
-        let earlier = std::mem::replace(&mut table.echo, echo);
-        changes.suspect = earlier.within(Span::ALL).chain(table.echo.within(Span::ALL)).collect();
-        changes.dirty = std::mem::take(&mut table.dirty);
         changes.is_prompt = has_inserts && has_all;
         if has_inserts {
             changes.schema += &format!(" slot {} {has_all}", self.generation);
@@ -120,53 +133,72 @@ impl Follower {
         address: &Address,
         relations: &BTreeSet<u32>,
     ) -> Result<(bool, bool)> {
+        let tables = Vec::from_iter(self.tables.iter().filter_map(Weak::upgrade));
         let mut session = match self.session.take() {
             Some(session) => session,
             None => {
                 let mut session = Session::open(address).await?;
                 session.select(SETUP).await?;
                 self.generation += 1;
+                // A slot starts only once the transactions before it have ended.
+                tables.iter().for_each(|table| table.lock().unseen.clear());
                 session
             }
         };
+        read_all(&mut session, &self.publication, &tables).await?;
+        // It also lists partitions that write no log, and tables in schemas that are closed to us.
         let sql = format!(
             "SELECT pubinsert AND NOT pubviaroot AND '{{{}}}'::oid[] <@ ARRAY(\
-                 SELECT format('%I.%I', schemaname, tablename)::regclass::oid FROM pg_publication_tables t \
-                 WHERE t.pubname = p.pubname AND rowfilter IS NULL), pubupdate AND pubdelete \
+                 SELECT c.oid FROM pg_publication_tables t JOIN pg_namespace n ON nspname = schemaname \
+                 JOIN pg_class c ON relnamespace = n.oid AND relname = tablename \
+                 WHERE t.pubname = p.pubname AND rowfilter IS NULL AND relpersistence = 'p'), \
+               pubupdate AND pubdelete, pg_current_snapshot() \
              FROM pg_publication p WHERE pubname = {}",
             Vec::from_iter(relations.iter().map(u32::to_string)).join(","),
             escape_literal(&self.publication)
         );
         let published = session.select(&sql).await?.pop();
         let published = published.ok_or_else(|| unusable("there is no such publication"))?;
-        let sql = format!(
-            "SELECT encode(data, 'hex') FROM pg_logical_slot_get_binary_changes('panewise_' || pg_backend_pid(), \
-             NULL, {CHANGES_AT_ONCE}, 'proto_version', '1', 'publication_names', {})",
-            escape_literal(&escape_identifier(&self.publication))
-        );
-        let (tables, mut known) =
-            (Vec::from_iter(self.tables.iter().filter_map(Weak::upgrade)), Relations::default());
-        for _ in 0..MOST_READS {
-            let messages = session.select(&sql).await?;
-            for [hex] in messages.iter().map(|row| texts(row)) {
-                let byte = |at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
-                let message = (0..hex.len()).step_by(2).map(byte).collect::<Option<Bytes>>();
-                let read = message.and_then(|message| read(message, &mut known, &tables));
-                read.ok_or_else(|| unusable("a change cannot be read"))?;
-            }
-            if messages.len() < CHANGES_AT_ONCE {
-                self.session = Some(session);
-                let [has_inserts, has_all] = texts(&published).map(|flag| flag == "t");
-                return Ok((has_inserts, has_all));
-            }
-        }
-        Err(unusable("changes come faster than they are read"))
+        let [has_inserts, has_all, snapshot] = texts(&published);
+        let snapshot = Snapshot::parse(snapshot).ok_or_else(malformed)?;
+        tables.iter().for_each(|table| table.lock().take_in(&snapshot));
+        self.session = Some(session);
+        Ok((has_inserts == "t", has_all == "t"))
     }
+}
+
+/// Up to the end of the log.
+async fn read_all(
+    session: &mut Session,
+    publication: &str,
+    tables: &[Arc<Mutex<Followed>>],
+) -> Result<()> {
+    let sql = format!(
+        "SELECT xid, encode(data, 'hex') FROM pg_logical_slot_get_binary_changes('panewise_' || pg_backend_pid(), \
+         NULL, {CHANGES_AT_ONCE}, 'proto_version', '1', 'publication_names', {})",
+        escape_literal(&escape_identifier(publication))
+    );
+    let mut known = Relations::default();
+    for _ in 0..MOST_READS {
+        let messages = session.select(&sql).await?;
+        for [transaction, hex] in messages.iter().map(|row| texts(row)) {
+            let byte = |at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
+            let message = (0..hex.len()).step_by(2).map(byte).collect::<Option<Bytes>>();
+            let read =
+                message.and_then(|it| read(it, transaction.parse().ok()?, &mut known, tables));
+            read.ok_or_else(|| unusable("a change cannot be read"))?;
+        }
+        if messages.len() < CHANGES_AT_ONCE {
+            return Ok(());
+        }
+    }
+    Err(unusable("changes come faster than they are read"))
 }
 
 /// One message of `pgoutput`. A truncation shows in the catalog.
 fn read(
     mut message: Bytes,
+    transaction: u32,
     relations: &mut Relations,
     tables: &[Arc<Mutex<Followed>>],
 ) -> Option<()> {
@@ -203,12 +235,13 @@ fn read(
         tables.iter().map(|table| table.lock()).filter(|it| it.relations.contains(&oid))
     {
         let position = columns.iter().position(|(name, _)| *name == table.time);
+        let touched = table.unseen.entry(transaction).or_default();
         for version in &versions {
-            table.note(position.and_then(|position| version.get(position)));
+            touched.note(position.and_then(|position| version.get(position)));
         }
         // An update comes without the old row if it leaves the replica identity as it was.
         let keeps_time = position.is_some_and(|position| columns[position].1);
-        table.is_unplaced |= kind == b'U' && versions.len() == 1 && !keeps_time;
+        touched.is_unplaced |= kind == b'U' && versions.len() == 1 && !keeps_time;
     }
     Some(())
 }
