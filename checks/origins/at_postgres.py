@@ -212,7 +212,7 @@ class Server:
                 raise AssertionError("it was not cancelled")
             except psycopg.errors.QueryCanceled:
                 done.set()
-        assert self.execute("SELECT count(*), bool_and(temporary) FROM pg_replication_slots") == [(1, True)]
+        wait_until("there is one slot", lambda: self.execute("SELECT count(*), bool_and(temporary) FROM pg_replication_slots") == [(1, True)])
         self.check_token(front.command[0])
         self.check_quiet_changes(front)
 

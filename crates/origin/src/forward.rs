@@ -50,7 +50,7 @@ impl Forwarded {
 }
 
 impl Upstream {
-    /// The headers must be [`end_to_end`] already, as they were when views were refused or allowed.
+    /// The headers go as they are, so the caller keeps only those that are [`end_to_end`].
     pub async fn forward(&self, head: &Parts, payload: Payload) -> Result<Forwarded, OriginError> {
         let body = match payload {
             Payload::Repeatable(body) => body,

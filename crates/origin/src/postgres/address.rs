@@ -68,8 +68,8 @@ impl Address {
             match name {
                 "user" => user = given(value),
                 "password" => password = Some(decoded(value)),
-                "sslmode" => mode = given(value),
-                "sslrootcert" => roots = given(value),
+                "sslmode" => mode = Some(decoded(value)),
+                "sslrootcert" => roots = Some(decoded(value)),
                 "application_name" | "connect_timeout" => {}
                 _ => {
                     return Err(setup(
