@@ -21,7 +21,14 @@ const HEADER_BYTES: usize = MAGIC.len() + 4;
 pub struct Directory {
     path: PathBuf,
     pub disk: Disk,
-    _lock: File,
+    lock: File,
+}
+
+/// Closing is not enough: a child process that is just being started shares the lock.
+impl Drop for Directory {
+    fn drop(&mut self) {
+        drop(self.lock.unlock());
+    }
 }
 
 impl Directory {
@@ -32,7 +39,7 @@ impl Directory {
         let lock = File::options().create(true).append(true).open(&lock_path);
         let lock = lock.map_err(StorageError::io(&lock_path))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.to_owned(), disk: Disk::default(), _lock: lock }),
+            Ok(()) => Ok(Self { path: path.to_owned(), disk: Disk::default(), lock }),
             Err(TryLockError::WouldBlock) => Err(StorageError::Locked(path.to_owned())),
             Err(TryLockError::Error(cause)) => Err(StorageError::io(&lock_path)(cause)),
         }
