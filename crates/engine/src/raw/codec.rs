@@ -1,23 +1,23 @@
-//! Compresses one series' samples as runs that decode on their own.
+//! Compresses one series' samples as runs, which a reader skips by their headers.
 //!
-//! Times and values both become integers, whose differences are packed at the narrowest width that
-//! holds them. Unlike a codec that learns from its input, this pays on runs of sixteen samples.
+//! Times and values both become integers, whose differences are packed. Unlike a codec that learns
+//! from its input, this pays on runs of sixteen samples.
 
 use panewise_model::{Span, Timestamp};
 use panewise_summary::{AnySamples, AnySamplesBuf, is_absent, is_histogram};
 
 use super::histogram_codec;
-use crate::remote_write::fields::take_varint;
+use super::packing::{MOST_INTEGERS as MAX_RUN, Packed, pack, put_signed, take_signed};
 
-/// Bounds how many samples one outlier, such as a counter reset, can widen.
-const MAX_RUN: usize = 128;
+/// Beside a run's length less one: its times go on as the last run's began, and are not stored.
+const ON_SCHEDULE: u8 = 0x80;
 const POWERS_OF_TEN: [f64; 10] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9];
+/// In place of a decimal exponent, and plus a shift: the values are whole pages or the like.
+const SHIFTED: u8 = 0x40;
 /// In place of a decimal exponent: the integers are the floats' bits.
 const BITS: u8 = u8::MAX;
 /// In place of a decimal exponent: a run of histograms follows, after its length.
 const HISTOGRAMS: u8 = u8::MAX - 1;
-/// Wider fields may straddle the eight bytes that one load reads, so they are stored whole.
-const MAX_PACKED_WIDTH: u32 = 56;
 
 /// Appends samples whose times are whole milliseconds, counted from `base_millis`.
 pub fn encode(source: AnySamples<'_>, base_millis: i64, into: &mut Vec<u8>) {
@@ -26,14 +26,14 @@ pub fn encode(source: AnySamples<'_>, base_millis: i64, into: &mut Vec<u8>) {
     // A stale marker is no decimal, and would cost its neighbours their compression.
     let class = |value: f64| (is_absent(value), is_histogram(value));
     let alike = source.samples.values.chunk_by(|a, b| class(*a) == class(*b));
-    for values in alike.flat_map(|values| values.chunks(MAX_RUN)) {
+    let mut schedule = Schedule::default();
+    for values in alike.flat_map(runs) {
         let mut put_times = |integers: &mut [i64], into: &mut Vec<u8>| {
-            into.push(integers.len() as u8);
             for (integer, time) in integers.iter_mut().zip(times) {
                 *integer = time.millis() - base_millis;
             }
             times = &times[integers.len()..];
-            pack(integers, into);
+            schedule.put(integers, into);
         };
         if !is_histogram(values[0]) {
             let integers = &mut buffer[..values.len()];
@@ -54,6 +54,54 @@ pub fn encode(source: AnySamples<'_>, base_millis: i64, into: &mut Vec<u8>) {
     }
 }
 
+/// A run ends at its only fall. That is a counter's reset, which would widen all of its fields.
+fn runs(mut values: &[f64]) -> impl Iterator<Item = &[f64]> {
+    std::iter::from_fn(move || {
+        let longest = &values[..values.len().min(MAX_RUN)];
+        let mut falls = (1..longest.len()).filter(|next| longest[*next] < longest[next - 1]);
+        let length = match (falls.next(), falls.next()) {
+            (Some(reset), None) if longest[reset] + 256.0 < longest[reset - 1] => reset,
+            _ => longest.len(),
+        };
+        values.split_off(..length).filter(|run| !run.is_empty())
+    })
+}
+
+/// The times that would follow the last run's, if each came after the same interval.
+#[derive(Clone, Copy, Default)]
+struct Schedule {
+    next: i64,
+    interval: i64,
+}
+
+impl Schedule {
+    fn put(&mut self, times: &[i64], into: &mut Vec<u8>) {
+        let Self { next, interval } = *self;
+        let is_kept = times.iter().zip(0..).all(|(time, turn)| *time == next + interval * turn);
+        into.push((times.len() - 1) as u8 | if is_kept { ON_SCHEDULE } else { 0 });
+        let interval = if is_kept { interval } else { pack(times, into) };
+        *self = Self::after(Packed::evenly_spaced(times.len(), times[0], interval));
+    }
+
+    #[inline]
+    fn after(times: Packed<'_>) -> Self {
+        let next = times.first.wrapping_add(times.step.wrapping_mul(times.count as i64));
+        Self { next, interval: times.step }
+    }
+
+    #[inline]
+    fn take<'a>(&mut self, bytes: &mut &'a [u8]) -> Option<Packed<'a>> {
+        let first = *bytes.split_off_first()?;
+        let count = usize::from(first & !ON_SCHEDULE) + 1;
+        let times = match first & ON_SCHEDULE {
+            0 => Packed::take(bytes, count)?,
+            _ => Packed::evenly_spaced(count, self.next, self.interval),
+        };
+        *self = Self::after(times);
+        Some(times)
+    }
+}
+
 #[inline]
 fn put_values(values: &[f64], integers: &mut [i64], into: &mut Vec<u8>) {
     into.push(to_integers(values, integers));
@@ -67,7 +115,7 @@ pub fn put_column(values: &[f64], into: &mut Vec<u8>) {
 
 pub fn take_column(bytes: &mut &[u8], count: usize, out: &mut Vec<f64>) -> Option<()> {
     let exponent = *bytes.split_off_first()?;
-    Packed::take(bytes, count)?.unpack_floats(exponent, out);
+    unpack_floats(&Packed::take(bytes, count)?, exponent, out);
     Some(())
 }
 
@@ -82,11 +130,11 @@ pub fn decode(
     out: &mut AnySamplesBuf,
 ) -> Option<()> {
     let end = bytes.len().checked_sub(length)?;
-    let mut rest = bytes;
-    let mut next = Run::take(&mut rest);
+    let (mut rest, mut schedule) = (bytes, Schedule::default());
+    let mut next = Run::take(&mut rest, &mut schedule);
     let start_of = |run: &Run<'_>| Timestamp::from_millis(run.times.first + base_millis);
     while let Some(run) = next.filter(|run| start_of(run) < wanted.end) {
-        next = if rest.len() > end { Some(Run::take(&mut rest)?) } else { None };
+        next = if rest.len() > end { Some(Run::take(&mut rest, &mut schedule)?) } else { None };
         if next.as_ref().is_some_and(|next| start_of(next) <= wanted.start) {
             continue;
         }
@@ -94,7 +142,7 @@ pub fn decode(
         match run.values {
             Values::Floats(exponent, values) => {
                 run.times.unpack(&mut out.samples.times, time);
-                values.unpack_floats(exponent, &mut out.samples.values);
+                unpack_floats(&values, exponent, &mut out.samples.values);
             }
             Values::Histograms(bytes) => {
                 let mut times = Vec::with_capacity(run.times.count);
@@ -114,48 +162,26 @@ fn to_integers(values: &[f64], integers: &mut [i64]) -> u8 {
             (*integer as f64 / power).to_bits() == value.to_bits()
         });
         if exact {
-            return exponent;
+            let shift = integers.iter().fold(0, |bits, it| bits | it).trailing_zeros() as u8;
+            if exponent > 0 || !(1..64).contains(&shift) {
+                return exponent;
+            }
+            integers.iter_mut().for_each(|integer| *integer >>= shift);
+            return SHIFTED + shift;
         }
     }
     integers.iter_mut().zip(values).for_each(|(integer, value)| *integer = value.to_bits() as i64);
     BITS
 }
 
-fn pack(integers: &[i64], into: &mut Vec<u8>) {
-    let differences = integers.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]));
-    let least = differences.clone().min().unwrap_or(0);
-    let excesses = differences.map(|difference| difference.wrapping_sub(least) as u64);
-    let width = 64 - excesses.clone().fold(0, |bits, excess| bits | excess).leading_zeros();
-    let width = if width > MAX_PACKED_WIDTH { 64 } else { width };
-    put_signed(integers[0], into);
-    put_signed(least, into);
-    into.push(width as u8);
-
-    let (mut pending, mut bits) = (0u128, 0);
-    for excess in excesses.take(if width == 0 { 0 } else { MAX_RUN }) {
-        pending |= u128::from(excess) << bits;
-        bits += width;
-        if bits >= 64 {
-            into.extend_from_slice(&(pending as u64).to_le_bytes());
-            (pending, bits) = (pending >> 64, bits - 64);
-        }
-    }
-    into.extend_from_slice(&pending.to_le_bytes()[..bits.div_ceil(8) as usize]);
-}
-
-/// A zigzag varint.
-pub fn put_signed(value: i64, into: &mut Vec<u8>) {
-    let mut rest = ((value << 1) ^ (value >> 63)) as u64;
-    while rest >= 0x80 {
-        into.push(rest as u8 | 0x80);
-        rest >>= 7;
-    }
-    into.push(rest as u8);
-}
-
 #[inline]
-pub fn take_signed(bytes: &mut &[u8]) -> Option<i64> {
-    take_varint(bytes).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+fn unpack_floats(packed: &Packed<'_>, exponent: u8, out: &mut Vec<f64>) {
+    match POWERS_OF_TEN.get(usize::from(exponent)) {
+        Some(1.0) => packed.unpack(out, |integer| integer as f64),
+        Some(power) => packed.unpack(out, |integer| integer as f64 / power),
+        None if exponent == BITS => packed.unpack(out, |bits| f64::from_bits(bits as u64)),
+        None => packed.unpack(out, |integer| (integer << (exponent % SHIFTED)) as f64),
+    }
 }
 
 struct Run<'a> {
@@ -172,68 +198,16 @@ enum Values<'a> {
 
 impl<'a> Run<'a> {
     #[inline]
-    fn take(bytes: &mut &'a [u8]) -> Option<Self> {
-        let count = usize::from(*bytes.split_off_first()?);
-        let times = Packed::take(bytes, count)?;
+    fn take(bytes: &mut &'a [u8], schedule: &mut Schedule) -> Option<Self> {
+        let times = schedule.take(bytes)?;
         let values = match *bytes.split_off_first()? {
             HISTOGRAMS => {
                 let length = usize::try_from(take_signed(bytes)?).ok()?;
                 Values::Histograms(std::mem::replace(bytes, bytes.get(length..)?))
             }
-            exponent => Values::Floats(exponent, Packed::take(bytes, count)?),
+            exponent => Values::Floats(exponent, Packed::take(bytes, times.count)?),
         };
         Some(Self { times, values })
-    }
-}
-
-struct Packed<'a> {
-    count: usize,
-    first: i64,
-    least: i64,
-    width: usize,
-    /// With eight bytes to spare.
-    fields: &'a [u8],
-}
-
-impl<'a> Packed<'a> {
-    #[inline]
-    fn take(bytes: &mut &'a [u8], count: usize) -> Option<Self> {
-        let (first, least) = (take_signed(bytes)?, take_signed(bytes)?);
-        let width = usize::from(*bytes.split_off_first()?).min(64);
-        let length = (count.checked_sub(1)? * width).div_ceil(8);
-        let fields = bytes.get(..length + 8)?;
-        *bytes = &bytes[length..];
-        Some(Self { count, first, least, width, fields })
-    }
-
-    #[inline]
-    fn unpack_floats(&self, exponent: u8, out: &mut Vec<f64>) {
-        match POWERS_OF_TEN.get(usize::from(exponent)) {
-            Some(1.0) => self.unpack(out, |integer| integer as f64),
-            Some(power) => self.unpack(out, |integer| integer as f64 / power),
-            None => self.unpack(out, |bits| f64::from_bits(bits as u64)),
-        }
-    }
-
-    #[inline]
-    fn unpack<T>(&self, out: &mut Vec<T>, convert: impl Fn(i64) -> T) {
-        let mut integer = self.first;
-        out.push(convert(integer));
-        if self.width == 0 {
-            return out.extend((1..self.count).map(|_| {
-                integer = integer.wrapping_add(self.least);
-                convert(integer)
-            }));
-        }
-        let mask = u64::MAX >> (64 - self.width);
-        out.extend((0..self.count - 1).map(|field| {
-            let bit = field * self.width;
-            let word =
-                self.fields[bit / 8..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
-            integer =
-                integer.wrapping_add(self.least.wrapping_add(((word >> (bit % 8)) & mask) as i64));
-            convert(integer)
-        }));
     }
 }
 
@@ -245,14 +219,30 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_counter_with_resets_takes_little_more_than_its_noise() {
+        let (mut random, mut counter) = (StdRng::seed_from_u64(1), 0.0);
+        let sample = |turn: i64| {
+            // Four bits of noise, under a swell of seven.
+            let swell = (64.0 * (turn as f64 / 200.0).sin()).round();
+            counter *= f64::from(turn % 1_000 != 0);
+            counter += 100.0 + swell + f64::from(random.random_range(0..16));
+            (Timestamp::from_millis(turn * 15_000), counter)
+        };
+        let (samples, mut bytes) = (SamplesBuf::from_iter((0..8_000).map(sample)), Vec::new());
+        encode(AnySamples { samples: samples.borrowed(), ..AnySamples::NONE }, 0, &mut bytes);
+        assert!(bytes.len() < 5_400, "{}", bytes.len());
+    }
+
+    #[test]
     fn samples_come_back_bit_for_bit() {
         let mut random = StdRng::seed_from_u64(1);
         for case in 0..600 {
             let mut millis = random.random_range(-5_000..5_000);
+            let mut counter = 0.0;
             let samples: SamplesBuf = (0..random.random_range(1..400))
                 .map(|_| {
                     millis += if case % 2 == 0 { 15_000 } else { random.random_range(1..100_000) };
-                    let value = match case % 5 {
+                    let value = match case % 7 {
                         _ if random.random_ratio(1, 300) => {
                             *[ABSENT, f64::NAN, -0.0, f64::INFINITY, 9e18]
                                 .choose(&mut random)
@@ -262,6 +252,12 @@ mod tests {
                         1 => f64::from(random.random_range(-99_999..99_999)) / 1000.0,
                         2 => (random.random::<i64>() >> (case % 64)) as f64,
                         3 => random.random(),
+                        4 => f64::from(random.random_range(-999..999)) * 4096.0,
+                        5 => {
+                            counter *= f64::from(!random.random_ratio(1, 100));
+                            counter += f64::from(random.random_range(0..99));
+                            counter
+                        }
                         _ => unlike_a_handle(f64::from_bits(random.random())),
                     };
                     (Timestamp::from_millis(millis), value)

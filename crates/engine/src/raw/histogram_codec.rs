@@ -3,7 +3,8 @@
 use panewise_model::{Span, Timestamp};
 use panewise_summary::{AnySamplesBuf, Hint, Histogram, HistogramBuf};
 
-use super::codec::{put_column, put_signed, take_column, take_signed};
+use super::codec::{put_column, take_column};
+use super::packing::{put_signed, take_signed};
 
 /// Writes as many of the histograms as suit one run, at least the first, and says how many.
 pub fn encode(histograms: &[Histogram<'_>], into: &mut Vec<u8>) -> usize {

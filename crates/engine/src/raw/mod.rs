@@ -3,5 +3,6 @@
 pub mod block;
 mod codec;
 mod histogram_codec;
+mod packing;
 pub mod partition;
 pub mod shard;
