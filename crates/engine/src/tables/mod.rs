@@ -16,6 +16,7 @@ pub mod flush;
 pub mod fold;
 pub mod identity;
 pub mod joined;
+mod leading;
 pub mod locate;
 pub mod numbering;
 pub mod partition;

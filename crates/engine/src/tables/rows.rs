@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use panewise_model::Span;
 
 use super::dead::Dead;
@@ -176,6 +176,23 @@ impl Part {
     /// At most its first `count` rows.
     pub(crate) fn first(&self, count: usize) -> Self {
         Self { rows: self.rows.start..self.rows.end.min(self.rows.start + count), ..self.clone() }
+    }
+
+    /// One column of all its rows, also of those that are dead or beyond its span.
+    pub(super) fn stored(&self, column: usize) -> Result<ArrayRef, StorageError> {
+        let (definition, rows) = (&self.compiler.definition, self.rows.clone());
+        let batch = self.body.read(definition, rows, None, Span::ALL, &[column], Strings::Plain)?;
+        Ok(Arc::clone(batch.column(0)))
+    }
+
+    /// Takes a position in [`Self::stored`], as does [`Self::row`].
+    pub(super) fn is_alive(&self, row: usize) -> bool {
+        !self.dead.contains(self.rows.start + row)
+    }
+
+    pub(super) fn row(&self, row: usize) -> Self {
+        let row = self.rows.start + row;
+        Self { rows: row..row + 1, ..self.clone() }
     }
 
     /// No row of it lies outside.

@@ -182,8 +182,8 @@ impl Reading {
     pub async fn finish(mut self, runtime: &RuntimeEnv, limits: &Limits) -> Result<Rows, Error> {
         let inputs = std::mem::take(&mut self.inputs);
         if let (Some(top), [scan]) = (self.program.top, &inputs.scans[..]) {
-            for stretch in top.stretches(scan) {
-                let scans = vec![stretch.map_err(ReadError::from)?];
+            for attempt in top.attempts(scan) {
+                let scans = vec![attempt.map_err(ReadError::from)?];
                 let some = Inputs { leaves: inputs.leaves.clone(), scans };
                 let rows = self.run(some, runtime, limits).await?;
                 if rows.batches.iter().map(RecordBatch::num_rows).sum::<usize>() == top.rows {

@@ -65,3 +65,38 @@ fn rows_are_listed_by_time_whether_or_not_their_inserts_overlap() {
         assert!(listed.concat().into_iter().eq((1..ROWS).step_by(100).map(|n| n.to_string())));
     }
 }
+
+#[test]
+fn the_first_rows_by_a_number_are_right_among_ties_nulls_nans_and_deleted_rows() {
+    let rig = Rig::with(Settings::default(), Limits::default());
+    let columns = "n BIGINT, wide BIGINT, tied INT, holed FLOAT8, odd FLOAT8";
+    rig.run(&format!(
+        "CREATE TABLE t (ts TIMESTAMP NOT NULL, {columns}) WITH (time_column = 'ts')"
+    ));
+    let spread = "value * 7919 % 100003";
+    for test in ["value % 3 > 0", "value % 3 = 0"] {
+        rig.database.engine().checkpoint().unwrap();
+        rig.run(&format!(
+            "INSERT INTO t SELECT to_timestamp(1700000000 + value), value, 4611686018427387904 + {spread} * 300, \
+             {spread} / 3, nullif({spread}, 77), CASE WHEN value = 5 THEN 'NaN'::float8 ELSE value END \
+             FROM range({ROWS}) WHERE {test}"
+        ));
+    }
+    rig.run("DELETE FROM t WHERE tied IN (0, 33333) OR n % 11 = 0");
+    for column in ["n", "wide", "tied", "holed", "odd"] {
+        for (order, test) in [
+            ("DESC", "true"),
+            ("ASC NULLS FIRST", "true"),
+            ("DESC NULLS LAST", "ts > to_timestamp(1700001234) AND ts < to_timestamp(1700290001)"),
+            ("ASC", "extract(second FROM ts) < 30"),
+        ] {
+            let by = |key: &str| {
+                let order = format!("ORDER BY {key} {order}, n DESC LIMIT 7 OFFSET 4");
+                cells(&rig.query(&format!("SELECT n, {column} FROM t WHERE {test} {order}")))
+            };
+            // An expression is sorted plainly.
+            let plain = format!("CASE WHEN n >= 0 THEN {column} END");
+            assert_eq!(by(column), by(&plain), "{column} {order}");
+        }
+    }
+}
