@@ -130,7 +130,7 @@ class Server:
     def insert(self, rows: int, first: int, last: int) -> None:
         labels = r"""(ARRAY['a', 'B', 'b', 'É', '', 'NULL', 'x''"\,{', NULL])[1 + i % 8]"""
         data = "jsonb_build_object('kind', nullif(i % 3, 0), 'size', i, 'ok', i % 5 > 0)"
-        more = "" if self.is_timed else f", round(random()::numeric * 90 - 9, i % 4), i % 64 / 8.0, {labels}, {data}"
+        more = "" if self.is_timed else f", trim_scale(round(random()::numeric * 90 - 9, i % 4)), i % 64 / 8.0, {labels}, {data}"
         regions = "'us-east', 'us-west', 'eu-west', 'ap-south'" + ("" if self.is_timed else ", 'US-east', NULL")
         self.execute(
             "SELECT setseed(0.9)",
