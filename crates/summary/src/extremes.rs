@@ -11,7 +11,8 @@ use crate::cell::{Cell, serde_encoding};
 pub struct Extreme<const HIGHEST: bool, const BY_TIME: bool>(Option<(Timestamp, Scalar)>);
 
 impl<const HIGHEST: bool, const BY_TIME: bool> Cell for Extreme<HIGHEST, BY_TIME> {
-    #[inline]
+    // In a column's loop the value's variant is then known.
+    #[inline(always)]
     fn add_scalar(&mut self, time: Timestamp, value: Scalar<&str>) {
         let time = if BY_TIME { time } else { Timestamp::EPOCH };
         let beats = |(kept_time, kept): &(Timestamp, Scalar)| {
