@@ -12,7 +12,7 @@ use super::api::Dialect;
 use super::fingerprint::{Fingerprint, Selector};
 use super::recipe::{Part, Recipe, Views};
 use super::track::{FEW_SLOTS, Track, TrackId, Turn, Upkeep, Want};
-use super::{Asked, Zoom};
+use super::{Asked, Zoom, foreign};
 use crate::audits::Audits;
 use crate::demand::Demand;
 use crate::freshness::{OLD_BOUND, RECENT, UNSETTLED, UNSETTLED_BOUND};
@@ -113,7 +113,12 @@ impl Book {
 
     /// The ways to answer from tracks. The first is the one to keep up, and the flag says whether
     /// that may start at once.
-    pub fn recipes(&mut self, asked: &Asked<'_>, strikes: u8) -> (Vec<Recipe>, bool) {
+    pub fn recipes(
+        &mut self,
+        asked: &Asked<'_>,
+        strikes: u8,
+        now: Timestamp,
+    ) -> (Vec<Recipe>, bool) {
         let Some((dialect, _)) = self.dialect else { return (Vec::new(), false) };
         let Asked { text, query, steps } = *asked;
         let remainder_is_the_same = match (dialect, query.subqueries()) {
@@ -128,8 +133,7 @@ impl Book {
             .flatten()
             .collect();
         let awaits_a_plan = leaves.is_some() && recipes.is_empty();
-        // VictoriaMetrics moves the steps of a longer range onto multiples of the step.
-        let keeps_its_steps = dialect != Dialect::Foreign || steps.grid().phase() == Duration::ZERO;
+        let keeps_its_steps = dialect != Dialect::Foreign || foreign::can_be_recorded(steps, now);
         if query.is_step_local() && keeps_its_steps && strikes < 2 * STRIKES {
             recipes.push(Recipe::whole(text, steps));
         }
@@ -176,7 +180,7 @@ impl Book {
         let expected = seen.demand.expected(now);
         for (position, steps) in expected.iter().copied().enumerate() {
             let asked = Asked { text, query: &seen.query, steps };
-            let (recipes, is_settled) = self.recipes(&asked, seen.strikes);
+            let (recipes, is_settled) = self.recipes(&asked, seen.strikes, now);
             if let Some(recipe) = recipes.first().filter(|_| is_settled || has_waited) {
                 let spared = if position == 0 { spared } else { 0.0 };
                 // A view of all values of a variable may not pay where one of the query alone does.
@@ -201,7 +205,7 @@ impl Book {
             if renewal <= allowance && steps.count > 1 {
                 allowance -= renewal;
                 if let Some(recipe) =
-                    self.recipes(&Asked { text, query, steps }, seen.strikes).0.first()
+                    self.recipes(&Asked { text, query, steps }, seen.strikes, now).0.first()
                 {
                     self.want(recipe, true, secs_per_slot, renewal * 2.0);
                 }

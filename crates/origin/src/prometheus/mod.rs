@@ -3,6 +3,7 @@
 mod api;
 mod book;
 mod fingerprint;
+mod foreign;
 mod head;
 mod head_demand;
 mod pinned;
@@ -117,7 +118,7 @@ impl Prometheus {
         let mut book = self.book();
         let (now, strikes) = (self.clock.now(), book.seen(asked).ok_or(None)?.strikes);
         let mut kept_up = None;
-        for recipe in book.recipes(asked, strikes).0 {
+        for recipe in book.recipes(asked, strikes, now).0 {
             match Pinned::new(asked, recipe, &book.tracks, now) {
                 Ok(mut pinned) => {
                     let audits = &mut book.seen(asked).ok_or(None)?.audits;
@@ -156,7 +157,7 @@ impl Prometheus {
         let Some(seen) = book.seen(asked) else { return };
         let strikes = seen.strikes;
         seen.note_audit(matched);
-        for recipe in book.recipes(asked, strikes).0.iter().filter(|_| !matched) {
+        for recipe in book.recipes(asked, strikes, self.clock.now()).0.iter().filter(|_| !matched) {
             for part in recipe.parts() {
                 if let Some(track) = book.tracks.get_mut(&part.track) {
                     track.freshness.withdraw(part.span());

@@ -15,7 +15,7 @@ impl Prometheus {
         let Some(strikes) = seen.filter(|it| it.demand.repeats(now)).map(|it| it.strikes) else {
             return Standing::NotRepeating;
         };
-        let (recipes, _) = book.recipes(asked, strikes);
+        let (recipes, _) = book.recipes(asked, strikes, now);
         let Some(recipe) = recipes.iter().find(|it| !book.is_declined(it)).or(recipes.first())
         else {
             return match strikes {

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use panewise_engine::Supply;
 use panewise_model::{Steps, Timestamp};
 
-use super::api::Rows;
+use super::api::{Dialect, Rows};
 use super::book::Fetch;
 use super::track::FEW_SLOTS;
-use super::{Lane, Prometheus};
+use super::{Lane, Prometheus, foreign};
 use crate::OriginError;
 use crate::freshness::{RECENT_BOUND, UNSETTLED};
 use crate::upstream::Term;
@@ -98,7 +98,14 @@ impl Prometheus {
         steps: Steps,
     ) -> Result<Rows, OriginError> {
         let started = Instant::now();
-        let rows = self.upstream.range(term, expression, steps).await;
+        let is_foreign = matches!(self.book().dialect, Some((Dialect::Foreign, _)));
+        let rows = if is_foreign {
+            let asked = foreign::padded(steps, self.clock.now());
+            let rows = self.upstream.range(term, expression, asked).await;
+            rows.map(|rows| foreign::crop(rows, asked, steps))
+        } else {
+            self.upstream.range(term, expression, steps).await
+        };
         self.tally.fills.fetch_add(1, Ordering::Relaxed);
         self.tally.failures.fetch_add(rows.is_err().into(), Ordering::Relaxed);
         self.tally.upkeep_micros.fetch_add(started.elapsed().as_micros() as u64, Ordering::Relaxed);
