@@ -134,7 +134,7 @@ fn an_origin_that_hangs_fails_what_is_forwarded_and_spoils_no_view() {
     let expected = ask(&origin, &[OURS], "").text;
     eventually(|| ask(&front, &[OURS], "").header("x-panewise-route") == "summary");
 
-    origin.signal(Signal::STOP);
+    origin.suspend();
     let forwarded = ask(&front, &[OURS], "&dedup=false");
     assert!(
         forwarded.status == 503 && forwarded.text.contains("answered nothing"),

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use panewise::answer::Answer;
 use panewise_engine::{Clock, SystemClock, WriteRequest};
 use panewise_model::{Duration, Grid, Labels, METRIC_NAME, Timestamp};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use serde_json::Value;
 use ureq::http::{HeaderMap, Request};
 
@@ -181,6 +181,13 @@ impl Server {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Returns once every thread has stopped, which is some time after the signal is sent.
+    pub fn suspend(&self) {
+        self.signal(Signal::STOP);
+        let changed = waitpid(Some(Pid::from_child(&self.child)), WaitOptions::UNTRACED).unwrap();
+        assert!(changed.is_some_and(|(_, status)| status.stopped()));
     }
 
     pub fn wait(mut self) -> ExitStatus {
