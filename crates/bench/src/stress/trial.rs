@@ -57,10 +57,16 @@ pub fn run(args: &Args, programs: &Programs, shape: Shape) -> Result<()> {
         peer.refresh(loaded, &[], None)?;
         let modes = [("no views or cache", VICTORIA_COLD.params), ("views or cache", &[])];
         // It defines `rate` and the end of a series in its own way, and so also the top five.
-        let (found, panels) = (peer.time(early, true, &modes)?, PANELS.iter().cycle());
-        for ((found, expected), panel) in found.iter().zip(&expected).zip(panels) {
-            let is_alike = found.0.len() == expected.0.len() || panel.promql.starts_with("topk");
-            ensure!(is_alike, "VictoriaMetrics has other series for {}", panel.name);
+        let found = peer.time(early, true, &modes)?;
+        let asked = shape.zooms.iter().flat_map(|zoom| PANELS.iter().map(move |it| (zoom, it)));
+        for ((found, expected), (zoom, panel)) in found.iter().zip(&expected).zip(asked) {
+            let (theirs, ours) = (found.0.len(), expected.0.len());
+            ensure!(
+                theirs == ours || panel.promql.starts_with("topk"),
+                "{} ({}) has {theirs} series in VictoriaMetrics and {ours} in Panewise",
+                panel.name,
+                zoom.name()
+            );
         }
         peer.system.client().get("/internal/force_merge", &[])?.successful()?;
         peer.system.process.settle()?;
