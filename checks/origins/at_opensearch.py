@@ -197,6 +197,22 @@ class Server:
         wait_until("a range from now is served", lambda: route("/events-*/_search") == "mixed")
         assert route("/events-*/_search?routing=a") == route("/events-*/_search", Authorization="Basic YTpi") == "origin"
         assert ours.send("GET", "/events/_mapping")[1] == theirs.send("GET", "/events/_mapping")[1]
+        self.check_another_mapping(front)
+
+    def check_another_mapping(self, front: Front) -> None:
+        """In a new index a variable's value also finds its other spellings, which no key of a tile can tell."""
+        text, last = self.choices[1][0].text.replace("svc", "SVC"), now() - 9_000
+
+        def is_equal() -> bool:
+            return not difference(*(self.client(side)(text, last - DAY, last)[0] for side in [front, None]), 1e-9)
+
+        served = front.counts()["served"]
+        wait_until("the variable is served", lambda: is_equal() and front.counts()["served"] > served)
+        mappings = {"properties": {"service": {"type": "keyword", "normalizer": "lowercase"}}}
+        self.call("PUT", "/events-lowercase", {"mappings": mappings, "aliases": {"events": {}}})
+        self.call("POST", "/events-lowercase/_doc?refresh=true", {"ts": last - HOUR, "service": "svc-2", "status": 503, "region": "us-east", "bytes": 7})
+        wait_until("a field that is mapped in two ways is forwarded", lambda: is_equal() and "no one plain type" in front.log.read_text(), 60)
+        self.call("DELETE", "/events-lowercase")
 
     def cpu_seconds(self) -> float:
         return process_seconds(self.process.pid)

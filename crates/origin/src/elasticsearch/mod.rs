@@ -182,7 +182,10 @@ impl System for Elasticsearch {
             Ok((rows, print))
         };
         let aggs = test::nest(&plan.lifted.0, plan.aggs.clone());
-        self.slots(&plan.selection, spans, width, aggs, read).await
+        let slots = self.slots(&plan.selection, spans, width, aggs, read).await?;
+        // An index that came since the plan has mapped its fields before it shows a document.
+        self.definitions(&plan.selection.source, &plan.fields.iter().collect()).await?;
+        Ok(slots)
     }
 
     fn key_text(plan: &Plan, column: usize, value: &Literal) -> Option<String> {

@@ -20,6 +20,8 @@ pub struct Plan {
     pub selection: Selection,
     /// The fields whose values lead the keys in tiles, and their types.
     pub lifted: (Vec<String>, Vec<Comparable>),
+    /// Those whose mappings it relies on.
+    pub fields: Vec<String>,
     /// The search without its query.
     pub template: Json,
     pub error_bound: Option<f64>,
@@ -77,6 +79,7 @@ impl Plan {
         plain: &Plain,
         mut fields: Vec<(String, Json)>,
     ) -> Result<Self> {
+        let names = fields.iter().map(|(name, _)| name).chain(&lifted.0).cloned().collect();
         let is_number = |definition: &Json| {
             !matches!(definition["type"].as_str(), Some("keyword" | "date" | "ip" | "boolean"))
         };
@@ -107,6 +110,7 @@ impl Plan {
         Ok(Self {
             selection: selection.clone(),
             lifted,
+            fields: names,
             template,
             error_bound: errors.reduce(f64::max),
             recent: Recent::default(),
