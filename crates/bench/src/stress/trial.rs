@@ -36,7 +36,8 @@ pub fn run(args: &Args, programs: &Programs, shape: Shape) -> Result<()> {
 
     let mut ours = side(System::panewise(programs, Shape::no_workload())?);
     eprintln!("Panewise (process {}): {} samples", ours.system.process.id(), load.samples);
-    ours.ingest(Shape::no_workload())?;
+    ours.ingest()?;
+    ours.crash(Shape::no_workload())?;
     ours.refresh(loaded, &[], None)?;
     let expected = ours.time(early, false, &[("no views or cache", &[])])?;
     ours.finish(Shape::no_workload())?;
@@ -53,7 +54,12 @@ pub fn run(args: &Args, programs: &Programs, shape: Shape) -> Result<()> {
 
     if !args.alone {
         let mut peer = side(System::victoria_metrics_with(programs, &VICTORIA_FLAGS)?);
-        peer.ingest("")?;
+        peer.ingest()?;
+        // It has no log, and a snapshot makes it save what a kill would lose.
+        for path in ["/snapshot/create", "/snapshot/delete_all"] {
+            peer.system.client().get(path, &[])?.successful()?;
+        }
+        peer.crash("")?;
         peer.refresh(loaded, &[], None)?;
         let modes = [("no views or cache", VICTORIA_COLD.params), ("views or cache", &[])];
         // It defines `rate` and the end of a series in its own way, and so also the top five.
@@ -87,11 +93,15 @@ impl Side<'_> {
         all.into_iter().try_for_each(|scrapes| send(&mut writers, scrapes))
     }
 
-    fn ingest(&mut self, config: &str) -> Result<()> {
+    fn ingest(&mut self) -> Result<()> {
         self.write(&self.load.history)?;
         self.system.process.settle()?;
         self.note("Ingest, CPU-seconds", self.system.process.cpu_seconds()?);
         self.note("Peak MB at ingest", self.system.process.peak_resident_bytes()? / 1e6);
+        Ok(())
+    }
+
+    fn crash(&mut self, config: &str) -> Result<()> {
         let started = Instant::now();
         self.system.crash_into(config)?;
         self.note("Start after a kill, ms", started.elapsed().as_secs_f64() * 1e3);
