@@ -11,6 +11,8 @@ VIEWERS = 10
 REFRESH_SECONDS = 10
 REFRESHES = 6
 LEARNING_SECONDS = 120
+# The first one may still hold fills, and a JVM's compiling for new kinds of search.
+LATER_MINUTES = 2
 
 
 def length(panel: Panel) -> int:
@@ -62,6 +64,7 @@ def run(origin: Origin, start: Callable[..., Front], rows: int) -> None:
     # Each viewer refreshes every ten seconds, and they take turns.
     count, pause = VIEWERS * REFRESHES, REFRESH_SECONDS / VIEWERS
     through, fast = watch(ours, served, count, pause)
+    later = [watch(ours, served, count, pause)[0] for _ in range(LATER_MINUTES)]
     print(front.counts())
     for panel in served:
         last = now() - 15_000
@@ -83,3 +86,4 @@ def run(origin: Origin, start: Callable[..., Front], rows: int) -> None:
     ratios = [direct_secs / our_secs for direct_secs, our_secs in zip(slow, fast)]
     print(f"Geometric mean {statistics.geometric_mean(ratios):.1f}x, and {statistics.geometric_mean(ratios[: len(served)]):.1f}x for those served")
     print(f"CPU-seconds for {count} refreshes of those: {direct:.1f} directly, and {through:.2f} through Panewise, of which {writing:.2f} for the writes")
+    print("Through Panewise in the next minutes:", *(f"{each:.2f}" for each in later))
