@@ -197,22 +197,27 @@ class Server:
         wait_until("a range from now is served", lambda: route("/events-*/_search") == "mixed")
         assert route("/events-*/_search?routing=a") == route("/events-*/_search", Authorization="Basic YTpi") == "origin"
         assert ours.send("GET", "/events/_mapping")[1] == theirs.send("GET", "/events/_mapping")[1]
-        self.check_another_mapping(front)
 
-    def check_another_mapping(self, front: Front) -> None:
-        """In a new index a variable's value also finds its other spellings, which no key of a tile can tell."""
-        text, last = self.choices[1][0].text.replace("svc", "SVC"), now() - 9_000
+        # A variable's value then also finds its other spellings, which no key of a tile can tell.
+        text = self.choices[1][0].text.replace("svc", "SVC")
+        self.check_another_mapping(front, text, "service", {"type": "keyword", "normalizer": "lowercase"}, after_start=23 * HOUR)
+        # The first index decides how values are spelled. No tile holds a range's first millisecond, so no fill follows.
+        self.check_another_mapping(front, search(metric("max", "bytes", "9")).text, "bytes", {"type": "date"}, after_start=0)
+
+    def check_another_mapping(self, front: Front, text: str, field: str, mapping: dict[str, str], after_start: int) -> None:
+        """A new index maps a field of a served search another way, and gets one document."""
+        last, index = now() // 10_000 * 10_000 - 125_000, f"/events-0-{field}"
 
         def is_equal() -> bool:
             return not difference(*(self.client(side)(text, last - DAY, last)[0] for side in [front, None]), 1e-9)
 
         served = front.counts()["served"]
-        wait_until("the variable is served", lambda: is_equal() and front.counts()["served"] > served)
-        mappings = {"properties": {"service": {"type": "keyword", "normalizer": "lowercase"}}}
-        self.call("PUT", "/events-lowercase", {"mappings": mappings, "aliases": {"events": {}}})
-        self.call("POST", "/events-lowercase/_doc?refresh=true", {"ts": last - HOUR, "service": "svc-2", "status": 503, "region": "us-east", "bytes": 7})
-        wait_until("a field that is mapped in two ways is forwarded", lambda: is_equal() and "no one plain type" in front.log.read_text(), 60)
-        self.call("DELETE", "/events-lowercase")
+        wait_until("the search is served", lambda: is_equal() and front.counts()["served"] > served + 100)
+        self.call("PUT", index, {"mappings": {"properties": {field: mapping}}, "aliases": {"events": {}}})
+        document = {"ts": last - DAY + after_start, "service": "svc-2", "status": 503, "region": "us-east", "bytes": 70_000}
+        self.call("POST", f"{index}/_doc?refresh=true", document)
+        wait_until(f"{field} in two mappings is forwarded", lambda: is_equal() and f"{field} has no one plain type" in front.log.read_text(), 60)
+        self.call("DELETE", index)
 
     def cpu_seconds(self) -> float:
         return process_seconds(self.process.pid)

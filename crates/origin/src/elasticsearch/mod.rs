@@ -184,8 +184,12 @@ impl System for Elasticsearch {
         let aggs = test::nest(&plan.lifted.0, plan.aggs.clone());
         let slots = self.slots(&plan.selection, spans, width, aggs, read).await?;
         // An index that came since the plan has mapped its fields before it shows a document.
-        self.definitions(&plan.selection.source, &plan.fields.iter().collect()).await?;
+        self.confirm(plan).await?;
         Ok(slots)
+    }
+
+    async fn confirm(&self, plan: &Plan) -> Result<()> {
+        self.definitions(&plan.selection.source, &plan.fields.iter().collect()).await.map(drop)
     }
 
     fn key_text(plan: &Plan, column: usize, value: &Literal) -> Option<String> {

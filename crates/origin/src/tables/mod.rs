@@ -43,6 +43,11 @@ pub trait System: Send + Sync + 'static {
     /// [`OriginError::Unsuited`] if the answer from partial states might not be the origin's own.
     fn plan(&self, query: &Query) -> impl Future<Output = Result<Self::Plan>> + Send;
 
+    /// [`OriginError::Unsuited`] if the plan no longer holds, for a cause that [`Changes::schema`] misses.
+    fn confirm(&self, _plan: &Self::Plan) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
     /// A value of one of the lifted columns as tiles have it; `None` if only the origin can tell.
     fn key_text(plan: &Self::Plan, column: usize, value: &Literal) -> Option<String>;
 

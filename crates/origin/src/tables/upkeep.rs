@@ -16,6 +16,7 @@ use super::variables::Narrowing;
 use super::view::View;
 use super::{Query, Result, Rows, Selection, Source, System, Tables};
 use crate::audits::Audits;
+use crate::freshness::UNSETTLED_BOUND;
 use crate::{FillRecord, OriginError, count};
 
 const ROUND: std::time::Duration = std::time::Duration::from_secs(1);
@@ -219,23 +220,31 @@ impl<S: System> Tables<S> {
         Ok(has_changed)
     }
 
-    /// Plans, fills or audits. Says whether there may be more to do.
+    /// Plans, confirms, fills or audits. Says whether there may be more to do.
     async fn advance(&self, query: &Query) -> Result<bool> {
         let (now, is_own) = (self.now(), |other: &Query| other == query);
         let next = self.with_view(query, |view| {
             let missing = view.tiles.missing(&view.wanted(now), view.tiles_at_once);
             let is_due = view.audits.is_due();
-            view.may_spend(now).then(|| (view.plan.clone(), missing, is_due))
+            let is_confirmed = (Duration::ZERO..UNSETTLED_BOUND).contains(&(now - view.confirmed));
+            view.may_spend(now).then(|| (view.plan.clone(), is_confirmed, missing, is_due))
         });
         match next.flatten() {
             Some((None, ..)) => {
                 let plan = self.paid(is_own, self.system.plan(query)).await.0?;
-                self.with_view(query, |view| view.plan = Some(Arc::new(plan)));
+                self.with_view(query, |view| {
+                    (view.plan, view.confirmed) = (Some(Arc::new(plan)), now)
+                });
             }
-            Some((Some(plan), missing, _)) if !missing.is_empty() => {
+            // The edges rely on it too, and a change in them leads to no fill.
+            Some((Some(plan), false, ..)) => {
+                self.paid(is_own, self.system.confirm(&plan)).await.0?;
+                self.with_view(query, |view| view.confirmed = now);
+            }
+            Some((Some(plan), _, missing, _)) if !missing.is_empty() => {
                 self.fill(query, &plan, &missing).await?;
             }
-            Some((Some(plan), _, true)) => {
+            Some((Some(plan), .., true)) => {
                 self.paid(is_own, self.audit(query, &plan)).await.0?;
                 return Ok(false);
             }

@@ -41,6 +41,8 @@ struct Range {
 
 pub struct View<P> {
     pub plan: Option<Arc<P>>,
+    /// When the plan was last seen to hold.
+    pub confirmed: Timestamp,
     pub tiles: Tiles,
     ranges: Vec<Range>,
     /// The origin's seconds that it has spared and not spent.
@@ -63,6 +65,7 @@ impl<P> Default for View<P> {
     fn default() -> Self {
         Self {
             plan: None,
+            confirmed: Timestamp::EPOCH,
             tiles: Tiles::default(),
             ranges: Vec::new(),
             credit: 0.0,

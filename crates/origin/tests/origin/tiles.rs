@@ -27,6 +27,7 @@ struct Stored {
     fails_fills: bool,
     refuses_lifting: bool,
     is_silent: bool,
+    has_other_types: bool,
     /// All that fills have read.
     filled: Duration,
 }
@@ -90,7 +91,12 @@ impl System for Table {
         if self.0.lock().refuses_lifting && !query.lifted.is_empty() {
             return Err(OriginError::Unsuited("only the origin can test it".into()));
         }
-        Ok(query.clone())
+        self.confirm(query).await.map(|()| query.clone())
+    }
+
+    async fn confirm(&self, _: &Query) -> Result<()> {
+        let has_other_types = self.0.lock().has_other_types;
+        if has_other_types { Err(OriginError::Unsuited("it has two types".into())) } else { Ok(()) }
     }
 
     fn key_text(_: &Query, _: usize, value: &Literal) -> Option<String> {
@@ -295,6 +301,16 @@ async fn tiles_pass_their_bound_while_changes_cannot_be_followed() {
     let (error, read) = rig.refresh(21).await.unwrap();
     assert!(error == 0 && read > Duration::from_mins(120));
     assert_eq!(rig.refresh(1_200).await, None);
+}
+
+#[tokio::test]
+async fn a_plan_that_no_longer_holds_is_given_up_though_no_row_has_changed() {
+    let mut rig = Rig::new(false);
+    assert!(rig.refresh(10).await.is_some());
+    rig.table.0.lock().has_other_types = true;
+    assert_eq!(rig.refresh(4).await, None);
+    rig.table.0.lock().has_other_types = false;
+    assert_eq!(rig.refresh(10).await.unwrap().0, 0);
 }
 
 #[tokio::test]
